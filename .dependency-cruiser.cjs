@@ -1,0 +1,53 @@
+const source = { pathNot: "/test/" };
+const from = (path) => ({ ...source, path });
+
+module.exports = {
+  forbidden: [
+    { name: "no-cycles", from: source, to: { circular: true, viaOnly: { dependencyTypesNot: ["type-only"] } } },
+    { name: "no-unresolved", from: {}, to: { couldNotResolve: true } },
+    { name: "source-imports-no-test", from: from("^(libs|services|infra)/"), to: { path: "^e2e/|^[^n].*/test/" } },
+    {
+      name: "base-imports-no-other-lib",
+      from: from("^libs/(proto|errors)/"),
+      to: { path: "^libs/", pathNot: "^libs/$1/" },
+    },
+    {
+      name: "pure-libs-stand-on-the-base",
+      from: from("^libs/(domain|policy)/"),
+      to: { path: "^libs/", pathNot: "^libs/($1|proto|errors)/" },
+    },
+    {
+      name: "pure-libs-do-no-io",
+      from: from("^libs/(domain|policy)/"),
+      to: { dependencyTypes: ["core"], pathNot: "^(node:)?url$" },
+    },
+    {
+      name: "the-log-knows-no-sandbox",
+      from: from("^libs/event-log/"),
+      to: { path: "^libs/", pathNot: "^libs/(event-log|errors)/" },
+    },
+    {
+      name: "the-sdk-needs-no-server-code",
+      from: from("^libs/sdk/"),
+      to: { path: "^libs/", pathNot: "^libs/(sdk|proto|errors)/" },
+    },
+    { name: "libs-import-no-service", from: from("^libs/"), to: { path: "^(services|infra)/" } },
+    { name: "services-import-no-infra", from: from("^services/"), to: { path: "^infra/" } },
+    {
+      name: "a-service-imports-no-service",
+      from: from("^services/([^/]+)/"),
+      to: { path: "^services/", pathNot: "^services/$1/" },
+    },
+    {
+      name: "workers-reach-no-database",
+      from: from("^services/(node-manager|gateway)/"),
+      to: { path: "^libs/(state|event-log)/|node_modules/(postgres|@aws-sdk)/" },
+    },
+  ].map((rule) => ({ severity: "error", ...rule })),
+  options: {
+    parser: "swc",
+    doNotFollow: { path: "node_modules|libs/proto/gen" },
+    exclude: { path: "^libs/[^/]+/dist/" },
+    enhancedResolveOptions: { exportsFields: ["exports"], conditionNames: ["import", "require", "node", "default"] },
+  },
+};

@@ -1,0 +1,7 @@
+# The output is never committed: every build and check makes it anew, so it cannot drift from proto/.
+version: v2
+clean: true
+plugins:
+  - local: protoc-gen-es
+    out: libs/proto/gen
+    opt: [target=ts, import_extension=ts]

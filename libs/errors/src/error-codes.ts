@@ -1,0 +1,75 @@
+/** The Connect and gRPC status that carries an error. */
+export type RpcStatus =
+  | "Canceled"
+  | "InvalidArgument"
+  | "DeadlineExceeded"
+  | "NotFound"
+  | "AlreadyExists"
+  | "PermissionDenied"
+  | "ResourceExhausted"
+  | "FailedPrecondition"
+  | "Aborted"
+  | "Internal"
+  | "Unavailable"
+  | "DataLoss"
+  | "Unauthenticated";
+
+/** Every error code, with its status. Programs match on these, so one is never renamed or removed. */
+export const errorCodes = {
+  // Requests
+  invalid_argument: "InvalidArgument",
+  unauthenticated: "Unauthenticated",
+  permission_denied: "PermissionDenied",
+  idempotency_conflict: "AlreadyExists",
+  sandbox_not_found: "NotFound",
+  template_not_found: "NotFound",
+  snapshot_not_found: "NotFound",
+  operation_not_found: "NotFound",
+  node_not_found: "NotFound",
+  name_taken: "AlreadyExists",
+  wrong_state: "FailedPrecondition",
+  queue_full: "ResourceExhausted",
+  limit_exceeded: "ResourceExhausted",
+
+  // Placement
+  size_unavailable: "FailedPrecondition",
+  no_capacity: "ResourceExhausted",
+  no_compatible_node: "FailedPrecondition",
+  node_lost: "Unavailable",
+  stale_epoch: "Aborted",
+
+  // Commands
+  sandbox_gone: "FailedPrecondition",
+  process_not_found: "NotFound",
+  program_not_found: "NotFound",
+  command_failed: "FailedPrecondition",
+
+  // Machines
+  vmm_failed: "Internal",
+  guest_failed: "Internal",
+
+  // Storage
+  snapshot_incompatible: "FailedPrecondition",
+  snapshot_damaged: "DataLoss",
+  store_unavailable: "Unavailable",
+  disk_full: "ResourceExhausted",
+
+  // Installation
+  unsupported_host: "FailedPrecondition",
+  setup_failed: "FailedPrecondition",
+  port_in_use: "FailedPrecondition",
+  already_running: "FailedPrecondition",
+  not_running: "FailedPrecondition",
+
+  // Anywhere
+  canceled: "Canceled",
+  deadline_exceeded: "DeadlineExceeded",
+  unavailable: "Unavailable",
+  internal: "Internal",
+} as const satisfies Record<string, RpcStatus>;
+
+export type ErrorCode = keyof typeof errorCodes;
+
+export function isErrorCode(text: string): text is ErrorCode {
+  return Object.hasOwn(errorCodes, text);
+}

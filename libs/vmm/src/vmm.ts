@@ -1,0 +1,71 @@
+import type { Socket } from "node:net";
+
+export interface MachineSize {
+  cpus: number;
+  memoryMib: number;
+}
+
+export interface VmmInfo {
+  name: "firecracker" | "qemu";
+  version: string;
+  /** The CPU that guests see: vendor and model. */
+  cpu: string;
+  isolation: "kvm" | "emulated";
+  /** A memory snapshot loads wherever this text is equal. */
+  compatibility: string;
+}
+
+export interface VmOptions {
+  /** Names the jail and the cgroup: up to 40 letters, digits and hyphens. */
+  id: string;
+  /** The VMM's uid and gid, which no other live VM has. */
+  uid: number;
+  size: MachineSize;
+  /** The ext4 disk, changed in place. The driver gives it to `uid`. */
+  diskPath: string;
+  signal: AbortSignal;
+}
+
+export interface MemoryFiles {
+  memoryPath: string;
+  statePath: string;
+}
+
+export interface SnapshotOptions extends MemoryFiles {
+  /**
+   * `diff` writes the pages changed since the last snapshot or restore over `memoryPath`, which must hold that
+   * image. After a failed snapshot only `full` is right. Both files are changed in place, never replaced.
+   */
+  kind: "full" | "diff";
+  signal: AbortSignal;
+}
+
+/** A confined VMM process with its own dead-end network. It outlives the process that started it. */
+export interface Vm {
+  readonly id: string;
+  readonly pid: number;
+  /** Settles when the VMM has ended, whatever ended it. Never rejects. */
+  readonly exited: Promise<void>;
+  /** Connects to a TCP port of the guest, from the host's end of the tap. */
+  dial(port: number, signal: AbortSignal): Promise<Socket>;
+  /** Both do nothing when the VM is in that state already. */
+  pause(signal: AbortSignal): Promise<void>;
+  resume(signal: AbortSignal): Promise<void>;
+  /** The VM must be paused, and stays so. On return the disk file has every write that the guest saw complete. */
+  snapshot(options: SnapshotOptions): Promise<void>;
+  /** The last lines of the console and of the VMM's log, made printable. */
+  consoleTail(): Promise<string>;
+  /** Kills the VMM and removes its jail, cgroup and namespace. Safe to repeat. */
+  stop(): Promise<void>;
+}
+
+/** A start that fails leaves nothing behind, and its error ends with the console's tail. */
+export interface VmmDriver {
+  readonly info: VmmInfo;
+  /** Starts the kernel. The guest is running but may not be ready. */
+  boot(options: VmOptions): Promise<Vm>;
+  /** Maps the memory file privately and resumes the guest. Neither file is ever written. */
+  restore(options: VmOptions & MemoryFiles): Promise<Vm>;
+  /** Takes over the VMs that an earlier process left running, and removes what is left of the dead ones. */
+  adopt(): Promise<Vm[]>;
+}

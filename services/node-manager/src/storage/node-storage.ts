@@ -1,0 +1,56 @@
+import type { MachineSize, MemoryFiles } from "../../../../libs/vmm/src/vmm.ts";
+
+/** What the maker of a snapshot knows about it. Storage adds the parent, the template and the sizes. */
+export interface SnapshotFacts {
+  id: string;
+  /** Empty for a booted template, which belongs to the installation. */
+  tenant: string;
+  size: MachineSize;
+  vmm: { name: string; version: string; cpu: string; compatibility: string };
+  guestProtocol: number;
+  /** Only on a template's booted snapshot: all that it depends on, hashed. */
+  bootedKey?: string;
+}
+
+/** A writable clone of a snapshot, on which one VM runs. */
+export interface Volume {
+  readonly id: string;
+  readonly diskPath: string;
+  /** The files to restore from, inside the read-only source. Absent when the source has only a disk. */
+  readonly memory: (MemoryFiles & { compatibility: string }) | undefined;
+  /**
+   * Makes a read-only snapshot while the VM is paused. `saveMemory` is called with the files to write in place and
+   * the kind that is safe; without it the snapshot has only the disk. A repeated id returns the first result.
+   */
+  snapshot(options: {
+    facts: SnapshotFacts;
+    saveMemory?: (files: MemoryFiles & { kind: "full" | "diff" }) => Promise<void>;
+  }): Promise<void>;
+  /** Deletes the clone and unpins its snapshots. Safe to repeat. */
+  remove(): Promise<void>;
+}
+
+export interface StorageStatus {
+  freeMib: number;
+  /** Snapshots that a VM can start from without a download. */
+  cachedIds: string[];
+  /** How many snapshots are still needed and exist only here. */
+  unstored: number;
+}
+
+/** A node's btrfs volume, and its traffic with the snapshot store. It collects its own garbage. */
+export interface NodeStorage {
+  /** Clones a snapshot, fetching it first if it is not here. A template's id is its digest. */
+  createVolume(options: { id: string; snapshotId: string; signal: AbortSignal }): Promise<Volume>;
+  /** The volumes that an earlier process left. Their next memory snapshot is a full one if the last is in doubt. */
+  adoptVolumes(): Promise<Volume[]>;
+  /** The id of a booted template on this node. */
+  findBooted(bootedKey: string): string | undefined;
+  /** Resolves once the store has all that a restore needs. Calls for one snapshot share one transfer. */
+  upload(snapshotId: string, signal: AbortSignal): Promise<void>;
+  /** Uploads every snapshot that is still needed and exists only here. */
+  uploadUnstored(signal: AbortSignal): Promise<void>;
+  status(): Promise<StorageStatus>;
+  /** Stops transfers and collection. The filesystem stays mounted for the VMs. */
+  close(): Promise<void>;
+}
