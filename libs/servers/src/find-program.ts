@@ -1,0 +1,17 @@
+import { accessSync, constants } from "node:fs";
+import { delimiter, join } from "node:path";
+
+/** Looks in `folders`, then on the PATH, then in the system folders that a user's PATH often lacks. */
+export function findProgram(name: string, folders: string[] = []): string | undefined {
+  const path = (process.env.PATH ?? "").split(delimiter).filter((folder) => folder.startsWith("/"));
+  return [...folders, ...path, "/usr/sbin", "/sbin"].map((folder) => join(folder, name)).find(isExecutable);
+}
+
+function isExecutable(path: string): boolean {
+  try {
+    accessSync(path, constants.X_OK);
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,12 @@
+export { findProgram } from "./find-program.ts";
+export { type NatsOptions, type NatsUser, natsAnswers, natsCommand } from "./nats.ts";
+export { freePorts, isPortFree } from "./ports.ts";
+export {
+  type Account,
+  findPostgres,
+  initPostgres,
+  type PostgresOptions,
+  postgresAnswers,
+  postgresCommand,
+  postgresUrl,
+} from "./postgres.ts";

@@ -1,0 +1,4 @@
+export { eventually } from "./eventually.ts";
+export { skip } from "./skip.ts";
+export { startNats, type TestNats } from "./start-nats.ts";
+export { startPostgres, type TestPostgres } from "./start-postgres.ts";

@@ -1,0 +1,32 @@
+import { spawn } from "node:child_process";
+import type { Account } from "#servers";
+import { eventually } from "./eventually.ts";
+
+export interface ServerOptions {
+  argv: string[];
+  account?: Account;
+  answers(pid: number): boolean | Promise<boolean>;
+}
+
+/** Starts a server that ends with this process, waits until it answers, and gives the function that stops it. */
+export async function startServer({ argv, account, answers }: ServerOptions): Promise<() => Promise<void>> {
+  const child = spawn("setpriv", ["--pdeathsig", "INT", ...argv], { ...account, cwd: "/", stdio: "pipe" });
+  let log = "";
+  const keep = (text: unknown): void => {
+    log = `${log}${text}`.slice(-4000);
+  };
+  child.on("error", keep);
+  child.stdout.on("data", keep);
+  child.stderr.on("data", keep);
+  let ended = false;
+  const closed = new Promise((resolve) => child.once("close", resolve)).then(() => {
+    ended = true;
+  });
+  const stop = async (): Promise<void> => {
+    child.kill("SIGINT");
+    await closed;
+  };
+  await eventually(() => ended || answers(child.pid ?? 0), { timeoutMs: 60_000, intervalMs: 20 }).catch(stop);
+  if (ended) throw new Error(`${argv[0]} did not start:\n${log}`);
+  return stop;
+}
