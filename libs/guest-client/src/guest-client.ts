@@ -1,0 +1,78 @@
+import type { Duplex } from "node:stream";
+import type { ExitStatus, Process, ProcessEvent } from "#proto/api/v1/process_pb";
+
+/** Opens one connection to the agent's port. What it throws reaches the caller unchanged. */
+export type Dial = (signal: AbortSignal) => Promise<Duplex>;
+
+export interface RestoreOptions {
+  /** Up to 63 letters, digits and hyphens. */
+  hostname: string;
+  /** One PEM certificate for the guest to trust, in place of the one given before. Default: no change. */
+  rootCertificate?: string;
+}
+
+export interface StartProcessOptions {
+  /** Up to 64 letters, digits, "-" and "_". A repeat attaches to the first call's process, from offset 0. */
+  id: string;
+  argv: string[];
+  env?: Record<string, string>;
+  /** Default, also when empty: the user's home. */
+  cwd?: string;
+  /** A name or a number. Default, also when empty: "user", or root in an image without it. */
+  user?: string;
+  /** Keeps standard input open for `writeInput`. Default: it is empty. */
+  stdin?: boolean;
+  /** Ends the stream after `started`. The command never waits for a reader. */
+  detached?: boolean;
+  /** Kills the whole tree. Time asleep does not count. Default, also when 0: none. */
+  timeoutMs?: number;
+}
+
+export interface AttachProcessOptions {
+  id: string;
+  /** Both default to 0. */
+  stdoutOffset?: bigint;
+  stderrOffset?: bigint;
+}
+
+export interface WriteInputOptions {
+  id: string;
+  /** Dropped if the process has ended or closed its input. */
+  data: Uint8Array;
+  close?: boolean;
+  /** Where `data` begins in the input. With it, a repeated call writes nothing twice. Default: at the end. */
+  offset?: bigint;
+}
+
+export interface SignalProcessOptions {
+  id: string;
+  /** Such as "SIGTERM", for the process group. Default, also when empty: "SIGKILL", which ends the whole tree. */
+  signal?: string;
+}
+
+/**
+ * Each call is one connection. A broken one throws "unavailable", a reply outside the protocol "guest_failed", and
+ * an aborted call the signal's reason as a `PaddockError`. A stream dials when it is first read.
+ */
+export interface GuestClient {
+  /** Retries until the agent answers. If the signal times out first, the error is "guest_failed". */
+  waitUntilReady(signal: AbortSignal): Promise<void>;
+  /**
+   * The first call after a boot or a restore, retried like `waitUntilReady`. It sets the clock and the hostname,
+   * reseeds the kernel, and resets every other connection between the guest and the outside.
+   */
+  restore(options: RestoreOptions, signal: AbortSignal): Promise<void>;
+  /** Gives the guest the host's time, after a plain resume. */
+  setClock(signal: AbortSignal): Promise<void>;
+  /** Writes the guest's page cache to its disk. */
+  flush(signal: AbortSignal): Promise<void>;
+  startProcess(options: StartProcessOptions, signal: AbortSignal): AsyncIterable<ProcessEvent>;
+  attachProcess(options: AttachProcessOptions, signal: AbortSignal): AsyncIterable<ProcessEvent>;
+  /** Does not count as a reader of the output. */
+  waitProcess(id: string, signal: AbortSignal): Promise<ExitStatus>;
+  /** Returns once the process's pipe has taken the bytes. */
+  writeInput(options: WriteInputOptions, signal: AbortSignal): Promise<void>;
+  signalProcess(options: SignalProcessOptions, signal: AbortSignal): Promise<void>;
+  /** Oldest first. */
+  listProcesses(signal: AbortSignal): Promise<Process[]>;
+}
