@@ -1,0 +1,176 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import {
+  create,
+  type DescMessage,
+  fromBinary,
+  type MessageInitShape,
+  type MessageShape,
+  toBinary,
+} from "@bufbuild/protobuf";
+import {
+  type JetStreamManager,
+  type JetStreamPublishOptions,
+  type JsMsg,
+  jetstream,
+  jetstreamManager,
+} from "@nats-io/jetstream";
+import { connect, headers, type Msg, type MsgHdrs } from "@nats-io/transport-node";
+import { z } from "zod";
+import { currentTraceparent, type Logger, type SettingsOf } from "#service";
+import { inboxOf } from "./permissions.ts";
+import type { Consumer } from "./streams.ts";
+import type { RequestSubject, Subject } from "./subjects.ts";
+
+export const busSettings = {
+  PADDOCK_NATS_URL: z.url(),
+  PADDOCK_NATS_USER: z.string().regex(/^[\w-]+$/),
+  PADDOCK_NATS_PASSWORD: z.string(),
+};
+
+export interface Delivery<Schema extends DescMessage> {
+  message: MessageShape<Schema>;
+  /** The subject's last token: on a node's subjects, the node. */
+  sender: string;
+  traceparent: string;
+}
+
+type Handler<Schema extends DescMessage, Result = unknown> = (delivery: Delivery<Schema>) => Result;
+
+/** Typed messages on NATS. Each carries the trace context that it was sent in. */
+export interface Bus {
+  readonly manager: JetStreamManager;
+  /** Sends to whoever listens now. */
+  notify<S extends DescMessage>(subject: Subject<S>, message: MessageInitShape<S>): void;
+  listen<S extends DescMessage>(subject: Subject<S>, handle: Handler<S>): void;
+  request<S extends DescMessage, R extends DescMessage>(
+    subject: RequestSubject<S, R>,
+    message: MessageInitShape<S>,
+  ): Promise<MessageShape<R>>;
+  /** A handler that throws gives no answer. */
+  answer<S extends DescMessage, R extends DescMessage>(
+    subject: RequestSubject<S, R>,
+    handle: Handler<S, Promise<MessageInitShape<R>>>,
+  ): void;
+  /** Resolves once JetStream has the message. */
+  publish<S extends DescMessage>(
+    subject: Subject<S>,
+    message: MessageInitShape<S>,
+    options?: Partial<JetStreamPublishOptions> & { traceparent?: string },
+  ): Promise<void>;
+  /** Handles messages side by side, each at least once, until `signal` aborts. One that throws comes again. */
+  consume<S extends DescMessage>(consumer: Consumer<S>, signal: AbortSignal, handle: Handler<S>): Promise<void>;
+  onReconnect(listener: () => void): void;
+  close(): Promise<void>;
+}
+
+const REQUEST_TIMEOUT_MS = 10_000;
+const RETRY_MS = 250;
+const REDELIVERY_DELAY_MS = 1000;
+/** What is given up on is made good by the scheduler's repair loop. */
+const MAX_DELIVERIES = 30;
+
+export async function connectBus(settings: SettingsOf<typeof busSettings>, log: Logger): Promise<Bus> {
+  const connection = await connect({
+    servers: settings.PADDOCK_NATS_URL,
+    user: settings.PADDOCK_NATS_USER,
+    pass: settings.PADDOCK_NATS_PASSWORD,
+    inboxPrefix: inboxOf(settings.PADDOCK_NATS_USER),
+    waitOnFirstConnect: true,
+    maxReconnectAttempts: -1,
+    reconnectTimeWait: RETRY_MS,
+    pingInterval: 10_000,
+    noAsyncTraces: true,
+  });
+  const client = jetstream(connection, { timeout: REQUEST_TIMEOUT_MS });
+  const reconnectListeners = new Set<() => void>();
+  void (async () => {
+    for await (const status of connection.status()) {
+      if (status.type === "error" || status.type === "disconnect") log.warn({ status }, "NATS has a fault");
+      if (status.type === "reconnect") for (const listener of reconnectListeners) listener();
+    }
+  })();
+
+  function subscribe(name: string, handle: (message: Msg) => Promise<unknown>): void {
+    connection.subscribe(name, {
+      callback(error, message) {
+        const handled = error ? Promise.reject(error) : handle(message);
+        handled.catch((err: unknown) => log.warn({ err, subject: name }, "a message was not handled"));
+      },
+    });
+  }
+
+  async function settle(message: JsMsg, handle: () => unknown): Promise<void> {
+    try {
+      await handle();
+      if (!connection.isClosed()) message.ack();
+    } catch (err) {
+      log.warn({ err, subject: message.subject }, "a message was not handled");
+      if (connection.isClosed()) return;
+      if (message.info.deliveryCount >= MAX_DELIVERIES) message.term();
+      else message.nak(REDELIVERY_DELAY_MS);
+    }
+  }
+
+  return {
+    manager: await jetstreamManager(connection, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS }),
+    notify({ name, schema }, message) {
+      if (!connection.isClosed()) connection.publish(name, encode(schema, message));
+    },
+    listen({ name, schema }, handle) {
+      subscribe(name, async (message) => handle(decode(schema, message)));
+    },
+    async request({ name, schema, reply }, message) {
+      const options = { timeout: REQUEST_TIMEOUT_MS, headers: traceHeaders(currentTraceparent()) };
+      return fromBinary(reply, (await connection.request(name, encode(schema, message), options)).data);
+    },
+    answer({ name, schema, reply }, handle) {
+      subscribe(name, async (message) => message.respond(encode(reply, await handle(decode(schema, message)))));
+    },
+    async publish({ name, schema }, message, options = {}) {
+      const { traceparent = currentTraceparent(), ...rest } = options;
+      await client.publish(name, encode(schema, message), { ...rest, headers: traceHeaders(traceparent) });
+    },
+    async consume({ stream, name, schema }, signal, handle) {
+      while (!signal.aborted) {
+        try {
+          const consumer = await client.consumers.get(stream, name);
+          const messages = await consumer.consume({ abort_on_missing_resource: true });
+          // After a reconnect the consumer may be gone with the server's data, so start over.
+          const stop = (): void => messages.stop();
+          signal.addEventListener("abort", stop);
+          reconnectListeners.add(stop);
+          try {
+            if (signal.aborted) stop();
+            for await (const message of messages) void settle(message, () => handle(decode(schema, message)));
+          } finally {
+            signal.removeEventListener("abort", stop);
+            reconnectListeners.delete(stop);
+          }
+        } catch (err) {
+          log.debug({ err, stream }, "waiting for the consumer");
+          await sleep(RETRY_MS, undefined, { signal }).catch(() => {});
+        }
+      }
+    },
+    onReconnect: (listener) => void reconnectListeners.add(listener),
+    close: () => connection.close(),
+  };
+}
+
+function encode<S extends DescMessage>(schema: S, message: MessageInitShape<S>): Uint8Array {
+  return toBinary(schema, create(schema, message));
+}
+
+function decode<S extends DescMessage>(schema: S, { subject, data, headers }: Msg | JsMsg): Delivery<S> {
+  return {
+    message: fromBinary(schema, data),
+    sender: subject.slice(subject.lastIndexOf(".") + 1),
+    traceparent: headers?.get("traceparent") ?? "",
+  };
+}
+
+function traceHeaders(traceparent: string): MsgHdrs {
+  const result = headers();
+  if (traceparent) result.set("traceparent", traceparent);
+  return result;
+}

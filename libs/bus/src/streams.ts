@@ -1,0 +1,57 @@
+import type { DescMessage } from "@bufbuild/protobuf";
+import { AckPolicy, DeliverPolicy, type JetStreamManager, RetentionPolicy } from "@nats-io/jetstream";
+import { nanos } from "@nats-io/transport-node";
+import { subjects } from "./subjects.ts";
+
+export interface Consumer<Schema extends DescMessage> {
+  stream: string;
+  name: string;
+  schema: Schema;
+}
+
+export const EVENT_STREAM = "PADDOCK_EVENTS";
+const COMMAND_STREAM = "PADDOCK_COMMANDS";
+const REPORT_STREAM = "PADDOCK_REPORTS";
+
+const HOUR_MS = 3_600_000;
+const GIB = 2 ** 30;
+
+/** The scheduler makes them all, so that no other user needs the right to. */
+export const consumers = {
+  events: { stream: EVENT_STREAM, name: "scheduler", schema: subjects.events().schema },
+  reports: { stream: REPORT_STREAM, name: "scheduler", schema: subjects.reports().schema },
+  commands: (nodeId: string) => ({ stream: COMMAND_STREAM, name: nodeId, schema: subjects.commands().schema }),
+};
+
+/** Makes what is missing. Nothing in these streams is the only copy of a fact. */
+export async function ensureStreams(manager: JetStreamManager): Promise<void> {
+  const queue = { retention: RetentionPolicy.Workqueue, max_age: nanos(HOUR_MS) };
+  const streams = [
+    { name: EVENT_STREAM, subjects: [subjects.events().name], max_age: nanos(7 * 24 * HOUR_MS), max_bytes: GIB },
+    { name: COMMAND_STREAM, subjects: [subjects.commands().name], ...queue },
+    { name: REPORT_STREAM, subjects: [subjects.reports().name], ...queue },
+  ];
+  const present = await manager.streams.names().next();
+  for (const stream of streams.filter(({ name }) => !present.includes(name))) await manager.streams.add(stream);
+  await ensureConsumer(manager, consumers.events);
+  await ensureConsumer(manager, consumers.reports);
+}
+
+export function ensureNodeConsumer(manager: JetStreamManager, nodeId: string): Promise<void> {
+  return ensureConsumer(manager, consumers.commands(nodeId), subjects.commands(nodeId).name);
+}
+
+async function ensureConsumer(
+  manager: JetStreamManager,
+  { stream, name }: Consumer<DescMessage>,
+  filter?: string,
+): Promise<void> {
+  await manager.consumers.add(stream, {
+    durable_name: name,
+    filter_subject: filter,
+    ack_policy: AckPolicy.Explicit,
+    deliver_policy: DeliverPolicy.All,
+    ack_wait: nanos(15_000),
+    max_ack_pending: 256,
+  });
+}

@@ -1,0 +1,37 @@
+import type { DescMessage } from "@bufbuild/protobuf";
+import { EmptySchema } from "@bufbuild/protobuf/wkt";
+import { EventSchema } from "#proto/events/v1/event_pb";
+import {
+  EnvironmentRequestSchema,
+  EnvironmentResponseSchema,
+  HeartbeatSchema,
+  NodeCommandSchema,
+  ReportSchema,
+} from "#proto/node/v1/control_pb";
+
+/** A node's id is one token of a subject. */
+export const NODE_ID = /^[a-z0-9][a-z0-9-]{0,62}$/;
+
+export interface Subject<Schema extends DescMessage> {
+  name: string;
+  schema: Schema;
+}
+
+export interface RequestSubject<Schema extends DescMessage, Reply extends DescMessage> extends Subject<Schema> {
+  reply: Reply;
+}
+
+/** Every subject. A node's id comes last, and its NATS user can use no other, so the subject says who spoke. */
+export const subjects = {
+  /** `paddock.events.<tenant>.<type>`. The installation's own events have the tenant `_`. */
+  events: (tenant = "*", type = "*") => ({ name: `paddock.events.${tenant || "_"}.${type}`, schema: EventSchema }),
+  nudge: { name: "paddock.nudge", schema: EmptySchema },
+  commands: (nodeId = "*") => ({ name: `paddock.commands.${nodeId}`, schema: NodeCommandSchema }),
+  reports: (nodeId = "*") => ({ name: `paddock.reports.${nodeId}`, schema: ReportSchema }),
+  heartbeat: (nodeId = "*") => ({ name: `paddock.heartbeat.${nodeId}`, schema: HeartbeatSchema, reply: EmptySchema }),
+  environment: (nodeId = "*") => ({
+    name: `paddock.environment.${nodeId}`,
+    schema: EnvironmentRequestSchema,
+    reply: EnvironmentResponseSchema,
+  }),
+};

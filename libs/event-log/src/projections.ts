@@ -1,0 +1,46 @@
+import type { Sql } from "./database.ts";
+import type { LogRecord } from "./records.ts";
+
+/** Tables that follow from the log. A projection reads no other's tables, so each can be rebuilt alone. */
+export interface Projection {
+  name: string;
+  /** Raise it when the tables or their meaning change, and the next start rebuilds them. */
+  version: number;
+  tables: string[];
+  schema: string;
+  /** Takes consecutive records of one stream, in the transaction that appends them. */
+  apply(sql: Sql, records: LogRecord[]): Promise<void>;
+}
+
+const REPLAY_BATCH = 1000;
+
+/** Rebuilds each projection that is new, has changed, or has lost a table. The caller holds the schema lock. */
+export async function ensureProjections(sql: Sql, projections: Projection[]): Promise<void> {
+  const stale: Projection[] = [];
+  for (const projection of projections) {
+    const [current] = await sql`
+      select from projections where name = ${projection.name} and version = ${projection.version}
+      and not exists (select from unnest(${projection.tables}::text[]) as t where to_regclass(t) is null)`;
+    if (!current) stale.push(projection);
+  }
+  if (stale.length > 0) await rebuild(sql, stale);
+}
+
+async function rebuild(sql: Sql, projections: Projection[]): Promise<void> {
+  await sql`lock table events in exclusive mode`;
+  for (const { name, version, tables, schema } of projections) {
+    for (const table of tables) await sql`drop table if exists ${sql(table)}`;
+    await sql.unsafe(schema);
+    await sql`insert into projections values (${name}, ${version}) on conflict (name) do update set version = ${version}`;
+  }
+  let after = "0";
+  for (;;) {
+    const records = await sql<(LogRecord & { id: string })[]>`
+      select * from events where id > ${after} order by id limit ${REPLAY_BATCH}`;
+    for (const record of records) {
+      for (const projection of projections) await projection.apply(sql, [record]);
+      after = record.id;
+    }
+    if (records.length < REPLAY_BATCH) return;
+  }
+}

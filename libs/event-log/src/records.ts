@@ -1,0 +1,38 @@
+import type { Sql } from "./database.ts";
+
+export interface NewRecord {
+  type: string;
+  tenant: string;
+  actor: string;
+  time: Date;
+  traceparent: string;
+  data: Uint8Array;
+}
+
+export interface LogRecord extends NewRecord {
+  stream: string;
+  /** Its place in its stream, from 1. */
+  version: number;
+}
+
+export interface OrderedRecord extends LogRecord {
+  /** Its place in the whole log, from 1, with no gap. */
+  position: number;
+}
+
+export interface ReadOptions {
+  after: number;
+  limit: number;
+  tenant?: string;
+  stream?: string;
+}
+
+export async function readOrdered(sql: Sql, { after, limit, tenant, stream }: ReadOptions): Promise<OrderedRecord[]> {
+  return sql<OrderedRecord[]>`
+    select position::float8, stream, version, type, tenant, actor, time, traceparent, data
+    from event_positions join events on events.id = event_id
+    where event_positions.position > ${after}
+      ${tenant === undefined ? sql`` : sql`and tenant = ${tenant}`}
+      ${stream === undefined ? sql`` : sql`and stream = ${stream}`}
+    order by event_positions.position limit ${limit}`;
+}

@@ -1,0 +1,91 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { connectDatabase, locks } from "./database.ts";
+import type { EventLog } from "./event-log.ts";
+import type { OrderedRecord } from "./records.ts";
+
+export interface RelaySink {
+  /** The last position that the sink really has. Asked at the start, after each fault and at each poll. */
+  lastPosition(): Promise<number>;
+  /** Takes consecutive records, and must refuse any that does not follow its last. */
+  publish(records: OrderedRecord[]): Promise<void>;
+}
+
+export interface Relay {
+  /** Says that something was appended. */
+  nudge(): void;
+  /** Relays whenever this process holds the lock, until `signal` aborts. */
+  run(signal: AbortSignal): Promise<void>;
+}
+
+const BATCH = 200;
+
+export function createRelay(options: {
+  log: EventLog;
+  /** The lock needs a connection of its own. */
+  databaseUrl: string;
+  sink: RelaySink;
+  onError: (error: unknown) => void;
+  /** The fallback for a lost nudge. Default: 1,000. */
+  pollMs?: number;
+}): Relay {
+  const { log, sink, pollMs = 1000 } = options;
+  let nudged = false;
+  let wake = (): void => {};
+
+  function nudge(): void {
+    nudged = true;
+    wake();
+  }
+
+  async function untilNudged(): Promise<void> {
+    if (nudged) return;
+    await new Promise<void>((resolve) => {
+      const timer = setTimeout(resolve, pollMs);
+      wake = () => {
+        clearTimeout(timer);
+        resolve();
+      };
+    });
+  }
+
+  async function publishAfter(position: number, signal: AbortSignal): Promise<number> {
+    const head = await log.order();
+    if (position > head) throw new Error(`the bus is at position ${position}, but the log ends at ${head}`);
+    let last = position;
+    while (last < head && !signal.aborted) {
+      const records = await log.read({ after: last, limit: BATCH });
+      await sink.publish(records);
+      last += records.length;
+    }
+    return last;
+  }
+
+  return {
+    nudge,
+    async run(signal) {
+      const lock = connectDatabase(options.databaseUrl, 1);
+      signal.addEventListener("abort", nudge, { once: true });
+      while (!signal.aborted) {
+        try {
+          // Taken again on each round, because it ends with its connection.
+          const [{ held }] = await lock<[{ held: boolean }]>`select pg_try_advisory_lock(${locks.relay}) as held`;
+          if (!held) {
+            await sleep(pollMs, undefined, { signal });
+            continue;
+          }
+          let position = await sink.lastPosition();
+          do {
+            nudged = false;
+            position = await publishAfter(position, signal);
+            await untilNudged();
+          } while (nudged && !signal.aborted);
+        } catch (error) {
+          if (signal.aborted) break;
+          options.onError(error);
+          await sleep(pollMs, undefined, { signal }).catch(() => {});
+        }
+      }
+      await lock.end({ timeout: 1 });
+    },
+  };
+}

@@ -1,0 +1,12 @@
+export { createKeyedQueue, type KeyedQueue } from "./keyed-queue.ts";
+export { listen } from "./listen.ts";
+export { createLogger, type Logger } from "./logger.ts";
+export { newId } from "./new-id.ts";
+export { repeat } from "./repeat.ts";
+export { fromConnectError, toConnectError } from "./rpc-errors.ts";
+export { createRpcServer, type RpcServer } from "./rpc-server.ts";
+export { runService, type ServiceContext } from "./run-service.ts";
+export { clusterSettings, port, readSettings, type SettingsOf } from "./settings.ts";
+export { withAnySignal } from "./signals.ts";
+export { currentTraceparent, inSpan, type SpanOptions, traceIdOf } from "./spans.ts";
+export { keyedHash, nodeToken, sameText } from "./tokens.ts";

@@ -1,0 +1,18 @@
+import { Code, ConnectError } from "@connectrpc/connect";
+import { type ErrorCode, errorCodes, isErrorCode, PaddockError } from "#errors";
+import { FailureSchema } from "#proto/events/v1/types_pb";
+
+/** The code travels as a `Failure` detail, and in a header for clients that read no details. */
+export function toConnectError({ code, message }: PaddockError): ConnectError {
+  return new ConnectError(message, Code[errorCodes[code]], { "paddock-error-code": code }, [
+    { desc: FailureSchema, value: { code, message } },
+  ]);
+}
+
+/** The other way, for a service's client. An error with no code of ours never reached the service. */
+export function fromConnectError(reason: unknown, unreachable: ErrorCode = "unavailable"): PaddockError {
+  const error = ConnectError.from(reason);
+  const [failure] = error.findDetails(FailureSchema);
+  const code = failure && isErrorCode(failure.code) ? failure.code : unreachable;
+  return new PaddockError(code, error.rawMessage, { cause: reason });
+}

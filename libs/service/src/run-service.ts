@@ -1,0 +1,85 @@
+import { setMaxListeners } from "node:events";
+import { createServer } from "node:http";
+import { z } from "zod";
+import { PaddockError, toPaddockError } from "#errors";
+import { listen } from "./listen.ts";
+import { createLogger, type Logger } from "./logger.ts";
+import { port, readSettings, type SettingsOf } from "./settings.ts";
+import { startTelemetry } from "./telemetry.ts";
+
+export interface ServiceContext<Settings> {
+  settings: Settings;
+  log: Logger;
+  /** Aborts when the service is asked to stop, before anything is released. */
+  signal: AbortSignal;
+  /** Registers a release. They run in reverse order, also when the start fails. */
+  defer(release: () => unknown): void;
+}
+
+const STOP_TIMEOUT_MS = 10_000;
+
+const commonSettings = {
+  PADDOCK_HEALTH_PORT: port.optional(),
+  PADDOCK_LOG_LEVEL: z.enum(["debug", "info", "warn", "error"]).default("info"),
+};
+
+/** Runs a service as this process. It is healthy once `start` returns, and stops on SIGTERM or SIGINT. */
+export async function runService<Shape extends z.ZodRawShape>(
+  options: { name: string; settings: Shape },
+  start: (context: ServiceContext<SettingsOf<Shape>>) => Promise<void>,
+): Promise<void> {
+  const log = createLogger(options.name);
+  const stopping = new AbortController();
+  const releases: (() => unknown)[] = [];
+  let ready = false;
+  setMaxListeners(0, stopping.signal);
+
+  async function stop(status: number): Promise<void> {
+    if (stopping.signal.aborted) return;
+    ready = false;
+    stopping.abort(new PaddockError("unavailable", `${options.name} is stopping; try again`));
+    setTimeout(() => {
+      log.error("did not stop in time");
+      process.exit(1);
+    }, STOP_TIMEOUT_MS);
+    for (const release of releases.toReversed()) {
+      try {
+        await release();
+      } catch (error) {
+        log.warn({ err: error }, "a release failed");
+      }
+    }
+    log.info("stopped");
+    process.exit(status);
+  }
+
+  function fail(error: unknown): void {
+    if (stopping.signal.aborted) return;
+    const { code, message } = toPaddockError(error);
+    log.error({ code, err: error }, message);
+    void stop(1);
+  }
+
+  process.on("SIGTERM", () => stop(0)).on("SIGINT", () => stop(0));
+  process.on("uncaughtException", fail).on("unhandledRejection", fail);
+  try {
+    const common = readSettings(commonSettings);
+    const settings = readSettings(options.settings);
+    log.level = common.PADDOCK_LOG_LEVEL;
+    releases.push(await startTelemetry(options.name));
+    if (common.PADDOCK_HEALTH_PORT) await serveHealth(common.PADDOCK_HEALTH_PORT, () => ready);
+    await start({ settings, log, signal: stopping.signal, defer: (release) => releases.push(release) });
+    ready = !stopping.signal.aborted;
+    log.info("ready");
+  } catch (error) {
+    fail(error);
+  }
+}
+
+function serveHealth(healthPort: number, isReady: () => boolean): Promise<number> {
+  const server = createServer((request, response) => {
+    const status = isReady() ? 200 : 503;
+    response.writeHead(request.url === "/healthz" ? status : 404).end();
+  });
+  return listen(server, { host: "127.0.0.1", port: healthPort });
+}

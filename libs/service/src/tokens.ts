@@ -1,0 +1,17 @@
+import { createHash, createHmac, timingSafeEqual } from "node:crypto";
+
+/** An HMAC under the cluster's secret. One `purpose`'s hashes are of no use for another. */
+export function keyedHash(secret: string, purpose: string, data: string | Uint8Array): Buffer {
+  return createHmac("sha256", secret).update(`${purpose}\0`).update(data).digest();
+}
+
+/** What one node and the control plane show each other. It opens no other node. */
+export function nodeToken(clusterSecret: string, nodeId: string): string {
+  return keyedHash(clusterSecret, "node", nodeId).toString("hex");
+}
+
+/** Compares in constant time. */
+export function sameText(a: string, b: string): boolean {
+  const digest = (text: string): Buffer => createHash("sha256").update(text).digest();
+  return timingSafeEqual(digest(a), digest(b));
+}
