@@ -1,0 +1,53 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { PaddockError } from "#errors";
+import type { CommandSchema } from "#proto/api/v1/process_pb";
+import type { CallOptions } from "./connection.ts";
+import { toDuration } from "./units.ts";
+
+/** A program and its arguments, which no shell reads, or one line for `/bin/sh -c`. */
+export type Command = string | readonly string[];
+
+export interface CommandOptions extends CallOptions {
+  /** On top of the sandbox's. */
+  env?: Record<string, string>;
+  /** Default: the user's home. */
+  cwd?: string;
+  /** Default: "user". */
+  user?: string;
+  /** Kills the whole process tree. Time asleep does not count. Default, and 0: none. */
+  timeoutMs?: number;
+}
+
+export interface StartOptions extends CommandOptions {
+  /** Names the process. A repeat attaches to the first call's. Default: a new id. */
+  id?: string;
+  /** Keep standard input open for `write`. Otherwise it is empty. */
+  stdin?: boolean;
+  /** The command never waits for a reader, and its oldest output is dropped. */
+  detach?: boolean;
+}
+
+export interface AttachOptions extends CallOptions {
+  /** Default for both: 0, the beginning. */
+  stdoutOffset?: number;
+  stderrOffset?: number;
+}
+
+export function toArgv(command: Command): string[] {
+  if (typeof command === "string") return ["/bin/sh", "-c", command];
+  if (Array.isArray(command) && command.length > 0 && command.every((word) => typeof word === "string")) {
+    return [...command];
+  }
+  throw new PaddockError("invalid_argument", "a command is a shell line, or an array of a program and its arguments");
+}
+
+export function toCommand(command: Command, options: CommandOptions): MessageInitShape<typeof CommandSchema> {
+  const { env, cwd, user, timeoutMs } = options;
+  return {
+    argv: toArgv(command),
+    env,
+    cwd,
+    user,
+    timeout: timeoutMs === 0 ? undefined : toDuration("timeoutMs", timeoutMs),
+  };
+}

@@ -1,0 +1,125 @@
+import { randomUUID } from "node:crypto";
+import { type Client, createClient, type Interceptor, type Transport } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import { hasCode, PaddockError } from "#errors";
+import { EventService } from "#proto/api/v1/event_pb";
+import { NodeService } from "#proto/api/v1/node_pb";
+import { type Operation, OperationService } from "#proto/api/v1/operation_pb";
+import { ProcessService } from "#proto/api/v1/process_pb";
+import { SandboxService } from "#proto/api/v1/sandbox_pb";
+import { SnapshotService } from "#proto/api/v1/snapshot_pb";
+import type { Endpoint } from "./find-endpoint.ts";
+import { createRetrier, type Retrier } from "./retrier.ts";
+import { failureError } from "./translate-error.ts";
+
+export interface CallOptions {
+  /** Ends the wait. An operation that the server has accepted goes on. */
+  signal?: AbortSignal;
+}
+
+export interface ChangeOptions extends CallOptions {
+  /** Makes a repeat by your own program safe too. Default: a new one, which covers the SDK's retries. */
+  idempotencyKey?: string;
+}
+
+export interface OperationInfo {
+  id: string;
+  kind: string;
+  /** The OpenTelemetry trace that holds all of it. */
+  traceId: string;
+}
+
+/** The generated clients. They carry the API key, and neither retry nor translate errors. */
+export interface Rpc {
+  sandboxes: Client<typeof SandboxService>;
+  operations: Client<typeof OperationService>;
+  snapshots: Client<typeof SnapshotService>;
+  nodes: Client<typeof NodeService>;
+  events: Client<typeof EventService>;
+}
+
+type Method<Request, Response> = (request: Request, options: CallOptions & { timeoutMs: number }) => Promise<Response>;
+
+const CALL_TIMEOUT_MS = 60_000;
+const MAX_MESSAGE_BYTES = 64 * 1024 * 1024;
+
+export class Connection {
+  readonly rpc: Rpc;
+  /** Has no API key: each call brings an attachment token. */
+  readonly processes: Client<typeof ProcessService>;
+  readonly retrier: Retrier;
+
+  constructor({ url, apiKey }: Endpoint, retryMs: number) {
+    const transport = createTransport(url, (next) => (request) => {
+      request.header.set("authorization", `Bearer ${apiKey}`);
+      return next(request);
+    });
+    this.rpc = {
+      sandboxes: createClient(SandboxService, transport),
+      operations: createClient(OperationService, transport),
+      snapshots: createClient(SnapshotService, transport),
+      nodes: createClient(NodeService, transport),
+      events: createClient(EventService, transport),
+    };
+    this.processes = createClient(ProcessService, createTransport(url));
+    this.retrier = createRetrier({ url, retryMs });
+  }
+
+  /** For a call that is safe to repeat. */
+  call<Request, Response>(
+    method: Method<Request, Response>,
+    request: NoInfer<Request>,
+    { signal }: CallOptions = {},
+  ): Promise<Response> {
+    return this.retrier.call(() => method(request, { signal, timeoutMs: CALL_TIMEOUT_MS }), signal);
+  }
+
+  /** For a call that changes something. Every attempt has the same idempotency key. */
+  accept<Request, Response>(
+    method: Method<Request, Response>,
+    request: NoInfer<Request>,
+    options: ChangeOptions = {},
+  ): Promise<Response> {
+    return this.call(method, { ...request, idempotencyKey: options.idempotencyKey || randomUUID() }, options);
+  }
+
+  /** Asks for a change and waits for its operation. */
+  async change<Request>(
+    method: Method<Request, { operation?: Operation }>,
+    request: NoInfer<Request>,
+    options?: ChangeOptions,
+  ): Promise<Operation> {
+    return this.wait((await this.accept(method, request, options)).operation, options);
+  }
+
+  /** Throws the operation's failure. */
+  async wait(accepted: Operation | undefined, options?: CallOptions): Promise<Operation> {
+    let operation = accepted;
+    while (operation && !operation.done) {
+      const request = { operationId: operation.id };
+      ({ operation } = await this.call(this.rpc.operations.waitOperation, request, options).catch((error) => {
+        if (!hasCode(error, "deadline_exceeded")) throw error;
+        // A slow operation or a dead connection: a call that returns at once tells which.
+        return this.call(this.rpc.operations.getOperation, request, options);
+      }));
+    }
+    if (!operation) throw new PaddockError("internal", "the server's answer has no operation");
+    if (operation.failure) throw failureError(operation.failure);
+    return operation;
+  }
+}
+
+export function operationInfo({ id, kind, traceId }: Operation): OperationInfo {
+  return { id, kind, traceId };
+}
+
+// HTTP/1.1 passes any proxy, gives each stream its own flow control, and keeps no idle program alive.
+function createTransport(baseUrl: string, ...interceptors: Interceptor[]): Transport {
+  return createConnectTransport({
+    baseUrl,
+    httpVersion: "1.1",
+    interceptors,
+    acceptCompression: [],
+    readMaxBytes: MAX_MESSAGE_BYTES,
+  });
+}

@@ -1,0 +1,79 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { SandboxFilterSchema } from "#proto/api/v1/sandbox_pb";
+import type { Event } from "#proto/events/v1/event_pb";
+import { type CallOptions, type ChangeOptions, Connection, type Rpc } from "./connection.ts";
+import { createSandbox } from "./create-sandbox.ts";
+import { type EventsOptions, watchEvents } from "./events.ts";
+import { type Endpoint, findEndpoint } from "./find-endpoint.ts";
+import { createNodes, createPools, type Nodes, type Pools } from "./fleet.ts";
+import { allPages } from "./pages.ts";
+import { Sandbox } from "./sandbox.ts";
+import { type SandboxInfo, type SandboxState, sandboxInfo, toStateValue } from "./sandbox-info.ts";
+import type { CreateOptions } from "./sandbox-options.ts";
+import { createSnapshots, createTemplates, type Snapshots, type Templates } from "./snapshots.ts";
+
+/** `url` and `apiKey` default to PADDOCK_URL and PADDOCK_API_KEY, then to those of this machine's installation. */
+export interface PaddockOptions extends Partial<Endpoint> {
+  /** How long calls and streams wait for a server that has stopped answering. Default: 30,000. */
+  retryMs?: number;
+}
+
+/** A sandbox must match every part that is given. */
+export interface SandboxFilter {
+  /** Default: every state but deleted. */
+  states?: SandboxState[];
+  labels?: Record<string, string>;
+  /** That sandbox and all that descend from it by fork. */
+  ancestor?: string;
+}
+
+export interface Paddock {
+  readonly url: string;
+  /** Returns once the sandbox runs. An abort deletes it, unless you gave an idempotency key. */
+  create(options?: CreateOptions): Promise<Sandbox>;
+  /** A sandbox that exists. This makes no call. */
+  sandbox(id: string): Sandbox;
+  /** Newest first. */
+  list(options?: SandboxFilter & CallOptions): Promise<SandboxInfo[]>;
+  /** Deletes all that match, and gives their ids. The filter must have a label or an ancestor. */
+  deleteAll(options: SandboxFilter & ChangeOptions): Promise<string[]>;
+  /** In the log's order, with none missed or repeated when the connection breaks. */
+  events(options?: EventsOptions): AsyncGenerator<Event, void>;
+  readonly snapshots: Snapshots;
+  readonly templates: Templates;
+  readonly nodes: Nodes;
+  readonly pools: Pools;
+  readonly rpc: Rpc;
+}
+
+/** Makes a client. It connects on first use, and needs no closing. */
+export function createPaddock(options: PaddockOptions = {}): Paddock {
+  const endpoint = findEndpoint(options);
+  const connection = new Connection(endpoint, options.retryMs ?? 30_000);
+  const { listSandboxes, deleteSandboxes } = connection.rpc.sandboxes;
+  return {
+    url: endpoint.url,
+    create: (options = {}) => createSandbox(connection, options),
+    sandbox: (id) => new Sandbox(connection, id),
+    async list(options = {}) {
+      const filter = toFilter(options);
+      const pages = await allPages((page) => connection.call(listSandboxes, { ...page, filter }, options));
+      return pages.flatMap((page) => page.sandboxes.map(sandboxInfo));
+    },
+    async deleteAll(options) {
+      const { operations } = await connection.accept(deleteSandboxes, { filter: toFilter(options) }, options);
+      for (const operation of operations) await connection.wait(operation, options);
+      return operations.map((operation) => operation.sandboxId);
+    },
+    events: (options = {}) => watchEvents(connection, options),
+    snapshots: createSnapshots(connection),
+    templates: createTemplates(connection),
+    nodes: createNodes(connection),
+    pools: createPools(connection),
+    rpc: connection.rpc,
+  };
+}
+
+function toFilter({ states, labels, ancestor }: SandboxFilter): MessageInitShape<typeof SandboxFilterSchema> {
+  return { states: states?.map(toStateValue), labels, ancestorId: ancestor };
+}

@@ -1,0 +1,59 @@
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { messageOf, PaddockError } from "#errors";
+
+export interface Endpoint {
+  url: string;
+  apiKey: string;
+}
+
+/** The folder of this machine's installation. It need not exist. */
+export function findHome(): string {
+  return resolve(process.env.PADDOCK_HOME || join(homedir(), ".paddock"));
+}
+
+export function endpointFile(home: string): string {
+  return join(home, "client.json");
+}
+
+/** What `paddock up` left for clients, if it has run in this home. */
+export function homeEndpoint(home: string): Endpoint | undefined {
+  const path = endpointFile(home);
+  try {
+    const { version, url, apiKey } = JSON.parse(readFileSync(path, "utf8"));
+    if (version !== 1 || !URL.canParse(url) || typeof apiKey !== "string") throw new Error("unknown format");
+    return { url, apiKey };
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
+    const cause = error instanceof SyntaxError ? "it is not JSON" : messageOf(error);
+    throw new PaddockError("invalid_argument", `cannot read ${path} (${cause}); \`paddock up\` writes it anew`);
+  }
+}
+
+/** Takes what is given, then PADDOCK_URL and PADDOCK_API_KEY, then the home. The home's key goes to no other server. */
+export function findEndpoint(given: Partial<Endpoint> = {}): Endpoint {
+  const givenUrl = given.url || process.env.PADDOCK_URL;
+  const givenKey = given.apiKey || process.env.PADDOCK_API_KEY;
+  const local = givenUrl && givenKey ? undefined : homeEndpoint(findHome());
+  const url = givenUrl || local?.url;
+  if (!url) {
+    throw new PaddockError(
+      "not_running",
+      `Paddock has not been started in ${findHome()}; run \`paddock up\`, or set PADDOCK_URL and PADDOCK_API_KEY`,
+    );
+  }
+  if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+    throw new PaddockError("invalid_argument", `"${url}" is not a URL such as http://127.0.0.1:7420`);
+  }
+  const apiKey = (givenKey || (local && originOf(local.url) === originOf(url) ? local.apiKey : "")).trim();
+  if (!apiKey) throw new PaddockError("unauthenticated", `there is no API key for ${url}; set PADDOCK_API_KEY`);
+  if (!/^[!-~]+$/.test(apiKey)) {
+    throw new PaddockError("unauthenticated", "the API key has characters that no key has; check PADDOCK_API_KEY");
+  }
+  return { url, apiKey };
+}
+
+function originOf(url: string): string {
+  return new URL(url).origin.replace("//localhost:", "//127.0.0.1:");
+}

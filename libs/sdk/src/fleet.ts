@@ -1,0 +1,111 @@
+import { type Node, NodeState, type PoolStatus } from "#proto/api/v1/node_pb";
+import type { Size } from "#proto/events/v1/types_pb";
+import {
+  type CallOptions,
+  type ChangeOptions,
+  type Connection,
+  type OperationInfo,
+  operationInfo,
+} from "./connection.ts";
+import { type Isolation, isolationOf } from "./sandbox-info.ts";
+import { type SizeOptions, toSize } from "./sandbox-options.ts";
+import { toCount } from "./units.ts";
+
+export interface NodeInfo {
+  id: string;
+  state: "ready" | "draining" | "lost" | "unknown";
+  isolation: Isolation | null;
+  vmm: { name: string; version: string; cpu: string };
+  /** After the reserve and the overcommit ratios. */
+  capacity: Required<SizeOptions>;
+  used: Required<SizeOptions>;
+  sandboxCount: number;
+  freeDiskMib: number;
+}
+
+export interface Nodes {
+  list(options?: CallOptions): Promise<NodeInfo[]>;
+  /** Closes a node to new sandboxes and moves its own away alive. */
+  drain(id: string, options?: ChangeOptions): Promise<OperationInfo>;
+  undrain(id: string, options?: ChangeOptions): Promise<OperationInfo>;
+}
+
+/** A template and a size name a pool. */
+export interface PoolOptions extends SizeOptions, ChangeOptions {
+  /** Default: "base:latest". */
+  template?: string;
+}
+
+export interface PoolInfo extends Required<SizeOptions> {
+  template: string;
+  /** For each node. */
+  count: number;
+  /** VMs that wait for a sandbox, over all nodes. */
+  ready: number;
+  /** The nodes that have fetched and booted the template. */
+  nodes: string[];
+}
+
+export interface Pools {
+  list(options?: CallOptions): Promise<PoolInfo[]>;
+  /** Has each node keep `count` VMs ready. They fill the pool in the background. */
+  set(options: PoolOptions & { count: number }): Promise<OperationInfo>;
+  delete(options?: PoolOptions): Promise<OperationInfo>;
+}
+
+export function createNodes(connection: Connection): Nodes {
+  const { listNodes, drainNode, undrainNode } = connection.rpc.nodes;
+  return {
+    list: async (options) => (await connection.call(listNodes, {}, options)).nodes.map(nodeInfo),
+    drain: (nodeId, options) => connection.change(drainNode, { nodeId }, options).then(operationInfo),
+    undrain: (nodeId, options) => connection.change(undrainNode, { nodeId }, options).then(operationInfo),
+  };
+}
+
+export function createPools(connection: Connection): Pools {
+  const { listPools, setPool, deletePool } = connection.rpc.nodes;
+  return {
+    list: async (options) => (await connection.call(listPools, {}, options)).pools.map(poolInfo),
+    async set(options) {
+      const request = { template: options.template, size: toSize(options), count: toCount("count", options.count, 0) };
+      return operationInfo(await connection.change(setPool, request, options));
+    },
+    async delete(options = {}) {
+      const request = { template: options.template, size: toSize(options) };
+      return operationInfo(await connection.change(deletePool, request, options));
+    },
+  };
+}
+
+export function sizeOf(size: Size | undefined): Required<SizeOptions> {
+  return { cpus: size?.cpus ?? 0, memoryMib: size?.memoryMib ?? 0 };
+}
+
+const nodeStates: Partial<Record<NodeState, NodeInfo["state"]>> = {
+  [NodeState.READY]: "ready",
+  [NodeState.DRAINING]: "draining",
+  [NodeState.LOST]: "lost",
+};
+
+function nodeInfo({ id, state, vmm, capacity, used, sandboxCount, freeDiskMib }: Node): NodeInfo {
+  return {
+    id,
+    state: nodeStates[state] ?? "unknown",
+    isolation: isolationOf(vmm?.isolation),
+    vmm: { name: vmm?.name ?? "", version: vmm?.version ?? "", cpu: vmm?.cpu ?? "" },
+    capacity: sizeOf(capacity),
+    used: sizeOf(used),
+    sandboxCount,
+    freeDiskMib: Number(freeDiskMib),
+  };
+}
+
+function poolInfo({ pool, ready, nodeIds }: PoolStatus): PoolInfo {
+  return {
+    template: pool?.template?.name ?? "",
+    ...sizeOf(pool?.size),
+    count: pool?.count ?? 0,
+    ready,
+    nodes: nodeIds,
+  };
+}

@@ -1,0 +1,24 @@
+export { type ErrorCode, hasCode, PaddockError } from "#errors";
+export { type Event, EventSchema } from "#proto/events/v1/event_pb";
+export type { AttachOptions, Command, CommandOptions, StartOptions } from "./commands.ts";
+export type { CallOptions, ChangeOptions, OperationInfo, Rpc } from "./connection.ts";
+export { createPaddock, type Paddock, type PaddockOptions, type SandboxFilter } from "./create-paddock.ts";
+export type { EventsOptions } from "./events.ts";
+export { type Endpoint, endpointFile, findEndpoint, findHome, homeEndpoint } from "./find-endpoint.ts";
+export type { NodeInfo, Nodes, PoolInfo, PoolOptions, Pools } from "./fleet.ts";
+export type { Exit, Output, ProcessInfo } from "./output.ts";
+export type { Process } from "./process.ts";
+export { isInputClosed, type RunOptions, type RunResult } from "./run.ts";
+export type { CheckpointOptions, ForkResult, Sandbox, WakeOptions } from "./sandbox.ts";
+export { type Isolation, type SandboxInfo, type SandboxState, sandboxStates } from "./sandbox-info.ts";
+export type {
+  CheckpointSchedule,
+  ChildOptions,
+  CreateOptions,
+  ForkOptions,
+  Hook,
+  IdleRules,
+  SizeOptions,
+  UpdateOptions,
+} from "./sandbox-options.ts";
+export type { SnapshotInfo, Snapshots, TemplateInfo, Templates } from "./snapshots.ts";

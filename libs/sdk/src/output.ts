@@ -1,0 +1,86 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { PaddockError } from "#errors";
+import type { ExitStatus, Process, ProcessEvent, StartProcessRequestSchema } from "#proto/api/v1/process_pb";
+import type { Attachment, DataCall } from "./attachment.ts";
+import type { Signals } from "./retrier.ts";
+import { fromTimestamp } from "./units.ts";
+
+export interface Output {
+  stream: "stdout" | "stderr";
+  data: Uint8Array;
+  /** Where `data` begins in its stream. */
+  offset: number;
+  /** Bytes just before `data` that had left the guest's buffer when they were asked for. */
+  missedBytes: number;
+}
+
+export interface Exit {
+  /** As a shell gives it: 128 plus the number, after a signal. */
+  exitCode: number;
+  /** Such as "SIGKILL", if one ended it. */
+  signal: string | null;
+  timedOut: boolean;
+}
+
+export interface ProcessInfo {
+  id: string;
+  /** Inside the guest. */
+  pid: number;
+  argv: string[];
+  user: string;
+  startTime: Date | null;
+  /** Null while it runs. */
+  exit: Exit | null;
+}
+
+export type Offsets = Record<Output["stream"], number>;
+export type StartRequest = MessageInitShape<typeof StartProcessRequestSchema>;
+export type Happening = { started: ProcessInfo } | { output: Output } | { exit: Exit };
+
+export interface FollowOptions {
+  processId: string;
+  from: Offsets;
+  /** Start the process first. */
+  start?: StartRequest;
+  signals: Signals;
+}
+
+/** Follows a process to its exit over as many connections as it takes. It gives `started` once, and no byte twice. */
+export async function* followProcess(attachment: Attachment, options: FollowOptions): AsyncGenerator<Happening, void> {
+  const { processes, retrier } = attachment.connection;
+  const { processId, start } = options;
+  const next = { ...options.from };
+  let started = false;
+
+  async function* open(call: DataCall): AsyncGenerator<{ event?: ProcessEvent }> {
+    const from = { processId, stdoutOffset: BigInt(next.stdout), stderrOffset: BigInt(next.stderr) };
+    yield* start && !started ? processes.startProcess(start, call) : processes.attachProcess(from, call);
+    throw new PaddockError("unavailable", `the output of process ${processId} ended before the process did`);
+  }
+
+  for await (const { event } of retrier.stream((signal) => attachment.stream(open, signal), options.signals)) {
+    const kind = event?.kind;
+    if (kind?.case === "started" && !started) {
+      started = true;
+      yield { started: processInfo(kind.value) };
+    } else if (kind?.case === "stdout" || kind?.case === "stderr") {
+      const sent = Number(kind.value.offset);
+      const offset = Math.max(sent, next[kind.case]);
+      const data = kind.value.data.subarray(offset - sent);
+      const missedBytes = offset - next[kind.case];
+      next[kind.case] = offset + data.length;
+      if (data.length > 0 || missedBytes > 0) yield { output: { stream: kind.case, data, offset, missedBytes } };
+    } else if (kind?.case === "exited") {
+      yield { exit: exitOf(kind.value) };
+      return;
+    }
+  }
+}
+
+export function processInfo({ id, pid, argv, user, startTime, exit }: Process): ProcessInfo {
+  return { id, pid, argv, user, startTime: fromTimestamp(startTime) ?? null, exit: exit ? exitOf(exit) : null };
+}
+
+function exitOf({ code, signal, timedOut }: ExitStatus): Exit {
+  return { exitCode: code, signal: signal || null, timedOut };
+}

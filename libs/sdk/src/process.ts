@@ -1,0 +1,139 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { hasCode, PaddockError } from "#errors";
+import type { Attachment } from "./attachment.ts";
+import type { CallOptions } from "./connection.ts";
+import { type Exit, followProcess, type Happening, type Offsets, type Output, type StartRequest } from "./output.ts";
+import { ProcessInput } from "./process-input.ts";
+
+interface Origin {
+  id: string;
+  from?: Offsets;
+  start?: StartRequest;
+  signal?: AbortSignal;
+}
+
+/**
+ * A command in a sandbox. Loop over it for its output. A loop that is left early lets go of the connection, and the
+ * next goes on where it stopped. The signal that it was started with ends every wait, and leaves the command running.
+ */
+export class Process implements AsyncIterable<Output>, AsyncDisposable {
+  readonly id: string;
+  readonly #attachment: Attachment;
+  readonly #input: ProcessInput;
+  readonly #signal?: AbortSignal;
+  readonly #offsets: Offsets;
+  #connected = new AbortController();
+  /** The stream that `connect` opened, until a reader takes it. */
+  #unread?: AsyncGenerator<Happening, void>;
+  #reading?: Promise<void>;
+  #exit?: Exit;
+
+  /** @internal */
+  constructor(attachment: Attachment, { id, from, start, signal }: Origin) {
+    this.id = id;
+    this.#attachment = attachment;
+    this.#input = new ProcessInput(attachment, id, start !== undefined);
+    this.#signal = signal;
+    this.#offsets = { stdout: 0, stderr: 0, ...from };
+  }
+
+  /** @internal Returns once the guest has the process. */
+  static async connect(attachment: Attachment, origin: Origin): Promise<Process> {
+    const process = new Process(attachment, origin);
+    const stream = process.#follow(origin.start);
+    await stream.next();
+    if (origin.start?.detach) await stream.return();
+    else process.#unread = stream;
+    return process;
+  }
+
+  /** How far the loops have read. `sandbox.attach` goes on from there, also in another program. */
+  get offsets(): { stdoutOffset: number; stderrOffset: number } {
+    return { stdoutOffset: this.#offsets.stdout, stderrOffset: this.#offsets.stderr };
+  }
+
+  async *[Symbol.asyncIterator](): AsyncGenerator<Output, void> {
+    if (this.#reading) {
+      throw new PaddockError(
+        "wrong_state",
+        `process ${this.id} is being read already; attach to it for a second reader`,
+      );
+    }
+    for await (const output of this.#read()) {
+      this.#offsets[output.stream] = output.offset + output.data.length;
+      yield output;
+    }
+  }
+
+  /** Waits for the end. It passes over the output unless a loop is reading it. */
+  async wait(): Promise<Exit> {
+    // A loop that begins right after this call gets the stream.
+    if (!this.#exit) await nextTurn();
+    while (!this.#exit) {
+      if (this.#reading) await this.#reading;
+      else for await (const _ of this.#read());
+    }
+    return this.#exit;
+  }
+
+  /** Returns once the process's input has taken the bytes. Writes keep their order. */
+  write(data: string | Uint8Array, { signal = this.#signal }: CallOptions = {}): Promise<void> {
+    return this.#input.write(typeof data === "string" ? Buffer.from(data) : data, { close: false, signal });
+  }
+
+  closeInput({ signal = this.#signal }: CallOptions = {}): Promise<void> {
+    return this.#input.write(new Uint8Array(), { close: true, signal });
+  }
+
+  /** Signals the process group. "SIGKILL" ends the whole tree. */
+  async kill(name = "SIGKILL", { signal }: CallOptions = {}): Promise<void> {
+    const { processes, retrier } = this.#attachment.connection;
+    const request = { processId: this.id, signal: name };
+    const send = (): Promise<unknown> =>
+      this.#attachment.call((call) => processes.signalProcess(request, call), signal);
+    // A second signal of another kind could mean more than the first.
+    await (name === "SIGKILL" ? retrier.call(send, signal) : retrier.once(send, signal));
+  }
+
+  /** Lets go of the connection, and leaves the command running. A loop or a wait in progress fails as "canceled". */
+  disconnect(): void {
+    this.#connected.abort(new PaddockError("canceled", `disconnected from process ${this.id}`));
+    this.#connected = new AbortController();
+    void this.#unread?.return();
+    this.#unread = undefined;
+  }
+
+  /** Kills the command unless it has ended. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    try {
+      if (!this.#exit) await this.kill();
+    } catch (error) {
+      if (!hasCode(error, "process_not_found", "sandbox_gone", "sandbox_not_found")) throw error;
+    } finally {
+      this.disconnect();
+    }
+  }
+
+  #follow(start?: StartRequest): AsyncGenerator<Happening, void> {
+    const signals = [this.#connected.signal, this.#signal];
+    return followProcess(this.#attachment, { processId: this.id, from: this.#offsets, start, signals });
+  }
+
+  async *#read(): AsyncGenerator<Output, void> {
+    const stream = this.#unread ?? this.#follow();
+    this.#unread = undefined;
+    let done = (): void => {};
+    this.#reading = new Promise((resolve) => {
+      done = resolve;
+    });
+    try {
+      for await (const happening of stream) {
+        if ("output" in happening) yield happening.output;
+        else if ("exit" in happening) this.#exit = happening.exit;
+      }
+    } finally {
+      this.#reading = undefined;
+      done();
+    }
+  }
+}

@@ -1,0 +1,89 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { abortError, translateError } from "./translate-error.ts";
+
+/** Any of them ends a stream. */
+export type Signals = (AbortSignal | undefined)[];
+
+export interface Retrier {
+  /** Repeats `attempt` while the server cannot be reached. It must be safe to repeat. */
+  call<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T>;
+  /** Opens the stream again whenever it breaks. `open` must go on from what was last read. */
+  stream<T>(open: (signal: AbortSignal) => AsyncIterable<T>, signals: Signals): AsyncGenerator<T, void>;
+  /** Translates errors, and repeats nothing. */
+  once<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T>;
+}
+
+// A server that has never answered is more likely a wrong URL than a restart.
+const FIRST_CONTACT_MS = 1500;
+const MAX_DELAY_MS = 1000;
+
+export function createRetrier({ url, retryMs }: { url: string; retryMs: number }): Retrier {
+  let answered = false;
+
+  /** Gives a function that takes each error of one outage, and either waits for the next attempt or throws. */
+  function outage(signal: AbortSignal | undefined, limitMs = retryMs): (cause: unknown) => Promise<void> {
+    let since: number | undefined;
+    let delayMs = 25;
+    return async (cause) => {
+      const error = signal?.aborted ? abortError(signal) : translateError(cause, url);
+      since ??= performance.now();
+      const patienceMs = answered ? limitMs : Math.min(limitMs, FIRST_CONTACT_MS);
+      if (error.code !== "unavailable" || performance.now() - since >= patienceMs) throw error;
+      delayMs = Math.min(delayMs * 2, MAX_DELAY_MS);
+      await sleep(delayMs * (0.5 + Math.random() / 2), undefined, { signal }).catch(() => {});
+      if (signal?.aborted) throw abortError(signal);
+    };
+  }
+
+  async function call<T>(attempt: () => Promise<T>, signal?: AbortSignal, limitMs?: number): Promise<T> {
+    const failed = outage(signal, limitMs);
+    for (;;) {
+      try {
+        signal?.throwIfAborted();
+        const result = await attempt();
+        answered = true;
+        return result;
+      } catch (error) {
+        await failed(error);
+      }
+    }
+  }
+
+  async function* stream<T>(
+    open: (signal: AbortSignal) => AsyncIterable<T>,
+    signals: Signals,
+  ): AsyncGenerator<T, void> {
+    const ended = new AbortController();
+    // Leaving a Connect stream early does not close its connection; only an abort does.
+    let attempt = new AbortController();
+    const end = (): void => {
+      ended.abort(signals.find((signal) => signal?.aborted)?.reason);
+      attempt.abort();
+    };
+    for (const signal of signals) signal?.addEventListener("abort", end);
+    if (signals.some((signal) => signal?.aborted)) end();
+    try {
+      for (let failed = outage(ended.signal); ; attempt = new AbortController()) {
+        try {
+          ended.signal.throwIfAborted();
+          let count = 0;
+          for await (const message of open(attempt.signal)) {
+            answered = true;
+            // A first message proves little: a stream can repeat it and break, without end.
+            if (++count === 2) failed = outage(ended.signal);
+            yield message;
+          }
+          return;
+        } catch (error) {
+          attempt.abort();
+          await failed(error);
+        }
+      }
+    } finally {
+      for (const signal of signals) signal?.removeEventListener("abort", end);
+      attempt.abort();
+    }
+  }
+
+  return { call, stream, once: (attempt, signal) => call(attempt, signal, 0) };
+}

@@ -1,0 +1,68 @@
+import { PaddockError } from "#errors";
+import type { CommandOptions } from "./commands.ts";
+import type { Exit } from "./output.ts";
+import type { Process } from "./process.ts";
+
+export interface RunOptions extends CommandOptions {
+  /** All of its standard input. Default: none. */
+  stdin?: string | Uint8Array;
+  /** More output kills the command, with "limit_exceeded". Default: 128 MiB. */
+  maxOutputBytes?: number;
+}
+
+export interface RunResult extends Exit {
+  /** As UTF-8. */
+  stdout: string;
+  stderr: string;
+  stdoutBytes: Uint8Array;
+  stderrBytes: Uint8Array;
+}
+
+/** Feeds a process and collects its output. */
+export async function runToEnd(process: Process, options: RunOptions): Promise<RunResult> {
+  const { stdin, maxOutputBytes = 128 * 1024 * 1024 } = options;
+  const chunks = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[] };
+  const feeding = new AbortController();
+  let inputError: unknown;
+  if (stdin !== undefined) {
+    process
+      .write(stdin, feeding)
+      .then(() => process.closeInput(feeding))
+      .catch((error) => {
+        if (feeding.signal.aborted || isInputClosed(error)) return;
+        inputError = error;
+        process.disconnect();
+      });
+  }
+  try {
+    let total = 0;
+    for await (const { stream, data, missedBytes } of process) {
+      total += data.length;
+      if (missedBytes > 0)
+        throw tooMuch(`${missedBytes} bytes of ${stream} were dropped while no reader was connected`);
+      if (total > maxOutputBytes) throw tooMuch(`the command wrote more than ${maxOutputBytes} bytes`);
+      chunks[stream].push(data);
+    }
+  } catch (error) {
+    throw inputError ?? error;
+  } finally {
+    feeding.abort();
+  }
+  const stdoutBytes = Buffer.concat(chunks.stdout);
+  const stderrBytes = Buffer.concat(chunks.stderr);
+  const result = { ...(await process.wait()), stdout: stdoutBytes.toString(), stderr: stderrBytes.toString() };
+  // Not enumerable, so that a printed result shows its output once.
+  return Object.defineProperties(result, {
+    stdoutBytes: { value: stdoutBytes },
+    stderrBytes: { value: stderrBytes },
+  }) as RunResult;
+}
+
+/** A program may end, or close its input, without reading all of it. */
+export function isInputClosed(error: unknown): boolean {
+  return error instanceof PaddockError && ["command_failed", "wrong_state", "process_not_found"].includes(error.code);
+}
+
+function tooMuch(what: string): PaddockError {
+  return new PaddockError("limit_exceeded", `${what}; use start() and read the output as it comes`);
+}

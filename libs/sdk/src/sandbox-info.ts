@@ -1,0 +1,94 @@
+import { PaddockError } from "#errors";
+import type { Sandbox } from "#proto/api/v1/sandbox_pb";
+import { ExpiryAction, Isolation as IsolationValue, SandboxState as StateValue } from "#proto/events/v1/types_pb";
+import type { CheckpointSchedule, IdleRules } from "./sandbox-options.ts";
+import { fromDuration, fromTimestamp } from "./units.ts";
+
+const stateValues = {
+  creating: StateValue.CREATING,
+  running: StateValue.RUNNING,
+  paused: StateValue.PAUSED,
+  suspended: StateValue.SUSPENDED,
+  stopped: StateValue.STOPPED,
+  lost: StateValue.LOST,
+  failed: StateValue.FAILED,
+  deleted: StateValue.DELETED,
+};
+
+export type SandboxState = keyof typeof stateValues;
+export const sandboxStates = Object.keys(stateValues) as SandboxState[];
+
+/** "emulated" is not a security boundary. */
+export type Isolation = "kvm" | "emulated";
+
+export interface SandboxInfo {
+  id: string;
+  /** "unknown" is a state that is newer than this SDK. */
+  state: SandboxState | "unknown";
+  /** Null while no node holds it. */
+  node: string | null;
+  /** Of its current or last node. */
+  isolation: Isolation | null;
+  template: string;
+  templateDigest: string;
+  cpus: number;
+  memoryMib: number;
+  labels: Record<string, string>;
+  /** The sandbox that it was forked from. */
+  parent: string | null;
+  /** The operation in progress. */
+  operation: string | null;
+  /** Why it failed, or why it never started. */
+  failure: { code: string; message: string } | null;
+  createTime: Date | null;
+  expireTime: Date | null;
+  onExpiry: "delete" | "suspend";
+  idle: IdleRules;
+  manualWake: boolean;
+  checkpoints: CheckpointSchedule | null;
+  taskExitCode: number | null;
+  tenant: string;
+}
+
+export function toStateValue(state: SandboxState): StateValue {
+  if (Object.hasOwn(stateValues, state)) return stateValues[state];
+  throw new PaddockError("invalid_argument", `"${state}" is not a state; use ${sandboxStates.join(", ")}`);
+}
+
+export function isolationOf(value: IsolationValue | undefined): Isolation | null {
+  if (value === IsolationValue.KVM) return "kvm";
+  return value === IsolationValue.EMULATED ? "emulated" : null;
+}
+
+export function sandboxInfo(sandbox: Sandbox): SandboxInfo {
+  const { spec, failure } = sandbox;
+  const schedule = spec?.checkpoints;
+  const everyMs = fromDuration(schedule?.every);
+  return {
+    id: sandbox.id,
+    state: sandboxStates.find((state) => stateValues[state] === sandbox.state) ?? "unknown",
+    node: sandbox.nodeId || null,
+    isolation: isolationOf(sandbox.isolation),
+    template: sandbox.template?.name ?? "",
+    templateDigest: sandbox.template?.digest ?? "",
+    cpus: spec?.size?.cpus ?? 0,
+    memoryMib: spec?.size?.memoryMib ?? 0,
+    labels: { ...spec?.labels },
+    parent: sandbox.parentId || null,
+    operation: sandbox.operationId || null,
+    failure: failure ? { code: failure.code, message: failure.message } : null,
+    createTime: fromTimestamp(sandbox.createTime) ?? null,
+    expireTime: fromTimestamp(spec?.expireTime) ?? null,
+    onExpiry: spec?.onExpiry === ExpiryAction.SUSPEND ? "suspend" : "delete",
+    idle: {
+      pauseAfterMs: fromDuration(spec?.idle?.pauseAfter),
+      suspendAfterMs: fromDuration(spec?.idle?.suspendAfter),
+      deleteAfterMs: fromDuration(spec?.idle?.deleteAfter),
+    },
+    manualWake: spec?.manualWake ?? false,
+    checkpoints:
+      schedule && everyMs ? { everyMs, keep: schedule.keep, diskOnly: schedule.diskOnly, local: schedule.local } : null,
+    taskExitCode: sandbox.taskExitCode ?? null,
+    tenant: sandbox.tenant,
+  };
+}

@@ -1,0 +1,146 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { PaddockError } from "#errors";
+import type {
+  ChildOptionsSchema,
+  CreateSandboxRequestSchema,
+  ForkSandboxRequestSchema,
+  UpdateSandboxRequestSchema,
+} from "#proto/api/v1/sandbox_pb";
+import { ExpiryAction, type HookSchema, type SizeSchema } from "#proto/events/v1/types_pb";
+import { type Command, toArgv } from "./commands.ts";
+import type { ChangeOptions } from "./connection.ts";
+import { toCount, toDuration } from "./units.ts";
+
+export interface SizeOptions {
+  /** Default: 1. */
+  cpus?: number;
+  /** Default: 512. */
+  memoryMib?: number;
+}
+
+/** Each time counts from the last activity. 0 means never. */
+export interface IdleRules {
+  /** Default: never. */
+  pauseAfterMs?: number;
+  /** Default: six hours. */
+  suspendAfterMs?: number;
+  /** Default: never. */
+  deleteAfterMs?: number;
+}
+
+export interface CheckpointSchedule {
+  /** 0 switches the schedule off. */
+  everyMs: number;
+  /** Default: 5. */
+  keep?: number;
+  diskOnly?: boolean;
+  /** Keep them on the node and not in the store. */
+  local?: boolean;
+}
+
+/** A program that Paddock runs by itself. It is recorded in events, so keep secrets in `env`. */
+export type Hook = Command | { argv: readonly string[]; cwd?: string; user?: string };
+
+export interface UpdateOptions extends ChangeOptions {
+  /** Counted from now. 0 means none. */
+  lifetimeMs?: number;
+  idle?: IdleRules;
+  checkpoints?: CheckpointSchedule;
+}
+
+export interface ChildOptions {
+  labels?: Record<string, string>;
+  /** For every command. The values enter no event. */
+  env?: Record<string, string>;
+  lifetimeMs?: number;
+}
+
+export interface CreateOptions extends UpdateOptions, ChildOptions, SizeOptions {
+  /** A name, a digest, or the id of a checkpoint. Default: "base:latest". */
+  template?: string;
+  /** What the end of the lifetime does. Default: "delete". */
+  onExpiry?: "delete" | "suspend";
+  /** Refuse a command while the sandbox sleeps, in place of waking it. */
+  manualWake?: boolean;
+  /** Runs after each wake from the store, fork and rollback, before any other command. */
+  onRestore?: Hook;
+  /** Starts with the sandbox, as the process "task". The sandbox is deleted when it ends. */
+  task?: Hook;
+  /** Default: any node with room. */
+  node?: string;
+}
+
+export interface ForkOptions extends ChangeOptions, ChildOptions {
+  /** 1 to 100. Default: the length of `children`, or 1. */
+  count?: number;
+  /** For each child in turn, on top of what all get. */
+  children?: ChildOptions[];
+  /** Default: 240,000. */
+  timeoutMs?: number;
+}
+
+export function createRequest(options: CreateOptions): MessageInitShape<typeof CreateSandboxRequestSchema> {
+  const { template, labels, env, manualWake, onExpiry = "delete" } = options;
+  if (onExpiry !== "delete" && onExpiry !== "suspend") {
+    throw new PaddockError("invalid_argument", `onExpiry must be "delete" or "suspend", not "${onExpiry}"`);
+  }
+  return {
+    ...timers(options),
+    template,
+    labels,
+    env,
+    manualWake,
+    size: toSize(options),
+    onExpiry: onExpiry === "suspend" ? ExpiryAction.SUSPEND : ExpiryAction.DELETE,
+    onRestore: toHook(options.onRestore),
+    task: toHook(options.task),
+    nodeId: options.node,
+  };
+}
+
+export function forkRequest(
+  sandboxId: string,
+  options: ForkOptions,
+): MessageInitShape<typeof ForkSandboxRequestSchema> {
+  return {
+    sandboxId,
+    count: toCount("count", options.count),
+    all: toChild(options),
+    children: options.children?.map(toChild),
+    timeout: toDuration("timeoutMs", options.timeoutMs),
+  };
+}
+
+type Timers = Pick<MessageInitShape<typeof UpdateSandboxRequestSchema>, "lifetime" | "idle" | "checkpoints">;
+
+export function timers({ lifetimeMs, idle, checkpoints }: UpdateOptions): Timers {
+  return {
+    lifetime: toDuration("lifetimeMs", lifetimeMs),
+    idle: idle && {
+      pauseAfter: toDuration("pauseAfterMs", idle.pauseAfterMs),
+      suspendAfter: toDuration("suspendAfterMs", idle.suspendAfterMs),
+      deleteAfter: toDuration("deleteAfterMs", idle.deleteAfterMs),
+    },
+    checkpoints: checkpoints && {
+      every: toDuration("everyMs", checkpoints.everyMs),
+      keep: toCount("keep", checkpoints.keep),
+      diskOnly: checkpoints.diskOnly,
+      local: checkpoints.local,
+    },
+  };
+}
+
+export function toSize({ cpus, memoryMib }: SizeOptions): MessageInitShape<typeof SizeSchema> | undefined {
+  if (cpus === undefined && memoryMib === undefined) return undefined;
+  return { cpus: toCount("cpus", cpus), memoryMib: toCount("memoryMib", memoryMib) };
+}
+
+function toChild({ labels, env, lifetimeMs }: ChildOptions): MessageInitShape<typeof ChildOptionsSchema> {
+  return { labels, env, lifetime: toDuration("lifetimeMs", lifetimeMs) };
+}
+
+function toHook(hook: Hook | undefined): MessageInitShape<typeof HookSchema> | undefined {
+  if (hook === undefined) return undefined;
+  if (typeof hook === "string" || !("argv" in hook)) return { argv: toArgv(hook) };
+  return { argv: toArgv(hook.argv), cwd: hook.cwd, user: hook.user };
+}

@@ -1,0 +1,171 @@
+import { randomBytes } from "node:crypto";
+import { hasCode, PaddockError } from "#errors";
+import { Attachment } from "./attachment.ts";
+import { type AttachOptions, type Command, type StartOptions, toCommand } from "./commands.ts";
+import {
+  type CallOptions,
+  type ChangeOptions,
+  type Connection,
+  type OperationInfo,
+  operationInfo,
+} from "./connection.ts";
+import { type ProcessInfo, processInfo } from "./output.ts";
+import { Process } from "./process.ts";
+import { type RunOptions, type RunResult, runToEnd } from "./run.ts";
+import { type SandboxInfo, sandboxInfo } from "./sandbox-info.ts";
+import { type ForkOptions, forkRequest, timers, type UpdateOptions } from "./sandbox-options.ts";
+import { failureError } from "./translate-error.ts";
+
+export interface WakeOptions extends ChangeOptions {
+  /** Default: a compatible node with room, preferring one that has the data. */
+  node?: string;
+  /** Needed for a lost sandbox, which may still be running on its node. */
+  force?: boolean;
+}
+
+export interface CheckpointOptions extends ChangeOptions {
+  /** Unique within the sandbox. */
+  name?: string;
+  /** Leave out memory and processes. */
+  diskOnly?: boolean;
+  /** Keep it on the node, which is faster. It is deleted with the sandbox, and lost with the node. */
+  local?: boolean;
+}
+
+export interface ForkResult {
+  /** The children that started. */
+  sandboxes: Sandbox[];
+  failures: { id: string; error: PaddockError }[];
+}
+
+const CLEAN_UP_MS = 5000;
+
+/** One sandbox. Every change returns when its operation is done. `await using` deletes it. */
+export class Sandbox implements AsyncDisposable {
+  readonly id: string;
+  readonly #connection: Connection;
+  readonly #attachment: Attachment;
+
+  /** @internal */
+  constructor(connection: Connection, id: string) {
+    this.id = id;
+    this.#connection = connection;
+    this.#attachment = new Attachment(connection, id);
+  }
+
+  async info(options?: CallOptions): Promise<SandboxInfo> {
+    const { sandbox } = await this.#connection.call(this.#rpc.getSandbox, { sandboxId: this.id }, options);
+    if (!sandbox) throw new PaddockError("internal", "the server's answer has no sandbox");
+    return sandboxInfo(sandbox);
+  }
+
+  /** Runs a command to its end. A status other than 0 is a result, not an error. An abort kills the command. */
+  async run(command: Command, options: RunOptions = {}): Promise<RunResult> {
+    const id = newProcessId();
+    try {
+      return await runToEnd(await this.start(command, { ...options, id, stdin: options.stdin !== undefined }), options);
+    } catch (error) {
+      if (options.signal?.aborted || hasCode(error, "limit_exceeded")) {
+        const cleanUp = { signal: AbortSignal.timeout(CLEAN_UP_MS) };
+        await new Process(this.#attachment, { id }).kill("SIGKILL", cleanUp).catch(() => {});
+      }
+      throw error;
+    }
+  }
+
+  /** Returns once the command has started. Unless it is detached, it slows down to the pace of its reader. */
+  async start(command: Command, options: StartOptions = {}): Promise<Process> {
+    const { id = newProcessId(), stdin, detach, signal } = options;
+    const start = { command: toCommand(command, options), processId: id, stdin, detach };
+    return Process.connect(this.#attachment, { id, start, signal });
+  }
+
+  async attach(id: string, { stdoutOffset = 0, stderrOffset = 0, signal }: AttachOptions = {}): Promise<Process> {
+    if (![stdoutOffset, stderrOffset].every((offset) => Number.isSafeInteger(offset) && offset >= 0)) {
+      throw new PaddockError("invalid_argument", "an offset must be a whole number of bytes, from 0");
+    }
+    return Process.connect(this.#attachment, { id, from: { stdout: stdoutOffset, stderr: stderrOffset }, signal });
+  }
+
+  /** The running processes that Paddock started, and the latest that ended. */
+  async processes({ signal }: CallOptions = {}): Promise<ProcessInfo[]> {
+    const { processes, retrier } = this.#connection;
+    const list = await retrier.call(
+      () => this.#attachment.call((call) => processes.listProcesses({}, call), signal),
+      signal,
+    );
+    return list.processes.map(processInfo);
+  }
+
+  /** Stops the vCPUs. */
+  pause(options?: ChangeOptions): Promise<OperationInfo> {
+    return this.#connection.change(this.#rpc.pauseSandbox, { sandboxId: this.id }, options).then(operationInfo);
+  }
+
+  /** Stores memory and disk, then frees the node. */
+  suspend(options?: ChangeOptions): Promise<OperationInfo> {
+    return this.#connection.change(this.#rpc.suspendSandbox, { sandboxId: this.id }, options).then(operationInfo);
+  }
+
+  /** Stores the disk only, then frees the node. */
+  stop(options?: ChangeOptions): Promise<OperationInfo> {
+    return this.#connection.change(this.#rpc.stopSandbox, { sandboxId: this.id }, options).then(operationInfo);
+  }
+
+  wake(options: WakeOptions = {}): Promise<OperationInfo> {
+    const request = { sandboxId: this.id, nodeId: options.node, force: options.force };
+    return this.#connection.change(this.#rpc.wakeSandbox, request, options).then(operationInfo);
+  }
+
+  /** Makes children with its memory, processes and files. It throws only when no child started. */
+  async fork(options: ForkOptions = {}): Promise<ForkResult> {
+    const { children } = await this.#connection.change(this.#rpc.forkSandbox, forkRequest(this.id, options), options);
+    const result: ForkResult = { sandboxes: [], failures: [] };
+    for (const { sandboxId, failure } of children) {
+      if (failure) result.failures.push({ id: sandboxId, error: failureError(failure) });
+      else result.sandboxes.push(new Sandbox(this.#connection, sandboxId));
+    }
+    return result;
+  }
+
+  /** Gives the id of the snapshot, for `rollback` or as the template of a new sandbox. */
+  async checkpoint(options: CheckpointOptions = {}): Promise<string> {
+    const request = { sandboxId: this.id, name: options.name, diskOnly: options.diskOnly, local: options.local };
+    return (await this.#connection.change(this.#rpc.checkpointSandbox, request, options)).snapshotId;
+  }
+
+  /** Takes the id or the name of one of its checkpoints. */
+  rollback(snapshot: string, options?: ChangeOptions): Promise<OperationInfo> {
+    const request = { sandboxId: this.id, snapshot };
+    return this.#connection.change(this.#rpc.rollbackSandbox, request, options).then(operationInfo);
+  }
+
+  /** What is absent stays as it is. */
+  async update(options: UpdateOptions): Promise<OperationInfo> {
+    const request = { sandboxId: this.id, ...timers(options) };
+    return operationInfo(await this.#connection.change(this.#rpc.updateSandbox, request, options));
+  }
+
+  /** Starts the idle rules over. It wakes nothing. */
+  async keepAlive(options?: CallOptions): Promise<void> {
+    await this.#connection.call(this.#rpc.keepSandboxAlive, { sandboxId: this.id }, options);
+  }
+
+  delete(options?: ChangeOptions): Promise<OperationInfo> {
+    return this.#connection.change(this.#rpc.deleteSandbox, { sandboxId: this.id }, options).then(operationInfo);
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this.delete().catch((error) => {
+      if (!hasCode(error, "sandbox_gone", "sandbox_not_found")) throw error;
+    });
+  }
+
+  get #rpc(): Connection["rpc"]["sandboxes"] {
+    return this.#connection.rpc.sandboxes;
+  }
+}
+
+function newProcessId(): string {
+  return `proc-${randomBytes(8).toString("hex")}`;
+}

@@ -1,0 +1,84 @@
+import type { Snapshot } from "#proto/api/v1/snapshot_pb";
+import {
+  type CallOptions,
+  type ChangeOptions,
+  type Connection,
+  type OperationInfo,
+  operationInfo,
+} from "./connection.ts";
+import { createPools, type PoolOptions, sizeOf } from "./fleet.ts";
+import { allPages } from "./pages.ts";
+import { fromTimestamp } from "./units.ts";
+
+export interface SnapshotInfo {
+  id: string;
+  name: string | null;
+  sandbox: string;
+  hasMemory: boolean;
+  /** Whether the store has it. If not, only its node does. */
+  stored: boolean;
+  node: string | null;
+  /** What it adds to the store. */
+  storedBytes: number;
+  scheduled: boolean;
+  template: string;
+  cpus: number;
+  memoryMib: number;
+  createTime: Date | null;
+}
+
+export interface Snapshots {
+  /** Newest first. */
+  list(options?: CallOptions & { sandbox?: string }): Promise<SnapshotInfo[]>;
+  delete(id: string, options?: ChangeOptions): Promise<OperationInfo>;
+}
+
+export interface TemplateInfo {
+  name: string;
+  digest: string;
+}
+
+export interface Templates {
+  list(options?: CallOptions): Promise<TemplateInfo[]>;
+  /** Has every node fetch and boot a template, in the background. This sets a pool of 0. */
+  fetch(template: string, options?: Omit<PoolOptions, "template">): Promise<OperationInfo>;
+}
+
+export function createSnapshots(connection: Connection): Snapshots {
+  const { listSnapshots, deleteSnapshot } = connection.rpc.snapshots;
+  return {
+    async list(options = {}) {
+      const pages = await allPages((page) =>
+        connection.call(listSnapshots, { ...page, sandboxId: options.sandbox }, options),
+      );
+      return pages.flatMap((page) => page.snapshots.map(snapshotInfo));
+    },
+    delete: (snapshotId, options) => connection.change(deleteSnapshot, { snapshotId }, options).then(operationInfo),
+  };
+}
+
+export function createTemplates(connection: Connection): Templates {
+  return {
+    async list(options) {
+      const { templates } = await connection.call(connection.rpc.snapshots.listTemplates, {}, options);
+      return templates.map(({ name, digest }) => ({ name, digest }));
+    },
+    fetch: (template, options) => createPools(connection).set({ ...options, template, count: 0 }),
+  };
+}
+
+function snapshotInfo(snapshot: Snapshot): SnapshotInfo {
+  return {
+    id: snapshot.id,
+    name: snapshot.name || null,
+    sandbox: snapshot.sandboxId,
+    hasMemory: snapshot.hasMemory,
+    stored: snapshot.stored,
+    node: snapshot.nodeId || null,
+    storedBytes: Number(snapshot.storedBytes),
+    scheduled: snapshot.scheduled,
+    template: snapshot.template?.name ?? "",
+    ...sizeOf(snapshot.size),
+    createTime: fromTimestamp(snapshot.createTime) ?? null,
+  };
+}

@@ -1,0 +1,25 @@
+import { type Duration, durationFromMs, durationMs, type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
+import { PaddockError } from "#errors";
+
+const MAX_UINT32 = 2 ** 32 - 1;
+const HUNDRED_YEARS_MS = 100 * 365 * 86_400_000;
+
+export function toDuration(name: string, ms: number | undefined): Duration | undefined {
+  if (ms === undefined) return undefined;
+  if (typeof ms === "number" && ms >= 0 && ms <= HUNDRED_YEARS_MS) return durationFromMs(Math.ceil(ms));
+  throw new PaddockError("invalid_argument", `${name} must be milliseconds, from 0 to 100 years, not ${ms}`);
+}
+
+/** On the wire 0 means "the default", so a 0 that a caller computed must not pass for one. */
+export function toCount(name: string, value: number | undefined, least = 1): number | undefined {
+  if (value === undefined || (Number.isInteger(value) && value >= least && value <= MAX_UINT32)) return value;
+  throw new PaddockError("invalid_argument", `${name} must be a whole number from ${least}, not ${value}`);
+}
+
+export function fromDuration(duration: Duration | undefined): number | undefined {
+  return duration && durationMs(duration);
+}
+
+export function fromTimestamp(time: Timestamp | undefined): Date | undefined {
+  return time && timestampDate(time);
+}
