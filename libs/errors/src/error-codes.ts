@@ -18,6 +18,7 @@ export type RpcStatus =
 export const errorCodes = {
   // Requests
   invalid_argument: "InvalidArgument",
+  invalid_policy: "InvalidArgument",
   unauthenticated: "Unauthenticated",
   permission_denied: "PermissionDenied",
   idempotency_conflict: "AlreadyExists",

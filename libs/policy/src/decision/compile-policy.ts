@@ -1,0 +1,96 @@
+import { Effect, type Policy, type Rule } from "#proto/events/v1/policy_pb";
+import { inRange, parseAddress, type Range, toRange } from "./addresses.ts";
+import { type Denial, deny, type Flow, type Permit, type Verdict } from "./flow.ts";
+import { matchesHost } from "./names.ts";
+import { isUnder, normalisePath, widenPath } from "./paths.ts";
+
+interface CompiledRule extends Rule {
+  label: string;
+  range: Range | undefined;
+  /** It has methods or a path, so only a request can match it. */
+  narrowed: boolean;
+}
+
+/** One policy's own say, after the guardrails. */
+export interface CompiledPolicy {
+  decide(flow: Flow): Verdict;
+  decideLookup(name: string): Verdict;
+}
+
+/** `policy` is in normal form. A ceiling marks its labels, and its denials say that the tenant's admin must act. */
+export function compilePolicy(policy: Policy, kind: "policy" | "ceiling"): CompiledPolicy {
+  const mark = kind === "ceiling" ? "ceiling:" : "";
+  const title = kind === "ceiling" ? "the tenant's ceiling policy" : "the sandbox's policy";
+  const compile = (list: "allow" | "deny"): CompiledRule[] =>
+    policy[list].map((rule, index) => ({
+      ...rule,
+      label: `${mark}${list}[${index}]`,
+      range: rule.cidr ? toRange(rule.cidr) : undefined,
+      narrowed: rule.methods.length > 0 || rule.pathPrefix !== "",
+      pathPrefix: list === "deny" ? widenPath(rule.pathPrefix) : rule.pathPrefix,
+    }));
+  const [allows, denies] = [compile("allow"), compile("deny")];
+  const open = policy.defaultEffect === Effect.ALLOW;
+  const forbidden = (rule: CompiledRule, what: string): Denial =>
+    deny(rule.label, `${what} is denied by the rule for ${rule.host || rule.cidr} in ${title}`);
+  const missing = (what: string, rule: string): Denial =>
+    deny(`${mark}default`, `${what} is not allowed; add { ${rule} } to "allow" in ${title}`);
+
+  function decide(flow: Flow): Verdict {
+    const { name, request } = flow;
+    const address = flow.address === undefined ? undefined : parseAddress(flow.address);
+    const onPort = (rule: Rule): boolean => rule.ports.length === 0 || rule.ports.includes(flow.port);
+    const byAddress = (rule: CompiledRule): boolean =>
+      !!address && !!rule.range && onPort(rule) && inRange(address, rule.range);
+    const byName = (rule: Rule): boolean => name !== undefined && onPort(rule) && matchesHost(rule.host, name);
+    const byRequest = (rule: Rule, path: string): boolean =>
+      !!request &&
+      (rule.methods.length === 0 || rule.methods.includes(request.method)) &&
+      isUnder(path, rule.pathPrefix);
+
+    const widePath = request && denies.length > 0 ? widenPath(request.path) : "";
+    const denied = denies.find(
+      (rule) => byAddress(rule) || (byName(rule) && (!rule.narrowed || byRequest(rule, widePath))),
+    );
+    if (denied) return forbidden(denied, describe(flow));
+
+    // A deny rule could still match a request. In the clear, each request may name another host.
+    const watched = denies.some((rule) => (flow.protocol === "http" ? rule.host !== "" && onPort(rule) : byName(rule)));
+    const permit = (rule: string): Permit => ({ allowed: true, rule, byName: false, inspect: watched });
+
+    const ranged = allows.find(byAddress);
+    if (ranged) return permit(ranged.label);
+
+    const path = normalisePath(request?.path ?? "");
+    const named = allows.filter((rule) => byName(rule) && (!request || byRequest(rule, path)));
+    const chosen = named.find((rule) => rule.exempt) ?? named[0];
+    if (chosen) {
+      return { ...permit(chosen.label), byName: true, inspect: watched || !chosen.exempt || flow.protocol === "http" };
+    }
+    if (open) return permit(`${mark}default`);
+    return missing(describe(flow), suggestRule(flow, allows.some(byName)));
+  }
+
+  function decideLookup(name: string): Verdict {
+    const denied = denies.find((rule) => matchesHost(rule.host, name) && !rule.narrowed && rule.ports.length === 0);
+    if (denied) return forbidden(denied, name);
+    const rule = allows.find(({ host }) => matchesHost(host, name))?.label ?? (open ? `${mark}default` : undefined);
+    return rule ? { allowed: true, rule, byName: true, inspect: false } : missing(name, `host: ${name}`);
+  }
+
+  return { decide, decideLookup };
+}
+
+function describe({ name, address, port, request }: Flow): string {
+  const where = (name ?? address) ? `${name ?? address}:${port}` : `port ${port}, where no name is shown,`;
+  return request ? `${request.method} ${request.path.slice(0, 100)} at ${where}` : where;
+}
+
+/** A host that is allowed already was narrowed on purpose, so the suggestion for it is narrow too. */
+function suggestRule({ name, address, port, request }: Flow, hostIsAllowed: boolean): string {
+  if (name === undefined) return `cidr: ${address ?? "ADDRESS"}/32, ports: [${port}]`;
+  const ports = port === 80 || port === 443 ? "" : `, ports: [${port}]`;
+  if (!request || !hostIsAllowed) return `host: ${name}${ports}`;
+  const prefix = request.path.split("/", 3).join("/").slice(0, 100);
+  return `host: ${name}${ports}, methods: [${request.method}], pathPrefix: ${JSON.stringify(prefix)}`;
+}

@@ -1,0 +1,69 @@
+import type { CredentialRule, Policy } from "#proto/events/v1/policy_pb";
+import { compilePolicy } from "./compile-policy.ts";
+import { deny, type Flow, type Verdict } from "./flow.ts";
+import { createGuardrails, type GuardrailOptions, type Guardrails } from "./guardrails.ts";
+import { isUnder, normalisePath, pathFault } from "./paths.ts";
+
+export interface DeciderOptions extends GuardrailOptions {
+  /** In normal form, as is the ceiling. */
+  policy: Policy;
+  /** A second policy that must allow as well. Default: none. */
+  ceiling?: Policy | undefined;
+}
+
+export interface Decider {
+  decide(flow: Flow): Verdict;
+  /** Whether a name may be looked up at all. One that may not must never reach a resolver. */
+  decideLookup(name: string): Verdict;
+  /** The rules whose secrets an allowed request carries: at most one for each header. */
+  credentialsFor(flow: Flow): CredentialRule[];
+  guardrails: Guardrails;
+}
+
+export function createDecider({ policy, ceiling, ...ranges }: DeciderOptions): Decider {
+  const guardrails = createGuardrails(ranges);
+  const own = compilePolicy(policy, "policy");
+  const above = ceiling && compilePolicy(ceiling, "ceiling");
+
+  function decide(flow: Flow): Verdict {
+    const guarded = flow.address === undefined ? undefined : guardrails(flow.address);
+    if (guarded) return guarded;
+    const fault = flow.request && pathFault(flow.request.path);
+    if (fault) return deny("protocol:ambiguous-path", `the path is ambiguous: ${fault}`);
+    const verdict = both(own.decide(flow), above?.decide(flow));
+    // A secret goes only into intercepted TLS, and only to an address of its own host.
+    const credentialed = policy.credentials.some((rule) => isAtHost(rule, flow));
+    return verdict.allowed && credentialed ? { ...verdict, byName: true, inspect: true } : verdict;
+  }
+
+  function credentialsFor(flow: Flow): CredentialRule[] {
+    const chosen = new Map<string, CredentialRule>();
+    for (const rule of policy.credentials.filter((each) => credentialCovers(each, flow))) {
+      const header = rule.header.toLowerCase();
+      if (rule.pathPrefix.length > (chosen.get(header)?.pathPrefix.length ?? -1)) chosen.set(header, rule);
+    }
+    return [...chosen.values()];
+  }
+
+  const decideLookup = (name: string): Verdict => both(own.decideLookup(name), above?.decideLookup(name));
+  return { decide, decideLookup, credentialsFor, guardrails };
+}
+
+/** Whether a request is one that the rule's secret is for. */
+export function credentialCovers(rule: CredentialRule, flow: Flow): boolean {
+  const { request } = flow;
+  if (!request || !isAtHost(rule, flow) || !rule.methods.includes(request.method)) return false;
+  return !pathFault(request.path) && isUnder(normalisePath(request.path), rule.pathPrefix);
+}
+
+function isAtHost(rule: CredentialRule, flow: Flow): boolean {
+  return flow.protocol === "tls" && rule.host === flow.name && rule.port === flow.port;
+}
+
+/** The stricter of the two in every respect. */
+function both(own: Verdict, above: Verdict | undefined): Verdict {
+  if (!above) return own;
+  if (!above.allowed) return above;
+  if (!own.allowed) return own;
+  return { ...own, byName: own.byName || above.byName, inspect: own.inspect || above.inspect };
+}

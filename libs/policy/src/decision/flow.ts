@@ -1,0 +1,35 @@
+/** What is known of one connection, or of one request on it. */
+export interface Flow {
+  /** "tcp" and "udp" show no name. "tls" may show one in its SNI, and "http" in each request. */
+  protocol: "tcp" | "udp" | "tls" | "http";
+  /** Without it, no guardrail or address rule is applied, so the verdict is not one to dial by. */
+  address?: string;
+  port: number;
+  /** From `normaliseName`. */
+  name?: string;
+  /** The path has no query. Without a request, the verdict is about the connection. */
+  request?: { method: string; path: string };
+}
+
+export interface Denial {
+  allowed: false;
+  /** Spelt as in `EgressDecision.rule`. */
+  rule: string;
+  /** Why, and what to do. */
+  reason: string;
+}
+
+export interface Permit {
+  allowed: true;
+  rule: string;
+  /** The permit rests on the name: only an address that the gateway resolved for it may be dialled. */
+  byName: boolean;
+  /** The bytes may not be passed through: each request needs a verdict of its own. */
+  inspect: boolean;
+}
+
+export type Verdict = Denial | Permit;
+
+export function deny(rule: string, reason: string): Denial {
+  return { allowed: false, rule, reason };
+}

@@ -1,0 +1,13 @@
+// The part of `#policy` that a gateway needs. It is a room of its own so that a gateway loads no YAML parser.
+export { formatRange, parseAddress, parseRange } from "./addresses.ts";
+export { createDecider, credentialCovers, type Decider, type DeciderOptions } from "./create-decider.ts";
+export { type Denial, deny, type Flow, type Permit, type Verdict } from "./flow.ts";
+export {
+  createGuardrails,
+  FIXED_RANGES,
+  type GuardrailOptions,
+  type Guardrails,
+  PRIVATE_RANGES,
+} from "./guardrails.ts";
+export { HOP_HEADERS, ROUTING_HEADERS } from "./headers.ts";
+export { matchesHost, normaliseName } from "./names.ts";

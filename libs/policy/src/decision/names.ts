@@ -1,0 +1,19 @@
+import { domainToASCII } from "node:url";
+
+const LABELS = /^[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*$/;
+/** A URL parser reads a name whose last label is a number as an address. */
+const ENDS_IN_NUMBER = /(^|\.)(\d+|0x[0-9a-f]*)$/;
+/** `domainToASCII` would decode, skip or stop at these, and so return a name that was never given. */
+const URL_SYNTAX = /[\s\p{Cc}%/\\?#@:]/u;
+
+/** The one spelling of a host name: lower-case ASCII with no final dot. Undefined for what is no name. */
+export function normaliseName(text: string): string | undefined {
+  if (text.length > 1024 || URL_SYNTAX.test(text)) return undefined;
+  const name = domainToASCII(text).replace(/\.$/, "");
+  return name.length <= 253 && LABELS.test(name) && !ENDS_IN_NUMBER.test(name) ? name : undefined;
+}
+
+/** Both are in normal form. A wildcard matches subdomains only. */
+export function matchesHost(pattern: string, name: string): boolean {
+  return pattern.startsWith("*.") ? name.endsWith(pattern.slice(1)) : name === pattern;
+}

@@ -1,0 +1,11 @@
+export const POLICY_LIMITS = {
+  fileBytes: 1024 * 1024,
+  /** As protobuf, so that a policy and a ceiling fit into one message on the bus. */
+  encodedBytes: 256 * 1024,
+  /** In each of `allow`, `deny` and `credentials`. */
+  rules: 2000,
+  /** The ports, or the methods, of one rule. */
+  listItems: 1024,
+  /** A path prefix, a value template, a user name. */
+  textLength: 1024,
+} as const;

@@ -1,0 +1,60 @@
+import { create } from "@bufbuild/protobuf";
+import { type CredentialRule, CredentialRuleSchema } from "#proto/events/v1/policy_pb";
+import { parseRange } from "../decision/addresses.ts";
+import { HOP_HEADERS } from "../decision/headers.ts";
+import { Fault, type Place, quote } from "./fault.ts";
+import { checkLength, checkPort, normaliseHost, normaliseMethods, normalisePrefix } from "./normalise-fields.ts";
+
+export const SECRET_NAME: RegExp = /^[A-Za-z0-9][\w.-]{0,127}$/;
+/** The end of the year 9999. */
+const MAX_SECONDS = 253_402_300_799n;
+
+export function defaultCredentialId({ secret, host, port, pathPrefix }: CredentialRule): string {
+  return `${secret}@${host}:${port}${pathPrefix}`;
+}
+
+/** No message here repeats `value` or `secret`: people paste the key itself into them. */
+export function normaliseCredential(given: CredentialRule, place: Place): CredentialRule {
+  const fail = (key: string, message: string): never => {
+    throw new Fault([...place, key], message);
+  };
+  if (given.host === "") fail("host", 'a credential needs a "host"');
+  if (parseRange(given.host)) fail("host", "a credential needs a host name, not an address");
+  const rule = create(CredentialRuleSchema, {
+    host: normaliseHost(given.host, [...place, "host"]),
+    port: checkPort(given.port || 443, [...place, "port"]),
+    pathPrefix: normalisePrefix(given.pathPrefix, [...place, "pathPrefix"]),
+    methods: normaliseMethods(given.methods.length > 0 ? given.methods : ["GET", "HEAD"], [...place, "methods"]),
+    header: checkLength(given.header, [...place, "header"]).trim() || "Authorization",
+    value: checkLength(given.value, [...place, "value"]).trim(),
+    username: checkLength(given.username, [...place, "username"]).trim(),
+    secret: given.secret.trim(),
+    maxUses: given.maxUses,
+    expireTime: given.expireTime,
+  });
+  rule.id = given.id || defaultCredentialId(rule);
+
+  if (rule.host.startsWith("*")) fail("host", "a credential needs an exact host, not a wildcard");
+  if (rule.methods.includes("TRACE")) fail("methods", "a credential cannot go with TRACE, which echoes the request");
+  if (!/^[\w!#$%&'*+.^`|~-]+$/.test(rule.header))
+    fail("header", `${quote(rule.header.split(":", 1)[0] ?? "")} must be a header's name alone`);
+  if (HOP_HEADERS.has(rule.header.toLowerCase())) fail("header", `a credential cannot set ${quote(rule.header)}`);
+  if ((rule.value === "") === (rule.username === "")) {
+    fail("value", 'a credential needs either "value", such as "Bearer {secret}", or "username" for Basic auth');
+  }
+  if (rule.value !== "" && rule.value.split("{secret}").length !== 2) {
+    fail(
+      "value",
+      '"value" must have "{secret}" once, such as "Bearer {secret}"; the key itself never goes in a policy',
+    );
+  }
+  if (/[^ -~]/.test(rule.value)) fail("value", '"value" takes printable ASCII only');
+  if (/[:\p{Cc}]/u.test(rule.username)) fail("username", '"username" takes no colon or control character');
+  if (!SECRET_NAME.test(rule.secret))
+    fail("secret", '"secret" must name a secret, in up to 128 letters, digits, ".", "_" and "-"');
+  if (!/^[!-~]{1,1500}$/.test(rule.id)) fail("id", '"id" takes up to 1500 printable ASCII characters, with no space');
+  if (rule.maxUses === 0) fail("maxUses", '"maxUses" starts at 1; leave it out for no limit');
+  const expiry = rule.expireTime?.seconds ?? 0n;
+  if (expiry < 0n || expiry > MAX_SECONDS) fail("expires", "the expiry must be between the years 1970 and 9999");
+  return rule;
+}

@@ -1,0 +1,73 @@
+import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { PaddockError } from "#errors";
+import { Effect, type Policy, PolicySchema, type Rule, RuleSchema } from "#proto/events/v1/policy_pb";
+import { matchesHost } from "../decision/names.ts";
+import { Fault, type Place } from "./fault.ts";
+import { POLICY_LIMITS } from "./limits.ts";
+import { normaliseCredential } from "./normalise-credential.ts";
+import {
+  checkCount,
+  normaliseCidr,
+  normaliseHost,
+  normaliseMethods,
+  normalisePorts,
+  normalisePrefix,
+} from "./normalise-fields.ts";
+
+export const WEB_PORTS: readonly number[] = [80, 443];
+
+/** Checks a policy from the API and returns its normal form. No policy at all is the one that denies everything. */
+export function normalisePolicy(policy: MessageInitShape<typeof PolicySchema> = {}): Policy {
+  try {
+    return normaliseOrFault(create(PolicySchema, policy));
+  } catch (error) {
+    if (!(error instanceof Fault)) throw error;
+    const field = error.place.map((step) => (typeof step === "number" ? `[${step}]` : `.${step}`)).join("");
+    throw new PaddockError("invalid_policy", `policy${field}: ${error.message}`);
+  }
+}
+
+export function normaliseOrFault(given: Policy): Policy {
+  for (const list of ["allow", "deny", "credentials"] as const) checkCount(given[list], POLICY_LIMITS.rules, [list]);
+  if (!(given.defaultEffect in Effect)) throw new Fault(["default"], 'the default is "deny" or "allow"');
+  const policy = create(PolicySchema, {
+    defaultEffect: given.defaultEffect === Effect.ALLOW ? Effect.ALLOW : Effect.DENY,
+    allow: given.allow.map((rule, index) => normaliseRule(rule, ["allow", index])),
+    deny: given.deny.map((rule, index) => normaliseRule(rule, ["deny", index])),
+    credentials: given.credentials.map((rule, index) => normaliseCredential(rule, ["credentials", index])),
+  });
+
+  const exempt = policy.allow.filter((rule) => rule.exempt);
+  for (const [index, { host, port }] of policy.credentials.entries()) {
+    if (exempt.some((rule) => matchesHost(rule.host, host) && rule.ports.includes(port))) {
+      throw new Fault(
+        ["credentials", index, "host"],
+        `${host} is exempt from interception, so it can get no credential`,
+      );
+    }
+  }
+  const bytes = toBinary(PolicySchema, policy).length;
+  if (bytes <= POLICY_LIMITS.encodedBytes) return policy;
+  throw new Fault([], `the policy takes ${bytes} bytes; the limit is ${POLICY_LIMITS.encodedBytes}`);
+}
+
+function normaliseRule(given: Rule, place: Place): Rule {
+  if ((given.host === "") === (given.cidr === "")) throw new Fault(place, 'a rule needs either "host" or "cidr"');
+  const rule = create(RuleSchema, {
+    host: given.host && normaliseHost(given.host, [...place, "host"]),
+    cidr: given.cidr && normaliseCidr(given.cidr, [...place, "cidr"]),
+    ports: normalisePorts(given.ports, [...place, "ports"]),
+    methods: normaliseMethods(given.methods, [...place, "methods"]),
+    pathPrefix: normalisePrefix(given.pathPrefix, [...place, "pathPrefix"]),
+    exempt: given.exempt,
+  });
+  const allowsHost = place[0] === "allow" && rule.host !== "";
+  const narrowing = rule.methods.length > 0 ? "methods" : rule.pathPrefix && "pathPrefix";
+  if (narrowing && rule.cidr) throw new Fault([...place, narrowing], `"${narrowing}" needs a "host" rule, not "cidr"`);
+  if (rule.exempt && !allowsHost)
+    throw new Fault([...place, "intercept"], "only an allowed host can be exempt from interception");
+  if (rule.exempt && narrowing)
+    throw new Fault([...place, narrowing], `"${narrowing}" cannot be checked without interception`);
+  if (allowsHost && rule.ports.length === 0) rule.ports = [...WEB_PORTS];
+  return rule;
+}

@@ -1,0 +1,133 @@
+import { create } from "@bufbuild/protobuf";
+import { type Timestamp, timestampFromDate } from "@bufbuild/protobuf/wkt";
+import { z } from "zod";
+import { PaddockError } from "#errors";
+import { Effect, type Policy, PolicySchema } from "#proto/events/v1/policy_pb";
+import { Fault, quote, suggest } from "./fault.ts";
+import { POLICY_LIMITS } from "./limits.ts";
+import { normaliseOrFault } from "./normalise-policy.ts";
+import { type Read, YamlReader } from "./yaml-reader.ts";
+
+export interface PolicyFile {
+  fileName: string;
+  /** In normal form. */
+  policy: Policy;
+  /** The secret that each credential names, and where. */
+  secrets: { name: string; line: number }[];
+}
+
+/** Reads YAML or JSON, in UTF-8 or UTF-16. An error starts with `fileName:line`. */
+export function readPolicyFile(content: string | Uint8Array, fileName = "policy"): PolicyFile {
+  const reader = new YamlReader();
+  try {
+    if (content.length > POLICY_LIMITS.fileBytes)
+      throw new Fault([], `the file is over ${POLICY_LIMITS.fileBytes} bytes`);
+    const root = reader.parse(decode(content));
+    if (reader.isEmpty(root)) throw new Fault([], 'the file is empty; to allow nothing, write "default: deny"');
+    const policy = normaliseOrFault(readPolicy(reader, root));
+    const lineOf = (index: number): number => reader.lineOf(["credentials", index, "secret"]);
+    return {
+      fileName,
+      policy,
+      secrets: policy.credentials.map(({ secret }, index) => ({ name: secret, line: lineOf(index) })),
+    };
+  } catch (error) {
+    if (!(error instanceof Fault)) throw error;
+    throw new PaddockError("invalid_policy", `${fileName}:${reader.lineOf(error.place)}: ${error.message}`);
+  }
+}
+
+/** Throws for the first secret that the file names and the tenant does not have. */
+export function checkSecretsExist(file: PolicyFile, known: readonly string[]): void {
+  const missing = file.secrets.find(({ name }) => !known.includes(name));
+  if (!missing) return;
+  const advice = suggest(missing.name, known, `store it with "paddock secret set ${missing.name}"`);
+  throw new PaddockError(
+    "invalid_policy",
+    `${file.fileName}:${missing.line}: secret "${missing.name}" not found; ${advice}`,
+  );
+}
+
+function decode(content: string | Uint8Array): string {
+  const encoding = content[0] === 0xff ? "utf-16le" : content[0] === 0xfe ? "utf-16be" : "utf-8";
+  const text = typeof content === "string" ? content : new TextDecoder(encoding).decode(content);
+  return text.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
+}
+
+function readPolicy(reader: YamlReader, root: unknown): Policy {
+  const { text } = reader;
+  const number: Read<number> = (node, place) => {
+    const written = text(node, place);
+    if (/^\d{1,9}$/.test(written)) return Number(written);
+    throw new Fault(place, `${quote(written)} is not a whole number; write several as a list, such as [80, 443]`);
+  };
+  const positive: Read<number> = (node, place) => {
+    const value = number(node, place);
+    if (value > 0) return value;
+    throw new Fault(place, "the number starts at 1; leave the key out for its default");
+  };
+  const choice =
+    <T>(choices: Record<string, T>): Read<T> =>
+    (node, place) => {
+      const word = text(node, place).toLowerCase();
+      if (Object.hasOwn(choices, word)) return choices[word] as T;
+      throw new Fault(place, `${quote(word)} is not a choice here; ${suggest(word, Object.keys(choices))}`);
+    };
+  const time: Read<Timestamp> = (node, place) => {
+    const written = text(node, place);
+    if (z.union([z.iso.date(), z.iso.datetime({ offset: true })]).safeParse(written).success)
+      return timestampFromDate(new Date(written));
+    throw new Fault(place, `${quote(written)} is not a time with its zone; write it like "2030-01-31T18:00:00Z"`);
+  };
+  const some =
+    <T>(read: Read<T>): Read<T[]> =>
+    (node, place) => {
+      const items = reader.list(read)(node, place);
+      if (items.length > 0) return items;
+      throw new Fault(place, "the list is empty; fill it, or remove the key for its default");
+    };
+  const rules =
+    <T>(read: Read<T>): Read<T[]> =>
+    (node, place) =>
+      reader.isEmpty(node) ? [] : reader.list(read, POLICY_LIMITS.rules)(node, place);
+
+  const shared = { host: text, methods: some(text), pathPrefix: text };
+  const rule = reader.fields(
+    {
+      ...shared,
+      cidr: text,
+      ports: some(positive),
+      intercept: choice({ true: true, false: false, yes: true, no: false }),
+    },
+    "- host: example.com",
+  );
+  const credential = reader.fields(
+    {
+      ...shared,
+      id: text,
+      port: positive,
+      header: text,
+      value: text,
+      username: text,
+      secret: text,
+      maxUses: positive,
+      expires: time,
+    },
+    "- host: api.example.com",
+  );
+  const file = reader.fields(
+    {
+      default: choice({ deny: Effect.DENY, allow: Effect.ALLOW }),
+      allow: rules(rule),
+      deny: rules(rule),
+      credentials: rules(credential),
+    },
+    "allow: [{ host: example.com }]",
+  )(root, []);
+
+  const [allow, deny] = [file.allow, file.deny].map((list) =>
+    list?.map((each) => ({ ...each, exempt: each.intercept === false })),
+  );
+  const credentials = file.credentials?.map((each) => ({ ...each, expireTime: each.expires }));
+  return create(PolicySchema, { defaultEffect: file.default, allow, deny, credentials });
+}

@@ -1,0 +1,46 @@
+import { timestampDate } from "@bufbuild/protobuf/wkt";
+import { Document, isScalar, visit } from "yaml";
+import { type CredentialRule, Effect, type Policy, type Rule } from "#proto/events/v1/policy_pb";
+import { defaultCredentialId } from "./normalise-credential.ts";
+import { WEB_PORTS } from "./normalise-policy.ts";
+
+/** A policy in normal form as the object that its file holds, for YAML or JSON. */
+export function toPolicyDocument(policy: Policy): Record<string, unknown> {
+  return withoutEmpty({
+    default: policy.defaultEffect === Effect.ALLOW ? "allow" : "deny",
+    allow: policy.allow.map((rule) =>
+      writeRule(rule.host && `${rule.ports}` === `${WEB_PORTS}` ? { ...rule, ports: [] } : rule),
+    ),
+    deny: policy.deny.map(writeRule),
+    credentials: policy.credentials.map(writeCredential),
+  });
+}
+
+/** YAML that `readPolicyFile` reads back as the same policy. */
+export function writePolicyFile(policy: Policy): string {
+  const document = new Document(toPolicyDocument(policy), { aliasDuplicateObjects: false });
+  visit(document, {
+    Seq: (_, list) => {
+      list.flow = list.items.every(isScalar);
+    },
+  });
+  return document.toString({ flowCollectionPadding: false, lineWidth: 0 });
+}
+
+function writeRule({ host, cidr, ports, methods, pathPrefix, exempt }: Rule): Record<string, unknown> {
+  return withoutEmpty({ host, cidr, ports, methods, pathPrefix, intercept: exempt ? false : undefined });
+}
+
+function writeCredential(rule: CredentialRule): Record<string, unknown> {
+  const { host, pathPrefix, methods, header, value, username, secret, maxUses } = rule;
+  const id = rule.id === defaultCredentialId(rule) ? undefined : rule.id;
+  const port = rule.port === 443 ? undefined : rule.port;
+  const expires = rule.expireTime && timestampDate(rule.expireTime).toISOString();
+  return withoutEmpty({ id, host, port, pathPrefix, methods, header, value, username, secret, maxUses, expires });
+}
+
+function withoutEmpty(fields: Record<string, unknown>): Record<string, unknown> {
+  const isEmpty = (value: unknown): boolean =>
+    value === undefined || value === "" || (Array.isArray(value) && value.length === 0);
+  return Object.fromEntries(Object.entries(fields).filter(([, value]) => !isEmpty(value)));
+}

@@ -1,0 +1,66 @@
+import { PaddockError } from "#errors";
+import type { CredentialRule } from "#proto/events/v1/policy_pb";
+import { type Decider, type Flow, normaliseName, parseAddress } from "./decision/index.ts";
+import { quote } from "./document/fault.ts";
+
+export interface ExplainOptions {
+  /** http, https, ws, wss, tcp or udp. A bare host means https. */
+  url: string;
+  /** Default: GET. */
+  method?: string;
+  /** What the host resolves to. Without it, guardrails and address rules apply only to a URL with an address. */
+  address?: string;
+}
+
+export interface Explanation {
+  allowed: boolean;
+  rule: string;
+  /** One sentence for a person. */
+  reason: string;
+  /** Whether the gateway reads each request. */
+  inspected: boolean;
+  credentials: CredentialRule[];
+}
+
+const SCHEMES: Record<string, { protocol: Flow["protocol"]; port?: number }> = {
+  "https:": { protocol: "tls", port: 443 },
+  "wss:": { protocol: "tls", port: 443 },
+  "http:": { protocol: "http", port: 80 },
+  "ws:": { protocol: "http", port: 80 },
+  "tcp:": { protocol: "tcp" },
+  "udp:": { protocol: "udp" },
+};
+
+/** What a gateway would do with an ordinary client's lookup, connection and request for a URL. */
+export function explain(decider: Decider, { url: text, method = "GET", address }: ExplainOptions): Explanation {
+  const url = URL.parse(text.includes("://") ? text : `https://${text}`);
+  const scheme = url && SCHEMES[url.protocol];
+  const port = Number(url?.port || scheme?.port);
+  const literal = parseAddress(url?.hostname.replace(/^\[|\]$/g, "") ?? "")?.toString();
+  const name = normaliseName(url?.hostname ?? "");
+  if (!url || !scheme || !port || !(literal ?? name)) {
+    throw new PaddockError(
+      "invalid_argument",
+      `cannot explain ${quote(text)}; give a URL such as https://example.com/path or tcp://203.0.113.7:5432`,
+    );
+  }
+
+  const showsName = scheme.port !== undefined;
+  const connection: Flow = {
+    protocol: scheme.protocol,
+    address: literal ?? address,
+    port,
+    name: showsName ? name : undefined,
+  };
+  const request: Flow = { ...connection, request: { method: method.toUpperCase(), path: url.pathname } };
+  let verdict = name === undefined ? undefined : decider.decideLookup(name);
+  if (!verdict || verdict.allowed) verdict = decider.decide(connection);
+  const inspected = verdict.allowed && verdict.inspect;
+  if (inspected) verdict = decider.decide(request);
+  if (!verdict.allowed) return { ...verdict, inspected: false, credentials: [] };
+
+  const credentials = decider.credentialsFor(request);
+  const added = credentials.map(({ header, secret }) => `; ${header} is set from the secret "${secret}"`).join("");
+  const reason = `allowed by ${verdict.rule}, and ${inspected ? "each request is checked" : "passed through unread"}${added}`;
+  return { allowed: true, rule: verdict.rule, reason, inspected, credentials };
+}
