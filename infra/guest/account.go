@@ -1,0 +1,53 @@
+package main
+
+import (
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+const defaultUser = "user"
+
+type account struct {
+	syscall.Credential
+	name, home string
+}
+
+// findAccount looks a name or a uid up in the texts of /etc/passwd and /etc/group. Root needs no entry.
+func findAccount(user, passwd, groups string) (*account, error) {
+	if user == "" {
+		if found, err := findAccount(defaultUser, passwd, groups); err == nil {
+			return found, nil
+		}
+		user = "root"
+	}
+	for _, fields := range records(passwd+"\nroot:x:0:0::/root:", 7) {
+		uid, uidErr := strconv.ParseUint(fields[2], 10, 32)
+		gid, gidErr := strconv.ParseUint(fields[3], 10, 32)
+		if (fields[0] == user || fields[2] == user) && uidErr == nil && gidErr == nil {
+			credential := syscall.Credential{Uid: uint32(uid), Gid: uint32(gid), Groups: groupsOf(fields[0], gid, groups)}
+			return &account{credential, fields[0], absolute("/", fields[5])}, nil
+		}
+	}
+	return nil, fail("invalid_argument", "user %.200q is not in the sandbox's /etc/passwd; add it first", user)
+}
+
+func groupsOf(user string, primary uint64, groups string) []uint32 {
+	ids := []uint32{uint32(primary)}
+	for _, fields := range records(groups, 4) {
+		gid, err := strconv.ParseUint(fields[2], 10, 32)
+		if err == nil && gid != primary && strings.Contains(","+fields[3]+",", ","+user+",") {
+			ids = append(ids, uint32(gid))
+		}
+	}
+	return ids
+}
+
+func records(text string, width int) (found [][]string) {
+	for _, line := range strings.Split(text, "\n") {
+		if fields := strings.Split(line, ":"); len(fields) == width {
+			found = append(found, fields)
+		}
+	}
+	return found
+}

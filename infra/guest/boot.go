@@ -1,0 +1,126 @@
+package main
+
+import (
+	"fmt"
+	"log"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+const (
+	rootDisk       = "/dev/vda"
+	sysFinitModule = 313
+	plain          = syscall.MS_NOSUID | syscall.MS_NODEV
+)
+
+type mount struct {
+	source, target, kind string
+	flags                uintptr
+	options              string
+}
+
+var systemMounts = []mount{
+	{"proc", "/proc", "proc", plain | syscall.MS_NOEXEC, ""},
+	{"sysfs", "/sys", "sysfs", plain | syscall.MS_NOEXEC, ""},
+	{"devtmpfs", "/dev", "devtmpfs", syscall.MS_NOSUID, "mode=755"},
+	{"devpts", "/dev/pts", "devpts", syscall.MS_NOSUID | syscall.MS_NOEXEC, "gid=5,mode=620,ptmxmode=666"},
+	{"tmpfs", "/dev/shm", "tmpfs", plain, "mode=1777"},
+	// Without favordynmods, the start of each command would wait for an RCU grace period.
+	{"cgroup2", cgroupRoot, "cgroup2", plain | syscall.MS_NOEXEC, "favordynmods"},
+}
+
+func (m mount) apply() error {
+	if err := os.MkdirAll(m.target, 0o755); err != nil {
+		return err
+	}
+	if err := syscall.Mount(m.source, m.target, m.kind, m.flags, m.options); err != nil {
+		return fmt.Errorf("cannot mount %s on %s: %w", m.source, m.target, err)
+	}
+	return nil
+}
+
+// boot leaves the initramfs for the disk, and provides what programs expect of an init system.
+func boot() error {
+	syscall.Umask(0o022)
+	if err := (mount{"devtmpfs", "/dev", "devtmpfs", 0, ""}).apply(); err != nil {
+		return err
+	}
+	reserveStandardFiles()
+	loadModules()
+	if err := switchRoot(); err != nil {
+		return err
+	}
+	for _, m := range systemMounts {
+		if err := m.apply(); err != nil {
+			return err
+		}
+	}
+	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
+		warn(os.Symlink("/proc/self/fd"+target, "/dev/"+name))
+	}
+	warn(os.Chmod("/dev/fuse", 0o666))
+	warn(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 65536, Max: 1048576}))
+	return nil
+}
+
+// With no console, the kernel leaves descriptors 0 to 2 closed, and log lines would go to whatever took them.
+func reserveStandardFiles() {
+	for {
+		fd, err := syscall.Open("/dev/null", syscall.O_RDWR, 0)
+		if err != nil || fd > 2 {
+			_ = syscall.Close(fd)
+			return
+		}
+	}
+}
+
+// The modules' names sort in the order that they need. Each is removed to free its memory.
+func loadModules() {
+	paths, _ := filepath.Glob("/modules/*")
+	noParameters := []byte{0}
+	for _, path := range paths {
+		fd, err := syscall.Open(path, syscall.O_RDONLY, 0)
+		if err != nil {
+			warn(err)
+			continue
+		}
+		_, _, errno := syscall.Syscall(sysFinitModule, uintptr(fd), uintptr(unsafe.Pointer(&noParameters[0])), 0)
+		if errno != 0 {
+			log.Printf("cannot load %s: %v", path, errno)
+		}
+		_ = syscall.Close(fd)
+		_ = os.Remove(path)
+	}
+}
+
+// Kernel threads share PID 1's root, so the kernel finds the image's modprobe afterwards.
+func switchRoot() error {
+	waitUntil(10*time.Second, func() bool { return syscall.Access(rootDisk, 0) == nil })
+	if err := (mount{rootDisk, "/root", "ext4", syscall.MS_NOATIME, "noinit_itable"}).apply(); err != nil {
+		return err
+	}
+	if err := os.Chdir("/root"); err != nil {
+		return err
+	}
+	if err := syscall.Mount(".", "/", "", syscall.MS_MOVE, ""); err != nil {
+		return os.NewSyscallError("mount --move", err)
+	}
+	return os.NewSyscallError("chroot", syscall.Chroot("."))
+}
+
+// waitUntil polls for a state of the kernel that nearly always holds at the first look.
+func waitUntil(limit time.Duration, holds func() bool) {
+	for deadline := time.Now().Add(limit); !holds() && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+// warn reports on the console a fault that the guest can live with.
+func warn(err error) {
+	if err != nil {
+		log.Print(err)
+	}
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"errors"
+	"net"
+	"syscall"
+)
+
+// A call is the connection of one request.
+type call struct {
+	net.Conn
+	input []byte
+	// Holds the latest acknowledgement that has not been acted on.
+	acknowledged chan acknowledgement
+	// Closed when the host has closed the connection, or it broke.
+	hungUp chan struct{}
+}
+
+func (s *server) answer(connection net.Conn) {
+	c := &call{Conn: connection, acknowledged: make(chan acknowledgement, 1), hungUp: make(chan struct{})}
+	request, err := readRequest(c)
+	if err == nil && request.WriteInput != nil {
+		c.input, err = readFrame(c, stdinFrame, maxInputBytes)
+	}
+	go c.listen()
+	var last reply
+	if err == nil {
+		last, err = s.dispatch(c, request)
+	}
+	if err != nil {
+		last = reply{Failure: &failure{"guest_failed", err.Error()}}
+		errors.As(err, &last.Failure)
+	}
+	// Closing first, with an acknowledgement unread, would reset the connection and lose what is in flight.
+	if writeReply(c, last) == nil {
+		<-c.hungUp
+	}
+}
+
+func (c *call) listen() {
+	defer close(c.hungUp)
+	for {
+		request, err := readRequest(c)
+		if err != nil || request.Acknowledge == nil {
+			return
+		}
+		select {
+		case <-c.acknowledged:
+		default:
+		}
+		c.acknowledged <- *request.Acknowledge
+	}
+}
+
+// dispatch does the work of a call and returns its last reply.
+func (s *server) dispatch(c *call, r request) (reply, error) {
+	done, isReady := reply{Done: &empty{}}, reply{Ready: &ready{protocolVersion}}
+	withProcess := func(id string, work func(*process) (reply, error)) (reply, error) {
+		p, err := s.processes.find(id)
+		if err != nil {
+			return reply{}, err
+		}
+		return work(p)
+	}
+	switch {
+	case r.Hello != nil:
+		return isReady, nil
+	case r.Restore != nil:
+		return isReady, s.restore(c.Conn, r.Restore)
+	case r.SetClock != nil:
+		return done, setClock(r.SetClock.Time)
+	case r.Flush != nil:
+		syscall.Sync()
+		return done, nil
+	case r.ListProcesses != nil:
+		return reply{Processes: s.processes.list()}, nil
+	case r.StartProcess != nil:
+		p, err := s.processes.start(r.StartProcess)
+		if err != nil {
+			return reply{}, err
+		}
+		if r.StartProcess.Detached {
+			return reply{Started: p.describe()}, nil
+		}
+		return p.stream(c, offsets{})
+	case r.AttachProcess != nil:
+		from := offsets{r.AttachProcess.StdoutOffset, r.AttachProcess.StderrOffset}
+		return withProcess(r.AttachProcess.ID, func(p *process) (reply, error) { return p.stream(c, from) })
+	case r.WaitProcess != nil:
+		return withProcess(r.WaitProcess.ID, func(p *process) (reply, error) { return p.wait(c) })
+	case r.WriteInput != nil:
+		return withProcess(r.WriteInput.ID, func(p *process) (reply, error) {
+			return done, p.input.write(r.WriteInput, c.input, c.hungUp)
+		})
+	case r.SignalProcess != nil:
+		return withProcess(r.SignalProcess.ID, func(p *process) (reply, error) {
+			return done, p.signal(r.SignalProcess.Signal)
+		})
+	}
+	return reply{}, fail("guest_failed", "this sandbox's agent is too old for the call; stop and wake the sandbox")
+}

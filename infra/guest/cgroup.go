@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const cgroupRoot = "/sys/fs/cgroup"
+
+// A cgroup is the folder that holds one command's whole tree, whatever its members do to sessions and parents.
+type cgroup string
+
+// run calls start with the agent inside the cgroup, so that a child is born there. Go 1.19 has no other way to do so
+// before the child runs.
+func (c cgroup) run(start func()) error {
+	if err := c.write("cgroup.procs", "0"); err != nil {
+		return err
+	}
+	start()
+	warn(cgroup(cgroupRoot).write("cgroup.procs", "0"))
+	return nil
+}
+
+// kill returns once the tree is gone, unless a member is stuck in the kernel.
+func (c cgroup) kill() {
+	waitUntil(10*time.Second, func() bool { return c.write("cgroup.kill", "1") != nil || !c.populated() })
+}
+
+func (c cgroup) populated() bool {
+	events, _ := os.ReadFile(string(c) + "/cgroup.events")
+	return strings.Contains(string(events), "populated 1")
+}
+
+func (c cgroup) write(file, value string) error {
+	return os.WriteFile(string(c)+"/"+file, []byte(value), 0)
+}
+
+type cgroupSet struct {
+	made int
+	// Those of ended commands whose children lived on.
+	lingering []cgroup
+}
+
+func (s *cgroupSet) create() (cgroup, error) {
+	s.made++
+	path := fmt.Sprintf("%s/paddock/%d", cgroupRoot, s.made)
+	return cgroup(path), os.MkdirAll(path, 0o755)
+}
+
+// retire removes a cgroup if it is empty. It also looks again at the two that have lingered longest.
+func (s *cgroupSet) retire(group cgroup) {
+	count := smaller(2, uint64(len(s.lingering)))
+	candidates := append([]cgroup{group}, s.lingering[:count]...)
+	s.lingering = s.lingering[count:]
+	for _, candidate := range candidates {
+		if syscall.Rmdir(string(candidate)) == syscall.EBUSY {
+			s.lingering = append(s.lingering, candidate)
+		}
+	}
+}

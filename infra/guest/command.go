@@ -1,0 +1,102 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"sort"
+	"strings"
+)
+
+const systemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// A command is a request with its names looked up in the image.
+type command struct {
+	path, cwd string
+	env       []string
+	account   *account
+}
+
+func resolveCommand(request *startRequest) (*command, error) {
+	if len(request.Argv) == 0 || request.Argv[0] == "" {
+		return nil, fail("invalid_argument", "the command is empty; name a program")
+	}
+	if strings.Contains(strings.Join(request.Argv, ""), "\x00") {
+		return nil, fail("invalid_argument", "an argument holds a NUL byte, which no program can be given; use stdin")
+	}
+	passwd, _ := readSystemFile("/etc/passwd")
+	groups, _ := readSystemFile("/etc/group")
+	account, err := findAccount(request.User, passwd, groups)
+	if err != nil {
+		return nil, err
+	}
+	cwd, err := workingFolder(request.Cwd, account.home)
+	if err != nil {
+		return nil, err
+	}
+	variables := map[string]string{
+		"HOME":    account.home,
+		"USER":    account.name,
+		"LOGNAME": account.name,
+		"LANG":    "C.UTF-8",
+		"PATH":    systemPath + ":" + filepath.Join(account.home, ".local/bin"),
+	}
+	for _, layer := range []map[string]string{trustEnvironment(), request.Env} {
+		for name, value := range layer {
+			variables[name] = value
+		}
+	}
+	var env []string
+	for name, value := range variables {
+		if name == "" || strings.ContainsAny(name, "=\x00") || strings.Contains(value, "\x00") {
+			return nil, fail("invalid_argument", `variable %.200q needs a name without "=", and no NUL byte`, name)
+		}
+		env = append(env, name+"="+value)
+	}
+	sort.Strings(env)
+	path, err := findProgram(request.Argv[0], variables["PATH"], cwd)
+	return &command{path, cwd, env, account}, err
+}
+
+// A relative folder starts at the home.
+func workingFolder(cwd, home string) (string, error) {
+	path := absolute(home, cwd)
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return path, nil
+	}
+	if cwd == "" {
+		return "/", nil
+	}
+	return "", fail("invalid_argument", "cwd %.200q is not a folder in the sandbox; create it first", path)
+}
+
+func findProgram(name, searchPath, cwd string) (string, error) {
+	if strings.Contains(name, "/") {
+		path := absolute(cwd, name)
+		if info, err := os.Stat(path); err != nil || info.IsDir() {
+			return "", fail("program_not_found", "program %.200q not found in the sandbox; check the path", path)
+		}
+		return path, nil
+	}
+	for _, folder := range strings.Split(searchPath, ":") {
+		path := absolute(absolute(cwd, folder), name)
+		if info, err := os.Stat(path); err == nil && !info.IsDir() && info.Mode()&0o111 != 0 {
+			return path, nil
+		}
+	}
+	advice := "install it or give its full path"
+	if strings.Contains(name, " ") {
+		advice = "give each argument by itself, or run the line with sh -c"
+	}
+	return "", fail("program_not_found", "program %.200q not found in the sandbox's PATH; %s", name, advice)
+}
+
+// absolute leaves ".." to the kernel, which knows about symbolic links.
+func absolute(base, path string) string {
+	switch {
+	case path == "":
+		return base
+	case filepath.IsAbs(path):
+		return path
+	}
+	return strings.TrimSuffix(base, "/") + "/" + path
+}

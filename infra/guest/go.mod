@@ -1,0 +1,3 @@
+module paddock/guest
+
+go 1.19

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"os"
+	"time"
+)
+
+// input is the writing end of a command's standard input.
+type input struct {
+	// Held by the call that is writing. It guards written and closed.
+	turn    chan struct{}
+	pipe    *os.File
+	written uint64
+	closed  bool
+}
+
+func newInput(pipe *os.File, open bool) *input {
+	if !open {
+		_ = pipe.Close()
+	}
+	return &input{turn: make(chan struct{}, 1), pipe: pipe, closed: !open}
+}
+
+func (in *input) write(request *inputRequest, data []byte, hungUp <-chan struct{}) error {
+	select {
+	case in.turn <- struct{}{}:
+		defer func() { <-in.turn }()
+	case <-hungUp:
+		return errHungUp
+	}
+	if offset := request.Offset; offset != nil {
+		if *offset > in.written {
+			return fail("invalid_argument", "input offset %d is past the %d bytes written so far", *offset, in.written)
+		}
+		data = data[smaller(in.written-*offset, uint64(len(data))):]
+	}
+	if len(data) > 0 {
+		if in.closed {
+			return fail("invalid_argument", "the input of process %q is closed; start it with stdin open", request.ID)
+		}
+		size, err := in.writeUntil(data, hungUp)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			in.written += uint64(size)
+			return errHungUp
+		}
+		// Any other error means that the command reads no more, which is its right.
+		in.written += uint64(len(data))
+	}
+	if request.Close {
+		in.closed = true
+		_ = in.pipe.Close()
+	}
+	return nil
+}
+
+func (in *input) writeUntil(data []byte, hungUp <-chan struct{}) (size int, err error) {
+	_ = in.pipe.SetWriteDeadline(time.Time{})
+	finished := make(chan struct{})
+	go func() {
+		size, err = in.pipe.Write(data)
+		close(finished)
+	}()
+	select {
+	case <-finished:
+	case <-hungUp:
+		_ = in.pipe.SetWriteDeadline(time.Now())
+		<-finished
+	}
+	return size, err
+}

@@ -1,0 +1,164 @@
+package main
+
+import (
+	"os"
+	"sync"
+	"syscall"
+	"time"
+	"unsafe"
+)
+
+// How long a command waits for a reader to come back. Tests shorten it.
+var patience = 60 * time.Second
+
+// Takes what background children write after their command's end. Nothing reads it.
+var discarded [64 << 10]byte
+
+// offsets has a position in stdout and one in stderr.
+type offsets [2]uint64
+
+// output moves a command's two pipes into rings, no faster than its readers acknowledge.
+type output struct {
+	mutex sync.Mutex
+	// Signalled when a pump may have room again.
+	room    *sync.Cond
+	pipes   [2]*os.File
+	rings   [2]ring
+	readers map[*reader]bool
+	// The slowest reader's position, which stays when the last one leaves.
+	held offsets
+	// Runs while the command is blocked with no reader. When it fires, the command is abandoned until the next one.
+	waiting                    *time.Timer
+	detached, abandoned, ended bool
+	// Set when the rings are to be released as soon as nobody reads them.
+	unwanted bool
+}
+
+func newOutput(pipes [2]*os.File, capacity int, detached bool) (*output, error) {
+	o := &output{pipes: pipes, readers: map[*reader]bool{}, detached: detached}
+	o.room = sync.NewCond(&o.mutex)
+	for i := range o.rings {
+		if err := o.rings[i].allocate(capacity); err != nil {
+			o.release()
+			return nil, err
+		}
+	}
+	return o, nil
+}
+
+// pump runs until the pipe's last writer has gone, so that a background child never meets a broken pipe.
+func (o *output) pump(i int) {
+	defer o.pipes[i].Close()
+	raw, err := o.pipes[i].SyscallConn()
+	for open := true; open && err == nil; {
+		err = raw.Read(func(fd uintptr) bool {
+			size, err := o.readPipe(i, fd)
+			open = size > 0 || err == syscall.EINTR
+			return err != syscall.EAGAIN
+		})
+	}
+}
+
+func (o *output) readPipe(i int, fd uintptr) (int, error) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	for !o.ended {
+		if room := o.roomIn(i); room > 0 {
+			size, err := o.rings[i].fill(fd, room)
+			if size > 0 {
+				o.wakeReaders()
+			}
+			return size, err
+		}
+		if len(o.readers) == 0 && o.waiting == nil {
+			o.startWaiting()
+		}
+		o.room.Wait()
+	}
+	return syscall.Read(int(fd), discarded[:])
+}
+
+func (o *output) roomIn(i int) uint64 {
+	if o.detached || o.abandoned {
+		return windowBytes
+	}
+	end := o.rings[i].end
+	return windowBytes - smaller(windowBytes, end-smaller(end, o.held[i]))
+}
+
+func (o *output) startWaiting() {
+	var timer *time.Timer
+	timer = time.AfterFunc(patience, func() {
+		o.mutex.Lock()
+		defer o.mutex.Unlock()
+		if o.waiting == timer {
+			o.abandoned = true
+			o.room.Broadcast()
+		}
+	})
+	o.waiting = timer
+}
+
+func (o *output) stopWaiting() {
+	if o.waiting != nil {
+		o.waiting.Stop()
+	}
+	o.waiting, o.abandoned = nil, false
+}
+
+// end takes what the pipes hold now, which is all that the ended command wrote. A ring has room for it past the window.
+func (o *output) end() {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	for i, pipe := range o.pipes {
+		if raw, err := pipe.SyscallConn(); err == nil {
+			_ = raw.Control(func(fd uintptr) {
+				var left int32
+				_ = ioctl(fd, syscall.TIOCINQ, unsafe.Pointer(&left))
+				for size := 1; left > 0 && size > 0; left -= int32(size) {
+					size, _ = o.rings[i].fill(fd, uint64(left))
+				}
+			})
+		}
+	}
+	o.ended = true
+	o.stopWaiting()
+	o.room.Broadcast()
+	o.wakeReaders()
+}
+
+// keptBytes is the memory that the output will hold once its readers have left.
+func (o *output) keptBytes() uint64 {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	if o.unwanted {
+		return 0
+	}
+	return o.rings[0].end - o.rings[0].start + o.rings[1].end - o.rings[1].start
+}
+
+// release drops an ended command's output, after its present readers have had it.
+func (o *output) release() {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	o.unwanted = true
+	o.settle()
+}
+
+// settle acts on a change among the readers.
+func (o *output) settle() {
+	first := true
+	for r := range o.readers {
+		for i, offset := range r.acknowledged {
+			if first || offset < o.held[i] {
+				o.held[i] = offset
+			}
+		}
+		first = false
+	}
+	if o.unwanted && len(o.readers) == 0 {
+		o.rings[0].release()
+		o.rings[1].release()
+	}
+	o.room.Broadcast()
+}

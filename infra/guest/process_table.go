@@ -1,0 +1,134 @@
+package main
+
+import (
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+)
+
+const (
+	maxRunning = 1024
+	maxEnded   = 256
+	// Ended commands keep as much output as this many full rings.
+	endedRings = 4
+)
+
+type processTable struct {
+	ringBytes int
+
+	// Also held during a start, so that no child is reaped before it is in the table.
+	mutex   sync.Mutex
+	byID    map[string]*process
+	running map[int]*process
+	// In the order of their start, and of their end.
+	all, ended []*process
+	cgroups    cgroupSet
+}
+
+func newProcessTable(ringBytes int) *processTable {
+	return &processTable{ringBytes: ringBytes, byID: map[string]*process{}, running: map[int]*process{}}
+}
+
+func (t *processTable) start(request *startRequest) (*process, error) {
+	// This reads the guest's files, which may be slow, so it runs outside the lock.
+	command, err := resolveCommand(request)
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if p := t.byID[request.ID]; p != nil {
+		return p, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(t.running) >= maxRunning {
+		return nil, fail("limit_exceeded", "%d commands are running in this sandbox; end some first", maxRunning)
+	}
+	group, err := t.cgroups.create()
+	if err != nil {
+		return nil, err
+	}
+	p, err := spawn(request, command, group, t.ringBytes)
+	if err != nil {
+		t.cgroups.retire(group)
+		return nil, err
+	}
+	t.byID[request.ID], t.running[int(p.info.Pid)], t.all = p, p, append(t.all, p)
+	return p, nil
+}
+
+func (t *processTable) find(id string) (*process, error) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if p := t.byID[id]; p != nil {
+		return p, nil
+	}
+	return nil, fail("process_not_found", "process %q not found; list the sandbox's processes to see their ids", id)
+}
+
+func (t *processTable) list() *processList {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	var list processList
+	for _, p := range t.all {
+		list.Processes = append(list.Processes, *p.describe())
+	}
+	return &list
+}
+
+// reapForever collects every child, orphans included.
+func (t *processTable) reapForever() {
+	children := make(chan os.Signal, 1)
+	signal.Notify(children, syscall.SIGCHLD)
+	for {
+		for t.reapOne() {
+		}
+		<-children
+	}
+}
+
+func (t *processTable) reapOne() bool {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	var status syscall.WaitStatus
+	pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
+	if p := t.running[pid]; p != nil {
+		delete(t.running, pid)
+		go func() {
+			p.finish(status)
+			t.retire(p)
+		}()
+	}
+	return pid > 0
+}
+
+// retire makes room for an ended command: the oldest lose their output first, and later their record.
+func (t *processTable) retire(p *process) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	t.cgroups.retire(p.cgroup)
+	t.ended = append(t.ended, p)
+	var kept uint64
+	for i := len(t.ended) - 1; i >= 0; i-- {
+		size := t.ended[i].output.keptBytes()
+		if kept += size; size > 0 && kept > uint64(endedRings*t.ringBytes) {
+			t.ended[i].output.release()
+		}
+	}
+	if len(t.ended) > maxEnded {
+		oldest := t.ended[0]
+		oldest.output.release()
+		delete(t.byID, oldest.info.ID)
+		t.all, t.ended = without(t.all, oldest), without(t.ended, oldest)
+	}
+}
+
+func without(processes []*process, unwanted *process) []*process {
+	kept := processes[:0]
+	for _, p := range processes {
+		if p != unwanted {
+			kept = append(kept, p)
+		}
+	}
+	return kept
+}

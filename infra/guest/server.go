@@ -1,0 +1,88 @@
+package main
+
+import (
+	"net"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+const gcPercent = 50
+
+type server struct {
+	processes *processTable
+
+	mutex       sync.Mutex
+	connections map[*net.TCPConn]bool
+	lastRestore string
+}
+
+func newServer(processes *processTable) *server {
+	return &server{processes: processes, connections: map[*net.TCPConn]bool{}}
+}
+
+func (s *server) serve() error {
+	listener, err := net.ListenTCP("tcp4", &net.TCPAddr{IP: guestAddress, Port: agentPort})
+	if err != nil {
+		return err
+	}
+	for {
+		connection, err := listener.AcceptTCP()
+		switch {
+		case err != nil:
+			// The guest is out of memory or descriptors, which passes.
+			time.Sleep(100 * time.Millisecond)
+		case !connection.RemoteAddr().(*net.TCPAddr).IP.Equal(hostAddress):
+			abort(connection)
+		default:
+			s.track(connection)
+			go func() {
+				defer s.forget(connection)
+				s.answer(connection)
+			}()
+		}
+	}
+}
+
+func (s *server) track(connection *net.TCPConn) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if len(s.connections) == 0 {
+		debug.SetGCPercent(gcPercent)
+	}
+	s.connections[connection] = true
+}
+
+func (s *server) forget(connection *net.TCPConn) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	_ = connection.Close()
+	delete(s.connections, connection)
+	if len(s.connections) == 0 {
+		// Go would otherwise collect every two minutes, and so dirty the pages of an idle guest.
+		debug.SetGCPercent(-1)
+	}
+}
+
+func (s *server) restore(own net.Conn, request *restoreRequest) error {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	if request.ID == s.lastRestore {
+		return nil
+	}
+	for connection := range s.connections {
+		if connection != own {
+			abort(connection)
+		}
+	}
+	if err := applyRestore(request); err != nil {
+		return err
+	}
+	s.lastRestore = request.ID
+	return nil
+}
+
+func abort(connection *net.TCPConn) {
+	_ = connection.SetLinger(0)
+	_ = connection.Close()
+}

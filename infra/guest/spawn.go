@@ -1,0 +1,120 @@
+package main
+
+import (
+	"os"
+	"strings"
+	"syscall"
+	"time"
+)
+
+const (
+	listedArgvBytes = 4096
+	maxTimeoutMs    = 100 * 365 * 24 * 3600 * 1000
+)
+
+func spawn(request *startRequest, command *command, group cgroup, ringBytes int) (_ *process, err error) {
+	var ours [3]*os.File
+	var theirs [3]uintptr
+	for i := range ours {
+		if ours[i], theirs[i], err = openPipe(i == 0, command.account); err != nil {
+			return nil, startFailure(command, err)
+		}
+		defer func(i int) {
+			_ = syscall.Close(int(theirs[i]))
+			if err != nil {
+				_ = ours[i].Close()
+			}
+		}(i)
+	}
+	output, err := newOutput([2]*os.File{ours[1], ours[2]}, ringBytes, request.Detached)
+	if err != nil {
+		return nil, startFailure(command, err)
+	}
+	var pid int
+	if moveErr := group.run(func() {
+		pid, err = syscall.ForkExec(command.path, request.Argv, &syscall.ProcAttr{
+			Dir:   command.cwd,
+			Env:   command.env,
+			Files: theirs[:],
+			Sys:   &syscall.SysProcAttr{Setsid: true, Credential: &command.account.Credential},
+		})
+	}); moveErr != nil {
+		err = moveErr
+	}
+	if err != nil {
+		output.release()
+		return nil, startFailure(command, err)
+	}
+	p := &process{
+		info:   processInfo{request.ID, uint32(pid), cutArgv(request.Argv), command.account.name, time.Now().UTC(), nil},
+		cgroup: group,
+		input:  newInput(ours[0], request.Stdin),
+		output: output,
+		ended:  make(chan struct{}),
+	}
+	if request.TimeoutMs > 0 {
+		limit := time.Duration(smaller(request.TimeoutMs, maxTimeoutMs)) * time.Millisecond
+		p.timeout = time.AfterFunc(limit, func() { p.kill(true) })
+	}
+	go output.pump(0)
+	go output.pump(1)
+	return p, nil
+}
+
+// The pipe belongs to the command's user, who could not open /dev/stdout otherwise.
+func openPipe(toChild bool, owner *account) (ours *os.File, theirs uintptr, err error) {
+	var ends [2]int
+	if err := syscall.Pipe2(ends[:], syscall.O_CLOEXEC); err != nil {
+		return nil, 0, err
+	}
+	if toChild {
+		ends[0], ends[1] = ends[1], ends[0]
+	}
+	_ = syscall.Fchown(ends[0], int(owner.Uid), int(owner.Gid))
+	_ = syscall.SetNonblock(ends[0], true)
+	return os.NewFile(uintptr(ends[0]), "pipe"), uintptr(ends[1]), nil
+}
+
+func startFailure(c *command, err error) error {
+	switch err {
+	case syscall.ENOENT:
+		return fail("program_not_found", "cannot run %.200q: the interpreter or loader that it names is missing", c.path)
+	case syscall.ENOEXEC:
+		return fail("program_not_found", "cannot run %.200q: it is no x86-64 program, and has no #! line", c.path)
+	case syscall.EACCES:
+		return fail("invalid_argument", "user %q may not run %.200q in %.200q; check the permissions of both",
+			c.account.name, c.path, c.cwd)
+	case syscall.E2BIG:
+		return fail("limit_exceeded", "an argument or variable is over 128 KiB, or all are over 2 MiB; use stdin or a file")
+	case syscall.EAGAIN, syscall.ENOMEM, syscall.EMFILE, syscall.ENFILE:
+		return fail("limit_exceeded", "the sandbox has no room for another process (%v); end some first", err)
+	}
+	return fail("guest_failed", "cannot run %.200q: %v", c.path, err)
+}
+
+// cutArgv keeps the first listedArgvBytes of the arguments as JSON spells them, so that a full list fits in a message.
+func cutArgv(argv []string) (kept []string) {
+	left := listedArgvBytes
+	for _, argument := range argv {
+		var text strings.Builder
+		for _, character := range argument {
+			switch {
+			case character == '"' || character == '\\' || character == '\n' || character == '\t':
+				left -= 2
+			case character < ' ' || character == '\u2028' || character == '\u2029':
+				left -= len(`\u0000`)
+			default:
+				left -= len(string(character))
+			}
+			if left < 0 {
+				break
+			}
+			text.WriteRune(character)
+		}
+		kept = append(kept, text.String())
+		if left -= len(`"",`); left <= 0 {
+			break
+		}
+	}
+	return kept
+}

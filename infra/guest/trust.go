@@ -1,0 +1,55 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+const (
+	// Debian's and Alpine's update-ca-certificates keep what is in this folder.
+	rootCertificatePath = "/usr/local/share/ca-certificates/paddock.crt"
+	mainBundlePath      = "/etc/ssl/certs/ca-certificates.crt"
+)
+
+// Other distributions' bundles, which are changed only where they exist.
+var otherBundlePaths = []string{"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}
+
+// trustRoot puts a certificate into the trust stores below root, in place of the one that it put there before.
+func trustRoot(root, certificate string) error {
+	certificate = strings.TrimSpace(certificate) + "\n"
+	previous, _ := readSystemFile(filepath.Join(root, rootCertificatePath))
+	if previous == certificate {
+		return nil
+	}
+	replace := func(bundle string) string {
+		bundle = strings.ReplaceAll(strings.ReplaceAll(bundle, previous, ""), certificate, "")
+		if bundle != "" && !strings.HasSuffix(bundle, "\n") {
+			bundle += "\n"
+		}
+		return bundle + certificate
+	}
+	for _, path := range append([]string{mainBundlePath}, otherBundlePaths...) {
+		if _, err := os.Stat(filepath.Join(root, path)); err != nil && path != mainBundlePath {
+			continue
+		}
+		if err := editFile(filepath.Join(root, path), replace); err != nil {
+			return err
+		}
+	}
+	return editFile(filepath.Join(root, rootCertificatePath), func(string) string { return certificate })
+}
+
+// trustEnvironment points programs that bring their own roots at the system's.
+func trustEnvironment() map[string]string {
+	if _, err := os.Stat(rootCertificatePath); err != nil {
+		return nil
+	}
+	return map[string]string{
+		"SSL_CERT_FILE":       mainBundlePath,
+		"CURL_CA_BUNDLE":      mainBundlePath,
+		"REQUESTS_CA_BUNDLE":  mainBundlePath,
+		"PIP_CERT":            mainBundlePath,
+		"NODE_EXTRA_CA_CERTS": rootCertificatePath,
+	}
+}
