@@ -1,0 +1,115 @@
+import { randomBytes, randomUUID } from "node:crypto";
+import { timestampNow } from "@bufbuild/protobuf/wkt";
+import { PaddockError } from "#errors";
+import { Constant, FrameKind } from "#proto/guest/v1/agent_pb";
+import { connect } from "./connection.ts";
+import { impatient, REPLY_LIMIT_MS, untilAnswered, withDeadline } from "./deadline.ts";
+import { type Call, encodeFrame, encodeRequest, type Frame } from "./frames.ts";
+import type { Dial, GuestClient } from "./guest-client.ts";
+import { processEvents } from "./process-events.ts";
+import { checkExit, checkProcess, expectFrame, PROCESS_ID } from "./replies.ts";
+
+export const AGENT_PORT: number = Constant.PORT;
+export const GUEST_PROTOCOL: number = Constant.PROTOCOL;
+
+/** The guest's clock is behind by at most the time that setting it took. */
+const CLOCK_TOLERANCE_MS = 250;
+const CLOCK_ATTEMPTS = 3;
+
+export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
+  function askBriefly(call: () => Call, signal: AbortSignal): Promise<Frame> {
+    return bounded(signal, (limited) => ask(dial, call, limited));
+  }
+
+  async function greet(call: () => Call, signal: AbortSignal): Promise<void> {
+    const redial = impatient(dial);
+    const reply = await bounded(signal, (limited) => untilAnswered(limited, () => ask(redial, call, limited)));
+    const { protocol } = expectFrame(reply, "ready");
+    if (protocol === GUEST_PROTOCOL) return;
+    const versions = `the guest agent speaks protocol ${protocol}, but this Paddock needs ${GUEST_PROTOCOL}`;
+    throw new PaddockError("guest_failed", `${versions}; use the version of Paddock that made this guest`);
+  }
+
+  async function setClock(signal: AbortSignal): Promise<void> {
+    for (let attempt = 0; attempt < CLOCK_ATTEMPTS; attempt++) {
+      const began = performance.now();
+      expectFrame(await askBriefly(() => ({ case: "setClock", value: { time: timestampNow() } }), signal), "done");
+      if (performance.now() - began <= CLOCK_TOLERANCE_MS) return;
+    }
+  }
+
+  return {
+    waitUntilReady: (signal) => greet(() => ({ case: "hello", value: {} }), signal),
+    setClock,
+
+    async restore({ hostname, rootCertificate }, signal) {
+      if (!/^[\w-]{1,63}$/.test(hostname)) throw invalid("a hostname is up to 63 letters, digits and hyphens");
+      const value = { id: randomUUID(), entropy: randomBytes(64), hostname, rootCertificate };
+      const began = performance.now();
+      await greet(() => ({ case: "restore", value: { ...value, time: timestampNow() } }), signal);
+      if (performance.now() - began > CLOCK_TOLERANCE_MS) await setClock(signal);
+    },
+
+    async flush(signal) {
+      expectFrame(await askBriefly(() => ({ case: "flush", value: {} }), signal), "done");
+    },
+
+    async *startProcess({ timeoutMs = 0, ...command }, signal) {
+      const { id, detached = false } = command;
+      if (!PROCESS_ID.test(id)) throw invalid('a process id is up to 64 letters, digits, "-" and "_"');
+      if (!(timeoutMs >= 0 && timeoutMs <= Number.MAX_SAFE_INTEGER)) throw invalid("a timeout is 0 ms or more");
+      const call: Call = { case: "startProcess", value: { ...command, timeoutMs: BigInt(Math.ceil(timeoutMs)) } };
+      yield* processEvents({ dial, call, id, from: { stdout: 0n, stderr: 0n }, detached, signal });
+    },
+
+    attachProcess({ id, stdoutOffset = 0n, stderrOffset = 0n }, signal) {
+      const call: Call = { case: "attachProcess", value: { id, stdoutOffset, stderrOffset } };
+      const from = { stdout: stdoutOffset, stderr: stderrOffset };
+      return processEvents({ dial, call, id, from, detached: false, signal });
+    },
+
+    async waitProcess(id, signal) {
+      return checkExit(expectFrame(await ask(dial, () => ({ case: "waitProcess", value: { id } }), signal), "exited"));
+    },
+
+    async writeInput({ id, data, close, offset }, signal) {
+      for (let sent = 0; sent === 0 || sent < data.length; sent += Constant.INPUT_BYTES) {
+        const part = data.subarray(sent, sent + Constant.INPUT_BYTES);
+        const isLast = sent + part.length === data.length;
+        const value = { id, close: close && isLast, offset: offset === undefined ? undefined : offset + BigInt(sent) };
+        expectFrame(await ask(dial, () => ({ case: "writeInput", value }), signal, part), "done");
+      }
+    },
+
+    async signalProcess(value, signal) {
+      expectFrame(await askBriefly(() => ({ case: "signalProcess", value }), signal), "done");
+    },
+
+    async listProcesses(signal) {
+      const reply = await askBriefly(() => ({ case: "listProcesses", value: {} }), signal);
+      return expectFrame(reply, "processes").processes.map(checkProcess);
+    },
+  };
+}
+
+/** The request is made after the dial, so that a time in it is fresh. */
+async function ask(dial: Dial, call: () => Call, signal: AbortSignal, input?: Uint8Array): Promise<Frame> {
+  const connection = await connect(dial, signal);
+  try {
+    const request = call();
+    connection.send(encodeRequest(request));
+    if (input) connection.send(encodeFrame(FrameKind.STDIN, input));
+    return await connection.receive(request.case === "listProcesses" ? Constant.MESSAGE_BYTES : undefined);
+  } finally {
+    connection.close();
+  }
+}
+
+function bounded<T>(signal: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const reason = new PaddockError("guest_failed", "the guest agent does not answer; stop and wake the sandbox");
+  return withDeadline({ signal, limitMs: REPLY_LIMIT_MS, reason }, work);
+}
+
+function invalid(message: string): PaddockError {
+  return new PaddockError("invalid_argument", message);
+}
