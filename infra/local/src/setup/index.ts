@@ -1,0 +1,4 @@
+export type { Account } from "./account.ts";
+export { cacheDir, type Progress } from "./cache.ts";
+export type { ImageRecipe } from "./image.ts";
+export { type Assets, buildImage, findAssets, type SetupOptions, setup } from "./setup.ts";

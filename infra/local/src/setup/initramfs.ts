@@ -1,0 +1,70 @@
+import { createHash } from "node:crypto";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { readFile, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { PaddockError } from "#errors";
+import { ensureEntry, entryDir, type Progress } from "./cache.ts";
+import { type CpioFile, cpioArchive } from "./cpio-archive.ts";
+import { kernelDir } from "./kernel.ts";
+import { modulesInLoadOrder } from "./kernel-modules.ts";
+import { runProgram } from "./run-program.ts";
+
+/** The VMMs' devices, the file systems that any image may want, and what the restore hook resets connections with. */
+const MODULES = [
+  ...["virtio_mmio", "virtio_blk", "virtio_net", "virtio_balloon", "virtio_rng"],
+  ...["ext4", "overlay", "fuse", "tcp_diag"],
+];
+const GO_BUILD = ["go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid="];
+const GO_ENVIRONMENT = {
+  CGO_ENABLED: "0",
+  GOOS: "linux",
+  GOARCH: "amd64",
+  GOAMD64: "v1",
+  GOFLAGS: "",
+  GOPROXY: "off",
+  GOTOOLCHAIN: "local",
+  GOWORK: "off",
+};
+
+export const INITRAMFS_FILE = "initramfs.cpio";
+
+export function initramfsDir(sourceDir: string = agentSourceDir()): string {
+  const sources = readdirSync(sourceDir)
+    .filter((name) => /(?<!_test)\.go$|^go\.mod$/.test(name))
+    .sort()
+    .map((name) => [
+      name,
+      createHash("sha256")
+        .update(readFileSync(join(sourceDir, name)))
+        .digest("hex"),
+    ]);
+  return entryDir("initramfs", [1, sources, MODULES, GO_BUILD, GO_ENVIRONMENT, basename(kernelDir())]);
+}
+
+/** The cache must be locked and hold the kernel. */
+export function ensureInitramfs(progress: Progress): Promise<void> {
+  return ensureEntry(initramfsDir(), [INITRAMFS_FILE], async ({ output, scratch }) => {
+    progress("Building the guest agent");
+    const agent = join(scratch, "init");
+    // Go refuses to build without a cache, and a service's environment may name no home for one.
+    const cache: Record<string, string> = process.env.HOME ? {} : { GOCACHE: join(scratch, "go") };
+    await runProgram([...GO_BUILD, "-o", agent, "."], { cwd: agentSourceDir(), env: { ...GO_ENVIRONMENT, ...cache } });
+    const modules = await modulesInLoadOrder(join(kernelDir(), "modules"), MODULES);
+    const files: CpioFile[] = [
+      { path: "init", content: await readFile(agent) },
+      { path: "modules" },
+      ...modules.map(({ name, content }, i) => ({ path: `modules/${String(i).padStart(2, "0")}-${name}.ko`, content })),
+    ];
+    await writeFile(join(output, INITRAMFS_FILE), cpioArchive(files));
+  });
+}
+
+/** This code runs from its source and from bundles, at different depths below the package's root. */
+function agentSourceDir(): string {
+  for (let dir = dirname(fileURLToPath(import.meta.url)); dir !== dirname(dir); dir = dirname(dir)) {
+    const sources = join(dir, "infra", "guest");
+    if (existsSync(join(dir, "package.json")) && existsSync(join(sources, "go.mod"))) return sources;
+  }
+  throw new PaddockError("setup_failed", "this copy of Paddock lacks infra/guest; install it again");
+}

@@ -1,0 +1,56 @@
+import { spawn } from "node:child_process";
+import { PaddockError } from "#errors";
+
+export interface RunOptions {
+  /** Goes through sudo, unless this process is root already. */
+  root?: boolean;
+  cwd?: string;
+  env?: Record<string, string>;
+  /** An open file that the program gets as descriptor 3. */
+  descriptor?: number;
+  onLine?: (line: string) => void;
+}
+
+const KEPT_CHARACTERS = 3000;
+const PROXY_VARIABLES = ["http_proxy", "https_proxy", "no_proxy"];
+
+/** Distributions leave these out of an ordinary user's PATH. */
+export function searchPath(): string[] {
+  return [...(process.env.PATH ?? "").split(":").filter(Boolean), "/usr/sbin", "/sbin", "/usr/local/go/bin"];
+}
+
+/** Runs a program to its end and returns the last of what it printed. A failure's error ends with the same. */
+export function runProgram(argv: string[], options: RunOptions = {}): Promise<string> {
+  const kept = [...PROXY_VARIABLES, ...Object.keys(options.env ?? {})].join(",");
+  const sudo = options.root && process.getuid?.() !== 0 ? ["sudo", `--preserve-env=${kept}`, "--"] : [];
+  const [program = "", ...args] = [...sudo, ...argv];
+  const child = spawn(program, args, {
+    cwd: options.cwd ?? "/",
+    env: { ...process.env, PATH: searchPath().join(":"), LC_ALL: "C", ...options.env },
+    stdio: ["ignore", "pipe", "pipe", options.descriptor ?? "ignore"],
+  });
+  let printed = "";
+  for (const stream of [child.stdout, child.stderr]) {
+    let partial = "";
+    stream?.setEncoding("utf8").on("data", (text: string) => {
+      printed = (printed + text).slice(-KEPT_CHARACTERS);
+      const lines = (partial + text).split("\n");
+      partial = lines.pop()?.slice(-KEPT_CHARACTERS) ?? "";
+      for (const line of lines) options.onLine?.(line);
+    });
+  }
+  return new Promise((resolve, reject) => {
+    child.on("error", (cause) =>
+      reject(new PaddockError("setup_failed", `cannot run ${program} (${cause.message}); install it`, { cause })),
+    );
+    child.on("close", (code, signal) => {
+      if (code === 0) resolve(printed.trim());
+      else reject(new PaddockError("setup_failed", `${argv[0]} ended with ${signal ?? code}:\n${printed.trim()}`));
+    });
+  });
+}
+
+/** Runs a fixed shell script as root. Values reach it as `$1`, `$2` and so on, never as part of its text. */
+export function runRootScript(script: string, args: string[], options: RunOptions = {}): Promise<string> {
+  return runProgram(["sh", "-euc", `umask 022\n${script}`, "sh", ...args], { ...options, root: true });
+}

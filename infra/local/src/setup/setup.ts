@@ -1,0 +1,104 @@
+import { join } from "node:path";
+import { PaddockError } from "#errors";
+import { type Account, ensureAccount, findAccount } from "./account.ts";
+import { hasEntry, type Progress, withCacheLock } from "./cache.ts";
+import {
+  findPostgresBinDir,
+  findProgram,
+  installPackages,
+  missingPackages,
+  TO_BUILD_AGENT,
+  TO_BUILD_IMAGES,
+  TO_RUN,
+} from "./host-packages.ts";
+import { BASE_IMAGE, ensureImage, IMAGE_FILES, type ImageRecipe, imageDir } from "./image.ts";
+import { ensureInitramfs, INITRAMFS_FILE, initramfsDir } from "./initramfs.ts";
+import { ensureKernel, KERNEL_FILES, kernelDir } from "./kernel.ts";
+
+/** All that an installation needs from outside its home. */
+export interface Assets {
+  kernelPath: string;
+  initramfsPath: string;
+  /** Holds `disk.ext4` and `template.json`. */
+  baseTemplateDir: string;
+  postgresBinDir: string;
+  natsServerPath: string;
+  account: Account;
+}
+
+export interface SetupOptions {
+  /** Default: nothing is shown. */
+  progress?: Progress;
+}
+
+/** Quick, and needs no network or root. Undefined if anything is missing or was built from other sources. */
+export async function findAssets(): Promise<Assets | undefined> {
+  if (process.platform !== "linux" || missingPackages(TO_RUN).length > 0) return undefined;
+  const [postgresBinDir, natsServerPath, account] = [
+    findPostgresBinDir(),
+    findProgram("nats-server"),
+    await findAccount(),
+  ];
+  if (!postgresBinDir || !natsServerPath || !account || !hasImages() || !hasAgent()) return undefined;
+  return {
+    kernelPath: join(kernelDir(), "vmlinux"),
+    initramfsPath: join(initramfsDir(), INITRAMFS_FILE),
+    baseTemplateDir: imageDir(BASE_IMAGE),
+    postgresBinDir,
+    natsServerPath,
+    account,
+  };
+}
+
+/** Installs and builds what is missing. Safe to interrupt, to repeat and to run twice at once. */
+export async function setup({ progress = () => {} }: SetupOptions = {}): Promise<Assets> {
+  const found = await findAssets();
+  if (found) return found;
+  checkHost();
+  await withCacheLock(progress, async () => {
+    await installPackages(
+      { ...TO_RUN, ...(!hasImages() && TO_BUILD_IMAGES), ...(!hasAgent() && TO_BUILD_AGENT) },
+      progress,
+    );
+    await ensureAccount(progress);
+    await ensureKernel(progress);
+    await ensureInitramfs(progress);
+    await ensureImage(BASE_IMAGE, progress);
+  });
+  const assets = await findAssets();
+  if (assets) return assets;
+  const missing = missingPackages(TO_RUN).join(", ") || "the cache";
+  throw new PaddockError("setup_failed", `set-up finished, but ${missing} is incomplete; reinstall it and try again`);
+}
+
+/** Builds another template like `base` unless the cache has it, and returns its folder. */
+export async function buildImage(recipe: ImageRecipe, { progress = () => {} }: SetupOptions = {}): Promise<string> {
+  if (!hasEntry(imageDir(recipe), IMAGE_FILES)) {
+    checkHost();
+    await withCacheLock(progress, async () => {
+      await installPackages({ ...TO_RUN, ...TO_BUILD_IMAGES }, progress);
+      await ensureKernel(progress);
+      await ensureImage(recipe, progress);
+    });
+  }
+  return imageDir(recipe);
+}
+
+function hasImages(): boolean {
+  return hasEntry(kernelDir(), KERNEL_FILES) && hasEntry(imageDir(BASE_IMAGE), IMAGE_FILES);
+}
+
+function hasAgent(): boolean {
+  return hasEntry(initramfsDir(), [INITRAMFS_FILE]);
+}
+
+function checkHost(): void {
+  const remote = "or set PADDOCK_URL and PADDOCK_API_KEY to use Paddock on another machine";
+  if (process.platform !== "linux" || process.arch !== "x64") {
+    const host = `${process.platform} on ${process.arch}`;
+    throw new PaddockError("unsupported_host", `sandboxes cannot run on ${host}; use Linux on x86-64, ${remote}`);
+  }
+  if (process.getuid?.() !== 0 && !findProgram("sudo")) {
+    throw new PaddockError("unsupported_host", `set-up needs root and there is no sudo; run it as root, ${remote}`);
+  }
+}
