@@ -1,1 +1,7 @@
+export { type Cgroup, topCgroup } from "./cgroup.ts";
+export type { CgroupLimits } from "./cgroup-hierarchy.ts";
+export { createDeadEnd, type DropCounts, guestLink, readDropCounts } from "./dead-end.ts";
+export { createNamespace, type NetworkNamespace, namespaceOf } from "./namespace.ts";
 export { type RunOptions, run } from "./run.ts";
+export { connectIn, openTap } from "./sockets.ts";
+export { makeFifo, seek } from "./system-calls.ts";

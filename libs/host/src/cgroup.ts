@@ -1,0 +1,101 @@
+import { existsSync } from "node:fs";
+import { mkdir, readdir, readFile, rmdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { PaddockError } from "#errors";
+import { type CgroupLimits, controllers, findHierarchy, type Hierarchy, limitFiles } from "./cgroup-hierarchy.ts";
+
+/** A name for a cgroup, which need not exist yet. Version 1 and version 2 look alike through it. */
+export interface Cgroup {
+  child(name: string): Cgroup;
+  /** The names of the children that exist. */
+  children(): Promise<string[]>;
+  /** Makes it and its parents. */
+  create(limits: CgroupLimits): Promise<void>;
+  /** A process with one thread joins by writing `0` to each of these. */
+  readonly joinFiles: string[];
+  /** Moves another process in, with all its threads. */
+  add(pid: number): Promise<void>;
+  pids(): Promise<number[]>;
+  /** Kills every process in it and below it, and removes it. Safe to repeat. */
+  remove(): Promise<void>;
+}
+
+const removeDeadlineMs = 60_000;
+
+/** A cgroup at the top of the hierarchy, and so outside the caller's own unit or pod. */
+export async function topCgroup(name: string): Promise<Cgroup> {
+  return cgroupAt(await findHierarchy(), [name]);
+}
+
+function cgroupAt(hierarchy: Hierarchy, path: string[]): Cgroup {
+  const { version, roots } = hierarchy;
+  if (!path.every((name) => /^\w[\w.-]{0,127}$/.test(name))) {
+    throw new PaddockError(
+      "invalid_argument",
+      `"${path.at(-1)}" cannot name a cgroup; use letters, digits and hyphens`,
+    );
+  }
+  const folders = [...new Set(controllers.map((name) => join(roots[name], ...path)))];
+  const fromAll = async <T>(read: (folder: string) => Promise<T[]>): Promise<T[]> => [
+    ...new Set((await Promise.all(folders.map((folder) => read(folder).catch(ignoring("ENOENT", "ENODEV"))))).flat()),
+  ];
+
+  const cgroup: Cgroup = {
+    child: (name) => cgroupAt(hierarchy, [...path, name]),
+    children: () =>
+      fromAll(async (folder) => {
+        const entries = await readdir(folder, { withFileTypes: true });
+        return entries.filter((entry) => entry.isDirectory()).map((entry) => entry.name);
+      }),
+    // Moving only the calling thread spares version 1 a machine-wide lock.
+    joinFiles: folders.map((folder) => join(folder, version === 1 ? "tasks" : "cgroup.procs")),
+    async add(pid) {
+      for (const folder of folders) await writeFile(join(folder, "cgroup.procs"), String(pid));
+    },
+    pids: () =>
+      fromAll(async (folder) => {
+        const text = await readFile(join(folder, "cgroup.procs"), "utf8");
+        // A process of another PID namespace is listed as 0, which `kill` would take for the caller's own group.
+        return text.split("\n").map(Number).filter(Boolean);
+      }),
+    async create(limits) {
+      for (const folder of folders) await mkdir(folder, { recursive: true });
+      for (let depth = 0; version === 2 && depth < path.length; depth++) {
+        await writeFile(join(roots.cpu, ...path.slice(0, depth), "cgroup.subtree_control"), "+cpu +memory +pids");
+      }
+      for (const { controller, name, value, optional } of limitFiles(version, limits)) {
+        const file = join(roots[controller], ...path, name);
+        if (!optional || existsSync(file)) await writeFile(file, value);
+      }
+    },
+    async remove() {
+      await Promise.all((await cgroup.children()).map((name) => cgroup.child(name).remove()));
+      const deadline = performance.now() + removeDeadlineMs;
+      // Version 1 has no event for an empty cgroup.
+      for (let waitMs = 2; performance.now() < deadline; waitMs = Math.min(2 * waitMs, 100)) {
+        for (const pid of await cgroup.pids()) kill(pid);
+        for (const folder of folders) await rmdir(folder).catch(ignoring("ENOENT", "ENODEV", "EBUSY"));
+        if (!folders.some((folder) => existsSync(folder))) return;
+        await sleep(waitMs);
+      }
+      throw new PaddockError("internal", `a process in cgroup ${path.join("/")} outlives SIGKILL; check the disks`);
+    },
+  };
+  return cgroup;
+}
+
+function ignoring(...codes: string[]): (error: NodeJS.ErrnoException) => never[] {
+  return (error) => {
+    if (codes.includes(error.code ?? "")) return [];
+    throw error;
+  };
+}
+
+function kill(pid: number): void {
+  try {
+    process.kill(pid, "SIGKILL");
+  } catch (error) {
+    ignoring("ESRCH")(error as NodeJS.ErrnoException);
+  }
+}

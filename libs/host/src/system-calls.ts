@@ -1,0 +1,57 @@
+// The system calls that Node lacks. No other file loads koffi.
+import { createRequire } from "node:module";
+import { constants } from "node:os";
+import { getSystemErrorName } from "node:util";
+import type Koffi from "koffi";
+import { PaddockError } from "#errors";
+
+type NativeCall = (...args: unknown[]) => number | bigint;
+
+const signatures = {
+  unshare: "int unshare(int flags)",
+  setns: "int setns(int fd, int kind)",
+  socket: "int socket(int domain, int type, int protocol)",
+  ioctl: "int ioctl(int fd, unsigned long request, void *argument)",
+  lseek: "int64_t lseek(int fd, int64_t offset, int whence)",
+  mkfifo: "int mkfifo(const char *path, uint32_t mode)",
+};
+type CallName = keyof typeof signatures;
+
+let native: { errno: () => number; calls: Record<CallName, NativeCall> } | undefined;
+
+/** Loaded on first use, so that a process which only imports `#host` needs no native code. */
+function load(): NonNullable<typeof native> {
+  const koffi: typeof Koffi = createRequire(import.meta.url)("koffi");
+  const libc = koffi.load("libc.so.6");
+  const calls = Object.entries(signatures).map(([name, signature]) => [name, libc.func(signature)]);
+  return { errno: () => koffi.errno(), calls: Object.fromEntries(calls) };
+}
+
+/** Returns the call's result, or the negated errno. */
+function attempt(name: CallName, ...args: unknown[]): number {
+  native ??= load();
+  const result = Number(native.calls[name](...args));
+  return result < 0 ? -native.errno() : result;
+}
+
+function checked(name: CallName, result: number): number {
+  if (result >= 0) return result;
+  if (result === -constants.errno.EPERM) {
+    throw new PaddockError("unsupported_host", `the kernel refused ${name}; run this as root, with all capabilities`);
+  }
+  throw new PaddockError("internal", `${name} failed with ${getSystemErrorName(result)}`);
+}
+
+export function systemCall(name: CallName, ...args: unknown[]): number {
+  return checked(name, attempt(name, ...args));
+}
+
+/** The next offset that holds data, or that lies in a hole. Undefined when the file has no more. */
+export function seek(fd: number, offset: number, what: "data" | "hole"): number | undefined {
+  const result = attempt("lseek", fd, offset, what === "data" ? 3 : 4);
+  return result === -constants.errno.ENXIO ? undefined : checked("lseek", result);
+}
+
+export function makeFifo(path: string): void {
+  systemCall("mkfifo", path, 0o600);
+}
