@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import type { NetworkNamespace } from "#host";
 
 export interface MachineSize {
   cpus: number;
@@ -13,6 +14,8 @@ export interface VmmInfo {
   isolation: "kvm" | "emulated";
   /** A memory snapshot loads wherever this text is equal. */
   compatibility: string;
+  /** The settings that a boot fixes in every later snapshot. A booted template is made anew when they change. */
+  bootSettings: string;
 }
 
 export interface VmOptions {
@@ -44,16 +47,21 @@ export interface SnapshotOptions extends MemoryFiles {
 export interface Vm {
   readonly id: string;
   readonly pid: number;
-  /** Settles when the VMM has ended, whatever ended it. Never rejects. */
+  readonly uid: number;
+  /** The VMM that runs it, which for an adopted VM may be older than the driver's. */
+  readonly info: VmmInfo;
+  /** Holds `lo` and the tap. It is closed when the VM ends. */
+  readonly namespace: NetworkNamespace;
+  /** Settles when the VMM has ended, whatever ended it, and its jail is gone. Never rejects. */
   readonly exited: Promise<void>;
-  /** Connects to a TCP port of the guest, from the host's end of the tap. */
+  /** Connects to a TCP port of the guest, from the host's end of the tap. The socket fails when the VM ends. */
   dial(port: number, signal: AbortSignal): Promise<Socket>;
   /** Both do nothing when the VM is in that state already. */
   pause(signal: AbortSignal): Promise<void>;
   resume(signal: AbortSignal): Promise<void>;
   /** The VM must be paused, and stays so. On return the disk file has every write that the guest saw complete. */
   snapshot(options: SnapshotOptions): Promise<void>;
-  /** The last lines of the console and of the VMM's log, made printable. */
+  /** The last lines of the console and of the VMM's log, made printable. Also works after the end. */
   consoleTail(): Promise<string>;
   /** Kills the VMM and removes its jail, cgroup and namespace. Safe to repeat. */
   stop(): Promise<void>;
@@ -68,4 +76,6 @@ export interface VmmDriver {
   restore(options: VmOptions & MemoryFiles): Promise<Vm>;
   /** Takes over the VMs that an earlier process left running, and removes what is left of the dead ones. */
   adopt(): Promise<Vm[]>;
+  /** Stops every VM of this node, adopted or not, and removes the node's cgroup with all that is in it. */
+  release(): Promise<void>;
 }

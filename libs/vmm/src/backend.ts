@@ -1,0 +1,80 @@
+// What differs between the two VMMs. All else is shared, in driver.ts.
+import type { CgroupLimits, NetworkNamespace } from "#host";
+import type { MemoryChanges } from "./snapshot/memory.ts";
+import type { MachineSize, VmmInfo } from "./vmm.ts";
+
+/** The names of files in a jail's root. Snapshots hold some of them, so they never change. */
+export const jailFiles = {
+  socket: "api.sock",
+  incoming: "incoming.sock",
+  kernel: "vmlinux",
+  initramfs: "initramfs",
+  disk: "disk.ext4",
+  memory: "memory",
+  state: "state",
+  savedMemory: "saved-memory",
+} as const;
+
+export interface Launch {
+  id: string;
+  uid: number;
+  size: MachineSize;
+  /** Belongs to root, and holds the jail. */
+  folder: string;
+  /** The jail's root, which belongs to `uid`. */
+  root: string;
+  namespace: NetworkNamespace;
+  diskPath: string;
+  /** For a restore. */
+  snapshot: { memoryPath: string; state: Buffer } | undefined;
+  /** The largest file that the VMM may write. */
+  maxFileBytes: number;
+}
+
+export interface Command {
+  argv: string[];
+  /** Descriptors to pass on, by their number in the new process. They are closed here afterwards. */
+  descriptors?: Partial<Record<0 | 3 | 4, number>>;
+}
+
+/** A live VMM. */
+export interface Running {
+  pid: number;
+  root: string;
+  size: MachineSize;
+}
+
+export interface SaveRequest {
+  kind: "full" | "diff";
+  /** The VM was booted, and no snapshot has been tried since. */
+  first: boolean;
+}
+
+/** Controls a live VMM, of any supported version. */
+export interface Monitor {
+  pause(vm: Running, signal: AbortSignal): Promise<void>;
+  resume(vm: Running, signal: AbortSignal): Promise<void>;
+  /** Leaves the state in the jail. */
+  save(vm: Running, request: SaveRequest, signal: AbortSignal): Promise<MemoryChanges>;
+}
+
+export interface Backend {
+  info: VmmInfo;
+  /** Where the jail's root lies in the VM's folder. */
+  rootIn(folder: string, id: string): string;
+  limits(size: MachineSize): CgroupLimits;
+  /** Prepares the jail, and returns what confines and starts the VMM. */
+  command(launch: Launch): Promise<Command>;
+  /** Boots or restores the guest, once the VMM's socket answers. */
+  start(launch: Launch, signal: AbortSignal): Promise<void>;
+}
+
+export interface GuestImage {
+  kernelPath: string;
+  initramfsPath: string;
+}
+
+/** A guest that panics or reboots ends its VMM. */
+export const kernelArguments = "console=ttyS0 quiet panic=-1 swiotlb=noforce cryptomgr.notests";
+
+export const maxOpenFiles = 256;

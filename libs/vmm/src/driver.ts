@@ -1,0 +1,99 @@
+import { mkdir, readdir, realpath, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { PaddockError } from "#errors";
+import { namespaceOf, topCgroup } from "#host";
+import type { GuestImage } from "./backend.ts";
+import { createFirecrackerBackend } from "./firecracker/backend.ts";
+import { firecrackerMonitor } from "./firecracker/monitor.ts";
+import { type Jail, removeJail } from "./jail/jail.ts";
+import { findVmmPid, whenEnded } from "./jail/process.ts";
+import { readRecord } from "./jail/record.ts";
+import { createQemuBackend } from "./qemu/backend.ts";
+import { qemuMonitor } from "./qemu/monitor.ts";
+import { runningVm, type VmParts } from "./running-vm.ts";
+import type { VmmSettings } from "./settings.ts";
+import { startVm } from "./start-vm.ts";
+import type { MemoryFiles, Vm, VmmDriver, VmOptions } from "./vmm.ts";
+
+export interface NodePlace {
+  /** A folder for the jails alone, that only root can enter. */
+  dir: string;
+  /** The name of the node's own cgroup. */
+  cgroup: string;
+}
+
+export interface VmmDriverOptions extends NodePlace, GuestImage {
+  settings: VmmSettings;
+}
+
+const backends = { firecracker: createFirecrackerBackend, qemu: createQemuBackend };
+const monitors = { firecracker: firecrackerMonitor, qemu: qemuMonitor };
+const answerDeadlineMs = 20_000;
+
+export async function createVmmDriver(options: VmmDriverOptions): Promise<VmmDriver> {
+  const { settings } = options;
+  const backend = await backends[settings.PADDOCK_VMM](settings, options);
+  const nodeCgroup = await topCgroup(options.cgroup);
+  await mkdir(options.dir, { recursive: true, mode: 0o700 });
+  const dir = await realpath(options.dir);
+  const deadlineMs = answerDeadlineMs * settings.PADDOCK_DEADLINE_SCALE;
+  const jailOf = (id: string): Jail => ({ folder: join(dir, id), cgroup: nodeCgroup.child(`vm-${id}`) });
+  const live = new Map<string, Vm>();
+  const starting = new Set<Promise<Vm>>();
+
+  function track(parts: Pick<VmParts, "record" | "namespace" | "ended" | "booted">): Vm {
+    const { id, info } = parts.record;
+    const vm = runningVm({ ...parts, jail: jailOf(id), monitor: monitors[info.name], deadlineMs });
+    live.set(id, vm);
+    void vm.exited.then(() => live.get(id) === vm && live.delete(id));
+    return vm;
+  }
+
+  async function start(vm: VmOptions, from?: MemoryFiles): Promise<Vm> {
+    if (!/^[a-z0-9-]{1,40}$/i.test(vm.id) || !Number.isInteger(vm.uid) || vm.uid < 1) {
+      throw new PaddockError("invalid_argument", "a VM needs an id of up to 40 letters, digits and hyphens, and a uid");
+    }
+    const started = startVm({ ...vm, from }, { backend, jail: jailOf(vm.id), deadlineMs }).then((parts) =>
+      track({ ...parts, booted: !from }),
+    );
+    starting.add(started);
+    return started.finally(() => starting.delete(started));
+  }
+
+  async function adoptOne(id: string): Promise<Vm[]> {
+    const jail = jailOf(id);
+    const record = (await jail.cgroup.pids()).length > 0 ? await readRecord(jail.folder) : undefined;
+    if (record && (await findVmmPid(jail.cgroup, record.uid)) === record.pid) {
+      try {
+        return [track({ record, namespace: namespaceOf(record.pid), ended: whenEnded(jail.folder), booted: false })];
+      } catch (error) {
+        if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+      }
+    }
+    await removeJail(jail);
+    return [];
+  }
+
+  return {
+    info: backend.info,
+    boot: (vm) => start(vm),
+    restore: (vm) => start(vm, vm),
+    async adopt() {
+      await Promise.allSettled(starting);
+      const inCgroups = (await nodeCgroup.children()).filter((name) => name.startsWith("vm-"));
+      const ids = new Set([...(await readdir(dir)), ...inCgroups.map((name) => name.slice("vm-".length))]);
+      return (await Promise.all([...ids].filter((id) => !live.has(id)).map(adoptOne))).flat();
+    },
+    async release() {
+      await Promise.allSettled(starting);
+      await Promise.all([...live.values()].map((vm) => vm.stop()));
+      await releaseVms(options);
+    },
+  };
+}
+
+/** What `release` does, for a process that has no driver, or can no longer make one. */
+export async function releaseVms({ dir, cgroup }: NodePlace): Promise<void> {
+  await (await topCgroup(cgroup)).remove();
+  for (const id of await readdir(dir).catch(() => [])) await rm(join(dir, id), { recursive: true, force: true });
+}

@@ -1,0 +1,81 @@
+import { chown, rm, writeFile } from "node:fs/promises";
+import { basename, join } from "node:path";
+import { type Backend, type GuestImage, jailFiles, type Launch, maxOpenFiles } from "../backend.ts";
+import { readHostCpu } from "../host-cpu.ts";
+import type { VmmSettings } from "../settings.ts";
+import { callFirecracker } from "./api.ts";
+import { checkBinaries, checkKvm } from "./binaries.ts";
+import { bootRequests, restoreRequests } from "./requests.ts";
+
+const filterFile = "seccomp.bpf";
+
+export async function createFirecrackerBackend(settings: VmmSettings, image: GuestImage): Promise<Backend> {
+  const paths = { firecracker: settings.PADDOCK_FIRECRACKER, jailer: settings.PADDOCK_JAILER };
+  const { firecracker, jailer, version } = await checkBinaries(paths);
+  await checkKvm();
+  const cpu = await readHostCpu();
+  const filterPath = settings.PADDOCK_SECCOMP_FILTER;
+
+  return {
+    info: {
+      name: "firecracker",
+      version,
+      cpu: `${cpu.vendor} ${cpu.name}`,
+      isolation: "kvm",
+      compatibility: `firecracker ${version.replace(/\.\d+$/, "")} on ${cpu.vendor} ${cpu.model}`,
+      bootSettings: `fsync=${settings.PADDOCK_DISK_FSYNC}`,
+    },
+    rootIn: (folder, id) => join(folder, basename(firecracker), id, "root"),
+    // Beyond the guest's own: the thread that serves its devices, page tables, and the disk's cache.
+    limits: ({ cpus, memoryMib }) => ({
+      cpus: cpus + 0.25,
+      memoryMib: Math.ceil(memoryMib * 1.02) + 128,
+      tasks: 32 + cpus,
+    }),
+
+    async command(launch) {
+      const { id, uid, folder, root, snapshot } = launch;
+      if (snapshot) await writeFile(join(root, jailFiles.state), snapshot.state);
+      if (snapshot) await chown(join(root, jailFiles.state), uid, uid);
+      await writeMounts(launch, {
+        ...(snapshot
+          ? { [jailFiles.memory]: snapshot.memoryPath }
+          : { [jailFiles.kernel]: image.kernelPath, [jailFiles.initramfs]: image.initramfsPath }),
+        ...(filterPath && { [filterFile]: filterPath }),
+      });
+      const argv = [
+        // The mounts are made in a namespace of their own, so the host's table never holds them.
+        ["unshare", "--mount", "--ipc", "sh", "-c", 'mount --all --fstab fstab && exec "$@" 6>&-', "mount"],
+        [jailer, "--id", id, "--exec-file", firecracker, "--uid", String(uid), "--gid", String(uid)],
+        ["--chroot-base-dir", folder, "--new-pid-ns"],
+        ["--resource-limit", `no-file=${maxOpenFiles}`, "--resource-limit", `fsize=${launch.maxFileBytes}`],
+        ["--", "--api-sock", `/${jailFiles.socket}`, "--level", "Warning"],
+        filterPath ? ["--seccomp-filter", `/${filterFile}`] : [],
+      ];
+      return { argv: argv.flat() };
+    },
+
+    async start({ root, size, snapshot }, signal) {
+      // The jailer makes this device wherever the host has it. Memory comes from a file here.
+      await rm(join(root, "dev/userfaultfd"), { force: true });
+      await callFirecracker(root, snapshot ? restoreRequests(settings) : bootRequests(size, settings), signal);
+      await rm(join(root, jailFiles.state), { force: true });
+    },
+  };
+}
+
+/** Binding a file keeps its inode, so VMs from one snapshot share the pages that they have not written. */
+async function writeMounts({ folder, root, diskPath }: Launch, readOnly: Record<string, string>): Promise<void> {
+  const escaped = (path: string): string =>
+    path.replace(/[ \t\n\r\\]/g, (character) => `\\${character.charCodeAt(0).toString(8).padStart(3, "0")}`);
+  const line = (source: string, target: string, flags: string): string =>
+    `${escaped(source)} ${escaped(target)} none bind,nosuid,${flags}\n`;
+
+  // The jail needs devices and a program, also where the node's folder allows neither.
+  let table = line(root, root, "dev,exec");
+  for (const [name, source] of Object.entries({ ...readOnly, [jailFiles.disk]: diskPath })) {
+    await writeFile(join(root, name), "");
+    table += line(source, join(root, name), `nodev,noexec,${name in readOnly ? "ro" : "rw"}`);
+  }
+  await writeFile(join(folder, "fstab"), table);
+}

@@ -1,0 +1,58 @@
+import { open, realpath } from "node:fs/promises";
+import { messageOf, PaddockError } from "#errors";
+import { run } from "#host";
+import { readHostCpu } from "../host-cpu.ts";
+
+export interface Binaries {
+  firecracker: string;
+  jailer: string;
+  version: string;
+}
+
+const supportedVersions = /^1\.(15\.[1-9]\d*|16\.\d+)$/;
+
+export async function checkBinaries(paths: { firecracker?: string; jailer?: string }): Promise<Binaries> {
+  const firecracker = await inspect("Firecracker", "PADDOCK_FIRECRACKER", paths.firecracker);
+  const jailer = await inspect("Jailer", "PADDOCK_JAILER", paths.jailer);
+  if (jailer.version !== firecracker.version) {
+    throw unsupported(
+      `the jailer is version ${jailer.version} and Firecracker is ${firecracker.version}; set PADDOCK_JAILER and PADDOCK_FIRECRACKER to programs of one release`,
+    );
+  }
+  if (!supportedVersions.test(firecracker.version)) {
+    throw unsupported(`Firecracker ${firecracker.version} is not supported; use 1.15.1 or 1.16`);
+  }
+  return { firecracker: firecracker.path, jailer: jailer.path, version: firecracker.version };
+}
+
+async function inspect(name: string, setting: string, given?: string): Promise<{ path: string; version: string }> {
+  const advice = `set ${setting} to the ${name.toLowerCase()} program of a Firecracker release`;
+  if (!given) throw unsupported(`${setting} is not set; ${advice}, or set PADDOCK_VMM=qemu to emulate`);
+  try {
+    const path = await realpath(given);
+    const banner = await run(path, ["--version"], { signal: AbortSignal.timeout(30_000) });
+    const version = new RegExp(`^${name} v(\\S+)`).exec(banner)?.[1];
+    if (version) return { path, version };
+  } catch (error) {
+    throw unsupported(`${given} cannot be run (${messageOf(error)}); ${advice}`);
+  }
+  throw unsupported(`${given} is another program; ${advice}`);
+}
+
+/** Some hosts offer a `/dev/kvm` that no CPU feature backs, and on which a stock kernel cannot run. */
+export async function checkKvm(device: string = "/dev/kvm"): Promise<void> {
+  const emulate = "or set PADDOCK_VMM=qemu to emulate, which is no security boundary";
+  if (!(await readHostCpu()).virtualisation) {
+    throw unsupported(`this CPU offers no hardware virtualisation; turn on VT-x or AMD-V, ${emulate}`);
+  }
+  const kvm = await open(device, "r+").catch((error: NodeJS.ErrnoException) => {
+    throw unsupported(
+      `cannot open ${device} (${error.code}); load kvm_intel or kvm_amd and allow the device, ${emulate}`,
+    );
+  });
+  await kvm.close();
+}
+
+function unsupported(message: string): PaddockError {
+  return new PaddockError("unsupported_host", message);
+}

@@ -1,0 +1,44 @@
+import { open, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { jailFiles, type Monitor } from "../backend.ts";
+import { openJailFile } from "../jail/files.ts";
+import { markData, noPages, pageBytes } from "../snapshot/memory.ts";
+import { callFirecracker } from "./api.ts";
+import { snapshotRequest, stateRequest } from "./requests.ts";
+
+export const firecrackerMonitor: Monitor = {
+  pause: (vm, signal) => callFirecracker(vm.root, [stateRequest("Paused")], signal),
+  resume: (vm, signal) => callFirecracker(vm.root, [stateRequest("Resumed")], signal),
+
+  async save({ root, size }, { kind, first }, signal) {
+    // A booted VM's first diff is all of its memory, without the zeros.
+    const diff = kind === "full" ? first : await keepsExactHoles(dirname(root));
+    await callFirecracker(root, [snapshotRequest(diff ? "Diff" : "Full")], signal);
+    const source = await openJailFile(root, jailFiles.savedMemory);
+    try {
+      const pages = noPages(size.memoryMib);
+      if (diff) await markData(source, pages);
+      else pages.fill(1);
+      return { source, offset: 0, pages };
+    } catch (error) {
+      await source.close();
+      throw error;
+    }
+  },
+};
+
+/** In a diff a hole means unchanged. ZFS and others round holes off, or make holes of zeros that were written. */
+async function keepsExactHoles(folder: string): Promise<boolean> {
+  const path = join(folder, "holes");
+  const file = await open(path, "w");
+  try {
+    const pages = new Uint8Array(3);
+    await file.truncate(3 * pageBytes);
+    await file.write(Buffer.alloc(pageBytes), 0, pageBytes, pageBytes);
+    await markData(file, pages);
+    return pages.join("") === "010";
+  } finally {
+    await file.close();
+    await rm(path);
+  }
+}

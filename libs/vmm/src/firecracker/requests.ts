@@ -1,0 +1,74 @@
+// Every request that the driver makes. A test holds them against exchanges recorded from the real program.
+import { guestLink } from "#host";
+import { jailFiles, kernelArguments } from "../backend.ts";
+import type { VmmSettings } from "../settings.ts";
+import type { MachineSize } from "../vmm.ts";
+import type { ApiRequest } from "./api.ts";
+
+const put = (path: string, body: object): ApiRequest => ({ method: "PUT", path, body });
+const patch = (path: string, body: object): ApiRequest => ({ method: "PATCH", path, body });
+const perSecond = (size: number): object => ({ size, refill_time: 1000 });
+
+function diskLimits(settings: VmmSettings): object {
+  const bandwidth = perSecond(settings.PADDOCK_DISK_MIB_PER_SECOND * 2 ** 20);
+  return { drive_id: "disk", rate_limiter: { bandwidth, ops: perSecond(settings.PADDOCK_DISK_IOPS) } };
+}
+
+function networkLimits(settings: VmmSettings): object {
+  const limiter = { bandwidth: perSecond(settings.PADDOCK_NETWORK_MIB_PER_SECOND * 2 ** 20) };
+  return { iface_id: "net", rx_rate_limiter: limiter, tx_rate_limiter: limiter };
+}
+
+export function bootRequests(size: MachineSize, settings: VmmSettings): ApiRequest[] {
+  return [
+    put("/machine-config", { vcpu_count: size.cpus, mem_size_mib: size.memoryMib, track_dirty_pages: true }),
+    put("/boot-source", {
+      kernel_image_path: `/${jailFiles.kernel}`,
+      initrd_path: `/${jailFiles.initramfs}`,
+      boot_args: `${kernelArguments} reboot=k i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd`,
+    }),
+    put("/drives/disk", {
+      ...diskLimits(settings),
+      path_on_host: `/${jailFiles.disk}`,
+      is_root_device: false,
+      is_read_only: false,
+      cache_type: settings.PADDOCK_DISK_FSYNC ? "Writeback" : "Unsafe",
+    }),
+    put("/network-interfaces/net", {
+      ...networkLimits(settings),
+      host_dev_name: guestLink.tap,
+      guest_mac: guestLink.guestMac,
+    }),
+    put("/entropy", { rate_limiter: { bandwidth: perSecond(2 ** 20) } }),
+    // Reporting is safe with snapshots, for a guest expects nothing of a page that it has freed. Hinting is not.
+    put("/balloon", { amount_mib: 0, deflate_on_oom: false, free_page_reporting: true }),
+    put("/actions", { action_type: "InstanceStart" }),
+  ];
+}
+
+export function restoreRequests(settings: VmmSettings): ApiRequest[] {
+  return [
+    put("/snapshot/load", {
+      snapshot_path: `/${jailFiles.state}`,
+      mem_backend: { backend_type: "File", backend_path: `/${jailFiles.memory}` },
+      track_dirty_pages: true,
+      resume_vm: false,
+    }),
+    // A snapshot brings the limits of the node that made it.
+    patch("/drives/disk", diskLimits(settings)),
+    patch("/network-interfaces/net", networkLimits(settings)),
+    stateRequest("Resumed"),
+  ];
+}
+
+export function stateRequest(state: "Paused" | "Resumed"): ApiRequest {
+  return patch("/vm", { state });
+}
+
+export function snapshotRequest(type: "Full" | "Diff"): ApiRequest {
+  return put("/snapshot/create", {
+    snapshot_type: type,
+    snapshot_path: `/${jailFiles.state}`,
+    mem_file_path: `/${jailFiles.savedMemory}`,
+  });
+}

@@ -1,0 +1,3 @@
+export { createVmmDriver, type NodePlace, releaseVms, type VmmDriverOptions } from "./driver.ts";
+export { type VmmSettings, vmmSettings } from "./settings.ts";
+export type { MachineSize, MemoryFiles, SnapshotOptions, Vm, VmmDriver, VmmInfo, VmOptions } from "./vmm.ts";

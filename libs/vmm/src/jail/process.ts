@@ -1,0 +1,80 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, constants, openSync, readSync } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { Socket } from "node:net";
+import { join } from "node:path";
+import { stripVTControlCharacters } from "node:util";
+import { type Cgroup, makeFifo, type NetworkNamespace } from "#host";
+import type { Command } from "../backend.ts";
+
+/**
+ * Joins the cgroups, then runs the VMM with its output in two files of 32 KiB that take turns. The shell holds
+ * descriptor 5, the lifeline, until the VMM has ended and its last words are written.
+ */
+const launcher = `
+while [ "$1" != -- ]; do echo 0 2>>console >"$1" || exit; shift; done; shift
+ulimit -c 0
+"$@" 2>&1 5>&- 6>&1 | split --bytes=32K --filter='mv -f console console.old 2>/dev/null; exec cat >console' 3>&- 4>&-`;
+
+const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/** Starts a command that outlives this process, and that sees none of its environment. */
+export async function launch(
+  command: Command,
+  place: { folder: string; cgroup: Cgroup; namespace: NetworkNamespace },
+): Promise<void> {
+  const { 0: input, 3: third, 4: fourth } = command.descriptors ?? {};
+  let lifeline: number | undefined;
+  try {
+    makeFifo(join(place.folder, "lifeline"));
+    lifeline = openSync(join(place.folder, "lifeline"), "r+");
+    const child = place.namespace.enter(() =>
+      spawn("/bin/sh", ["-c", launcher, "vmm", ...place.cgroup.joinFiles, "--", ...command.argv], {
+        cwd: place.folder,
+        env: { PATH: searchPath },
+        detached: true,
+        stdio: [input, undefined, undefined, third, fourth, lifeline].map((fd) => fd ?? "ignore"),
+      }),
+    );
+    child.unref();
+    await once(child, "spawn");
+  } finally {
+    for (const fd of [input, third, fourth, lifeline]) if (fd !== undefined) closeSync(fd);
+  }
+}
+
+/** Resolves when the command launched in this folder has ended, whichever process launched it. */
+export function whenEnded(folder: string): Promise<void> {
+  const fd = openSync(join(folder, "lifeline"), constants.O_RDONLY | constants.O_NONBLOCK);
+  try {
+    // With a writer this fails with EAGAIN. Without one it reads the end, which no event would announce.
+    readSync(fd, Buffer.alloc(1));
+    closeSync(fd);
+    return Promise.resolve();
+  } catch {
+    const pipe = new Socket({ fd, readable: true, writable: false }).on("error", () => {});
+    return new Promise((resolve) => pipe.unref().resume().once("close", resolve));
+  }
+}
+
+/** Among the launcher's processes, only the VMM has given up root. */
+export async function findVmmPid(cgroup: Cgroup, uid: number): Promise<number | undefined> {
+  for (const pid of await cgroup.pids()) {
+    const status = await readFile(`/proc/${pid}/status`, "utf8").catch(() => "");
+    if (status.includes(`\nUid:\t${uid}\t`)) return pid;
+  }
+  return undefined;
+}
+
+export async function readConsoleTail(folder: string): Promise<string> {
+  const parts = ["console.old", "console"].map((name) => readFile(join(folder, name), "utf8").catch(() => ""));
+  return printableTail((await Promise.all(parts)).join(""));
+}
+
+/** At most 40 lines and 4,000 characters, with nothing that a terminal would act on. */
+export function printableTail(text: string): string {
+  const plain = stripVTControlCharacters(text.slice(-8000)).replace(/\r/g, "");
+  const printable = plain.replace(/[^\n\t -~]/g, "?").trimEnd();
+  return printable.slice(-4000).split("\n").slice(-40).join("\n");
+}

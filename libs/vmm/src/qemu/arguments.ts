@@ -1,0 +1,43 @@
+import { guestLink } from "#host";
+import { jailFiles, kernelArguments, type Launch } from "../backend.ts";
+import type { VmmSettings } from "../settings.ts";
+
+export const qemuProgram = "qemu-system-x86_64";
+
+/** Five-level paging and byte-wise string copies are slow to emulate, and a guest needs no guests of its own. */
+export const emulatedCpu = "max,la57=off,erms=off,svm=off";
+
+/** Without the counter's rate the kernel measures it, which under emulation often hangs. */
+export function emulatedKernelArguments(tscKhz: number): string {
+  return `tsc_early_khz=${tscKhz} tsc=reliable no_timer_check mitigations=off reboot=t`;
+}
+
+/** The memory file is descriptor 0 and the tap is descriptor 3; descriptor 6 is the console. Paths lie in the jail. */
+export function qemuArguments({ size, snapshot }: Launch, settings: VmmSettings, tscKhz: number): string[] {
+  const drive = [
+    `id=disk,if=none,format=raw,file=/${jailFiles.disk},file.locking=off,werror=report`,
+    `cache=${settings.PADDOCK_DISK_FSYNC ? "writeback" : "unsafe"}`,
+    `throttling.iops-total=${settings.PADDOCK_DISK_IOPS}`,
+    `throttling.bps-total=${settings.PADDOCK_DISK_MIB_PER_SECOND * 2 ** 20}`,
+  ];
+  const boot = [
+    ["-kernel", `/${jailFiles.kernel}`, "-initrd", `/${jailFiles.initramfs}`],
+    ["-append", `${kernelArguments} ${emulatedKernelArguments(tscKhz)}`],
+  ];
+  return [
+    ["-nodefaults", "-no-user-config", "-no-reboot", "-S", "-display", "none"],
+    ["-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny"],
+    ["-machine", "microvm,acpi=on,pit=on,rtc=on,memory-backend=memory,mem-merge=off"],
+    ["-accel", "tcg,tb-size=128", "-cpu", emulatedCpu, "-smp", String(size.cpus), "-m", String(size.memoryMib)],
+    ["-object", `memory-backend-file,id=memory,mem-path=/${jailFiles.memory},share=off,size=${size.memoryMib}M`],
+    // A saved state has neither section, so loading must not ask for them.
+    ["-global", "migration.send-configuration=off", "-machine", "suppress-vmdesc=on"],
+    ["-global", "virtio-mmio.force-legacy=off"],
+    ["-drive", drive.join(","), "-device", "virtio-blk-device,drive=disk"],
+    ["-netdev", "tap,id=net,fd=3", "-device", `virtio-net-device,netdev=net,mac=${guestLink.guestMac}`],
+    ["-device", "virtio-rng-device"],
+    ["-chardev", "file,id=console,path=/dev/fdset/1,append=on", "-add-fd", "fd=6,set=1", "-serial", "chardev:console"],
+    ["-qmp", `unix:/${jailFiles.socket},server=on,wait=off`],
+    ...(snapshot ? [["-incoming", `unix:/${jailFiles.incoming}`]] : boot),
+  ].flat();
+}

@@ -1,0 +1,108 @@
+import { setMaxListeners } from "node:events";
+import type { Socket } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { PaddockError, toPaddockError } from "#errors";
+import { connectIn, guestLink, type NetworkNamespace } from "#host";
+import { withAnySignal } from "#service";
+import type { Monitor } from "./backend.ts";
+import { type Jail, removeJail, withConsole } from "./jail/jail.ts";
+import { readConsoleTail } from "./jail/process.ts";
+import type { VmRecord } from "./jail/record.ts";
+import { takeSnapshot } from "./snapshot/take-snapshot.ts";
+import type { Vm } from "./vmm.ts";
+
+export interface VmParts {
+  record: VmRecord;
+  jail: Jail;
+  namespace: NetworkNamespace;
+  monitor: Monitor;
+  ended: Promise<void>;
+  /** False when restored or adopted. */
+  booted: boolean;
+  /** How long the VMM may take to answer. */
+  deadlineMs: number;
+}
+
+export function runningVm({ record, jail, namespace, monitor, ended, booted, deadlineMs }: VmParts): Vm {
+  const gone = new AbortController();
+  setMaxListeners(0, gone.signal);
+  const sockets = new Set<Socket>();
+  let first = booted;
+  let finalTail: Promise<string> | undefined;
+  let stopping: Promise<void> | undefined;
+  let turn: Promise<unknown> = Promise.resolve();
+
+  function stop(): Promise<void> {
+    gone.abort(new PaddockError("sandbox_gone", "the sandbox's VM has ended"));
+    for (const socket of sockets) socket.destroy(gone.signal.reason);
+    namespace.close();
+    finalTail ??= readConsoleTail(jail.folder);
+    stopping ??= finalTail
+      .then(() => removeJail(jail))
+      .catch((error) => {
+        stopping = undefined;
+        throw error;
+      });
+    return stopping;
+  }
+  const exited = ended.then(stop).catch(() => {});
+  const consoleTail = (): Promise<string> => finalTail ?? readConsoleTail(jail.folder);
+
+  /** The caller cannot take back what a VMM was asked, so only its answer, its end or the deadline ends this. */
+  async function ask<T>(ms: number, request: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const deadline = AbortSignal.timeout(Math.ceil(ms));
+    try {
+      return await withAnySignal({ signals: [deadline, gone.signal] }, request);
+    } catch (error) {
+      if (deadline.aborted) {
+        await stop();
+        throw new PaddockError("vmm_failed", `it gave no answer in ${Math.ceil(ms / 1000)} s and was stopped`);
+      }
+      // A dying VMM closes its socket a moment before its end is known.
+      await Promise.race([ended, sleep(deadlineMs / 50)]);
+      if (!gone.signal.aborted) throw error;
+      await stop();
+      throw new PaddockError("vmm_failed", "it has ended");
+    }
+  }
+
+  function inTurn(verb: string, signal: AbortSignal, action: () => Promise<void>): Promise<void> {
+    const result = turn
+      .then(() => (signal.aborted ? Promise.reject(toPaddockError(signal.reason)) : action()))
+      .catch(async (error) => {
+        throw withConsole(error, `${record.info.name} could not ${verb} VM ${record.id}`, await consoleTail());
+      });
+    turn = result.catch(() => {});
+    return result;
+  }
+
+  return {
+    id: record.id,
+    pid: record.pid,
+    uid: record.uid,
+    info: record.info,
+    namespace,
+    exited,
+    consoleTail,
+    stop,
+    async dial(port, callerSignal) {
+      const socket = await withAnySignal({ signals: [callerSignal, gone.signal] }, (signal) =>
+        connectIn(namespace, { host: guestLink.guestAddress, port, signal }),
+      ).catch((error) => Promise.reject(toPaddockError(error)));
+      // A dead guest sends no reset, so its connections would otherwise wait for ever.
+      sockets.add(socket.on("error", () => {}).once("close", () => sockets.delete(socket)));
+      if (gone.signal.aborted) socket.destroy(gone.signal.reason);
+      return socket;
+    },
+    pause: (signal) => inTurn("pause", signal, () => ask(deadlineMs, (limit) => monitor.pause(record, limit))),
+    resume: (signal) => inTurn("resume", signal, () => ask(deadlineMs, (limit) => monitor.resume(record, limit))),
+    snapshot: (options) =>
+      inTurn("snapshot", options.signal, () => {
+        const request = { kind: options.kind, first };
+        first = false;
+        // The VMM may have to write and flush all of the guest's memory.
+        const ms = deadlineMs * (2 + record.size.memoryMib / 512);
+        return takeSnapshot(record, () => ask(ms, (limit) => monitor.save(record, request, limit)), options);
+      }),
+  };
+}

@@ -1,0 +1,24 @@
+import { z } from "zod";
+
+const path = z.string().startsWith("/", "must be an absolute path");
+const rate = z.coerce.number().int().min(1).max(10_000_000);
+
+/** The environment variables of the VMM, to be spread into a service's own settings. */
+export const vmmSettings = {
+  /** Emulation is no security boundary, so a node uses it only when told to. */
+  PADDOCK_VMM: z.enum(["firecracker", "qemu"]).default("firecracker"),
+  PADDOCK_FIRECRACKER: path.optional(),
+  PADDOCK_JAILER: path.optional(),
+  /** A compiled filter, for a Firecracker that was built without one. */
+  PADDOCK_SECCOMP_FILTER: path.optional(),
+  PADDOCK_DISK_IOPS: rate.default(10_000),
+  PADDOCK_DISK_MIB_PER_SECOND: rate.default(100),
+  /** Each way. Firecracker only. */
+  PADDOCK_NETWORK_MIB_PER_SECOND: rate.default(250),
+  /** Off makes a guest's `fsync` return without reaching the host's disk. */
+  PADDOCK_DISK_FSYNC: z.stringbool().default(true),
+  /** Multiplies deadlines, for a machine that is itself emulated. */
+  PADDOCK_DEADLINE_SCALE: z.coerce.number().min(0.01).max(1000).default(1),
+};
+
+export type VmmSettings = z.infer<z.ZodObject<typeof vmmSettings>>;

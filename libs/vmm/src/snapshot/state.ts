@@ -1,0 +1,69 @@
+// A state file is a line of JSON, then the VMM's own bytes. The line lets a restore fail clearly, before any VMM runs.
+import { createHash } from "node:crypto";
+import type { FileHandle } from "node:fs/promises";
+import { z } from "zod";
+import { PaddockError } from "#errors";
+import type { MachineSize } from "../vmm.ts";
+
+const maxStateBytes = 16 * 2 ** 20;
+
+const headerSchema = z.object({
+  version: z.number(),
+  compatibility: z.string(),
+  cpus: z.number(),
+  memoryMib: z.number(),
+  sha256: z.string(),
+});
+
+export interface Machine {
+  compatibility: string;
+  size: MachineSize;
+}
+
+function sha256(bytes: Buffer): string {
+  return createHash("sha256").update(bytes).digest("hex");
+}
+
+/** Reads the whole file and closes it. */
+export async function readState(file: FileHandle): Promise<Buffer> {
+  try {
+    const { size } = await file.stat();
+    if (size > maxStateBytes) throw new PaddockError("snapshot_damaged", "the VMM's state is larger than 16 MiB");
+    const { buffer, bytesRead } = await file.read(Buffer.alloc(size), 0, size, 0);
+    return buffer.subarray(0, bytesRead);
+  } finally {
+    await file.close();
+  }
+}
+
+export function wrapState(state: Buffer, { compatibility, size }: Machine): Buffer {
+  const header = { version: 1, compatibility, cpus: size.cpus, memoryMib: size.memoryMib, sha256: sha256(state) };
+  return Buffer.concat([Buffer.from(`${JSON.stringify(header)}\n`), state]);
+}
+
+export function unwrapState(file: Buffer, { compatibility, size }: Machine): Buffer {
+  const lineEnd = file.indexOf("\n");
+  const header = parseHeader(file.toString("utf8", 0, lineEnd));
+  const state = file.subarray(lineEnd + 1);
+  if (header && header.version !== 1) {
+    throw new PaddockError("snapshot_incompatible", `the state file has version ${header.version}; upgrade this node`);
+  }
+  if (header?.sha256 !== sha256(state)) {
+    throw new PaddockError("snapshot_damaged", "the snapshot's state file is damaged; use an earlier snapshot");
+  }
+  const made = `${header.compatibility}, ${header.cpus} CPUs and ${header.memoryMib} MiB`;
+  const here = `${compatibility}, ${size.cpus} CPUs and ${size.memoryMib} MiB`;
+  if (made === here) return state;
+  throw new PaddockError(
+    "snapshot_incompatible",
+    `the snapshot was made with ${made}, and cannot load with ${here}; use a node like the one that made it`,
+  );
+}
+
+function parseHeader(line: string): z.infer<typeof headerSchema> | undefined {
+  try {
+    return headerSchema.parse(JSON.parse(line));
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,81 @@
+import { chown, mkdir, open, stat } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { PaddockError } from "#errors";
+import { createDeadEnd, type NetworkNamespace } from "#host";
+import { withAnySignal } from "#service";
+import type { Backend, Launch } from "./backend.ts";
+import { connectToVmm } from "./jail/files.ts";
+import { type Jail, removeJail, withConsole } from "./jail/jail.ts";
+import { findVmmPid, launch, readConsoleTail, whenEnded } from "./jail/process.ts";
+import { type VmRecord, writeRecord } from "./jail/record.ts";
+import type { VmParts } from "./running-vm.ts";
+import { readState, unwrapState } from "./snapshot/state.ts";
+import type { MemoryFiles, VmOptions } from "./vmm.ts";
+
+export async function startVm(
+  options: VmOptions & { from?: MemoryFiles },
+  { backend, jail, deadlineMs }: { backend: Backend; jail: Jail; deadlineMs: number },
+): Promise<Pick<VmParts, "record" | "namespace" | "ended">> {
+  const { id, uid, size, diskPath, from } = options;
+  const { folder, cgroup } = jail;
+  const snapshot = from && { memoryPath: from.memoryPath, state: await checkSnapshot(from, options, backend) };
+  await mkdir(folder, { mode: 0o700 }).catch((error: NodeJS.ErrnoException) => {
+    throw error.code === "EEXIST" ? new PaddockError("already_running", `VM ${id} exists; stop it first`) : error;
+  });
+
+  const failed = new AbortController();
+  const fail = (why: string): void => failed.abort(new PaddockError("vmm_failed", why));
+  const timer = setTimeout(fail, 3 * deadlineMs, `it gave no answer in ${Math.ceil((3 * deadlineMs) / 1000)} s`);
+  let namespace: NetworkNamespace | undefined;
+  let ended: Promise<void> | undefined;
+  try {
+    return await withAnySignal({ signals: [options.signal, failed.signal] }, async (signal) => {
+      const root = backend.rootIn(folder, id);
+      await mkdir(root, { recursive: true });
+      for (const path of [root, diskPath]) await chown(path, uid, uid);
+      await cgroup.create(backend.limits(size));
+      namespace = await createDeadEnd({ uid, signal });
+
+      const maxFileBytes = Math.max((await stat(diskPath)).size, size.memoryMib * 2 ** 20);
+      const plan: Launch = { id, uid, size, folder, root, namespace, diskPath, maxFileBytes, snapshot };
+      await launch(await backend.command(plan), { ...jail, namespace });
+      ended = whenEnded(folder).then(() => fail("it ended at once"));
+      await socketAnswers(root, signal);
+      await backend.start(plan, signal);
+
+      const pid = await findVmmPid(cgroup, uid);
+      if (pid === undefined) throw new PaddockError("vmm_failed", "it ended at once");
+      const record: VmRecord = { version: 1, id, pid, uid, root, size, info: backend.info };
+      await writeRecord(folder, record);
+      return { record, namespace, ended };
+    });
+  } catch (error) {
+    // A VMM that is on its way out has yet to say why.
+    if (!options.signal.aborted) await Promise.race([ended, sleep(deadlineMs / 50)]);
+    const tail = await readConsoleTail(folder);
+    namespace?.close();
+    await removeJail(jail);
+    throw withConsole(error, `${backend.info.name} could not start VM ${id}`, tail);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+async function checkSnapshot(files: MemoryFiles, { size }: VmOptions, { info }: Backend): Promise<Buffer> {
+  const missing = (error: NodeJS.ErrnoException): never => {
+    throw error.code === "ENOENT" ? new PaddockError("snapshot_damaged", `the snapshot lacks ${error.path}`) : error;
+  };
+  const file = await readState(await open(files.statePath).catch(missing));
+  const state = unwrapState(file, { compatibility: info.compatibility, size });
+  if ((await stat(files.memoryPath).catch(missing)).size === size.memoryMib * 2 ** 20) return state;
+  throw new PaddockError("snapshot_damaged", "the snapshot's memory file has the wrong size; use an earlier snapshot");
+}
+
+/** Neither VMM announces that it is listening. */
+async function socketAnswers(root: string, signal: AbortSignal): Promise<void> {
+  for (let waitMs = 2; ; waitMs = Math.min(1.1 * waitMs, 100)) {
+    const socket = await connectToVmm(root, signal).catch(() => undefined);
+    if (socket) return void socket.destroy();
+    await sleep(waitMs, undefined, { signal });
+  }
+}
