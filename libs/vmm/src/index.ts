@@ -1,3 +1,5 @@
 export { createVmmDriver, type NodePlace, releaseVms, type VmmDriverOptions } from "./driver.ts";
+export { readHostCpu } from "./host-cpu.ts";
+export { emulatedKernelArguments } from "./qemu/arguments.ts";
 export { type VmmSettings, vmmSettings } from "./settings.ts";
 export type { MachineSize, MemoryFiles, SnapshotOptions, Vm, VmmDriver, VmmInfo, VmOptions } from "./vmm.ts";
