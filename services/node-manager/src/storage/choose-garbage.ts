@@ -1,0 +1,69 @@
+import { currentBooted, isUnstored, possibleBases } from "./lineage.ts";
+import type { LocalSnapshot } from "./shelf.ts";
+
+export interface ShelfView {
+  snapshots: ReadonlyMap<string, LocalSnapshot>;
+  pinnedIds: string[];
+  nodeId: string;
+  cacheLimitBytes: number;
+  /** How much the disk lacks. The cache gives that up even when it is within its limit. */
+  shortfallBytes: number;
+}
+
+/** The snapshots to delete: all that nothing wants, then the least recently used of the cache. */
+export function chooseGarbage(view: ShelfView): string[] {
+  const { snapshots } = view;
+  const kept = keptIds(view);
+  const booted = new Set(currentBooted(snapshots, view.nodeId));
+  const isCache = ({ manifest: { id, template }, verdict }: LocalSnapshot): boolean =>
+    verdict?.stored !== undefined || (booted.has(id) && snapshots.get(template)?.verdict?.needed === true);
+
+  const others = [...snapshots.values()].filter(({ manifest }) => !kept.has(manifest.id));
+  const garbage = others.filter((snapshot) => !isCache(snapshot));
+  const cache = inEvictionOrder(others.filter(isCache), snapshots);
+  const cacheBytes = cache.reduce((sum, snapshot) => sum + bytesOf(snapshot), 0);
+  let excessBytes = Math.max(cacheBytes - view.cacheLimitBytes, view.shortfallBytes);
+  for (const snapshot of cache) {
+    if (excessBytes <= 0) break;
+    garbage.push(snapshot);
+    excessBytes -= bytesOf(snapshot);
+  }
+  return garbage.map(({ manifest }) => manifest.id);
+}
+
+/** What is in use or exists only here, with the bases that keep its next upload small. */
+function keptIds({ snapshots, pinnedIds }: ShelfView): Set<string> {
+  const pinned = new Set(pinnedIds);
+  const kept = new Set<string>();
+  for (const [id, snapshot] of snapshots) {
+    if (!pinned.has(id) && !isUnstored(snapshot) && snapshot.verdict) continue;
+    const nearestStored = [id, ...possibleBases(snapshot.manifest, snapshots)].find(
+      (other) => snapshots.get(other)?.verdict?.stored,
+    );
+    kept
+      .add(id)
+      .add(snapshot.manifest.template)
+      .add(nearestStored ?? id);
+  }
+  return kept;
+}
+
+/** A snapshot shares its base's blocks and is counted without them, so it must go before its base does. */
+function inEvictionOrder(cache: LocalSnapshot[], snapshots: ShelfView["snapshots"]): LocalSnapshot[] {
+  const ranks = new Map(cache.map((snapshot) => [snapshot, { usedAtMs: snapshot.usedAtMs, depth: 0 }]));
+  const baseOf = ({ verdict, manifest }: LocalSnapshot): LocalSnapshot | undefined =>
+    snapshots.get(verdict?.stored?.baseId ?? (manifest.maker ? manifest.template : ""));
+  for (const snapshot of snapshots.values()) {
+    const own = ranks.get(snapshot);
+    for (let base = baseOf(snapshot); base; base = baseOf(base)) {
+      const rank = ranks.get(base);
+      if (rank) rank.usedAtMs = Math.max(rank.usedAtMs, snapshot.usedAtMs);
+      if (own) own.depth++;
+    }
+  }
+  return [...ranks].sort(([, a], [, b]) => a.usedAtMs - b.usedAtMs || b.depth - a.depth).map(([snapshot]) => snapshot);
+}
+
+function bytesOf({ verdict, manifest }: LocalSnapshot): number {
+  return verdict?.stored?.bytes ?? manifest.memory?.bytes ?? 0;
+}

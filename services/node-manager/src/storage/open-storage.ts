@@ -1,0 +1,70 @@
+import { setMaxListeners } from "node:events";
+import { join } from "node:path";
+import { PaddockError, toPaddockError } from "#errors";
+import type { Logger } from "#service";
+import { openDownloads } from "./downloads.ts";
+import { MIB, openFilesystem } from "./filesystem.ts";
+import { isUnstored } from "./lineage.ts";
+import type { NodeStorage } from "./node-storage.ts";
+import { pollStore } from "./poll-store.ts";
+import type { StorageSettings } from "./settings.ts";
+import { type LocalSnapshot, openShelf } from "./shelf.ts";
+import { createStoreClient } from "./store-client.ts";
+import { createUploads } from "./uploads.ts";
+import { openVolumes } from "./volumes.ts";
+
+export interface StorageOptions {
+  settings: StorageSettings;
+  dir: string;
+  nodeId: string;
+  nodeToken: string;
+  log: Logger;
+}
+
+/** Needs no answer from the store: what is on the node works without it. */
+export async function openStorage(options: StorageOptions): Promise<NodeStorage> {
+  const { settings, nodeId, log } = options;
+  const filesystem = await openFilesystem(options.dir, settings.PADDOCK_STORAGE_MIB);
+  const shelf = await openShelf(join(filesystem.root, "snapshots"), log);
+  const store = createStoreClient(options);
+  const downloads = await openDownloads({ shelf, filesystem, store });
+  const uploads = createUploads({ shelf, store });
+  const volumes = await openVolumes({ shelf, filesystem, nodeId, fetchSnapshot: downloads.run });
+  const inherited = volumes.all();
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  const polling = pollStore({ ...options, filesystem, shelf, volumes, uploads, store, signal: closing.signal });
+
+  const oldestFirst = (keep: (snapshot: LocalSnapshot) => boolean): string[] =>
+    [...shelf.snapshots.values()]
+      .filter(keep)
+      .sort((a, b) => (a.manifest.maker?.timeMs ?? 0) - (b.manifest.maker?.timeMs ?? 0))
+      .map(({ manifest }) => manifest.id);
+
+  return {
+    createVolume: volumes.create,
+    adoptVolumes: async () => inherited,
+    findBooted: (bootedKey) =>
+      oldestFirst(({ manifest: { maker } }) => maker?.nodeId === nodeId && maker.bootedKey === bootedKey).at(-1),
+    upload: uploads.run,
+    async uploadUnstored(signal) {
+      // In this order each is a difference from the one before.
+      for (const id of oldestFirst(isUnstored)) {
+        await uploads.run(id, signal).catch((error: unknown) => {
+          if (toPaddockError(error).code !== "snapshot_not_found") throw error;
+        });
+      }
+    },
+    status: async () => ({
+      freeMib: Math.floor((await filesystem.freeBytes()) / MIB),
+      cachedIds: [...shelf.snapshots.keys()],
+      unstored: [...shelf.snapshots.values()].filter(isUnstored).length,
+    }),
+    async close() {
+      const reason = new PaddockError("unavailable", "the node is stopping; try again");
+      closing.abort(reason);
+      await Promise.all([polling, downloads.close(reason), uploads.close(reason)]);
+      store.close();
+    },
+  };
+}

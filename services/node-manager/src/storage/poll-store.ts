@@ -1,0 +1,87 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Verdict } from "#proto/node/v1/store_pb";
+import type { Logger } from "#service";
+import { chooseGarbage } from "./choose-garbage.ts";
+import { type Filesystem, MIB } from "./filesystem.ts";
+import { currentBooted } from "./lineage.ts";
+import type { StorageSettings } from "./settings.ts";
+import type { SharedWork } from "./shared-work.ts";
+import type { LocalSnapshot, Shelf } from "./shelf.ts";
+import { commitFilesystem } from "./slots.ts";
+import type { StoreClient } from "./store-client.ts";
+import type { Volumes } from "./volumes.ts";
+
+/** The store holds a poll for a minute at most. */
+const LONGEST_POLL_MS = 60_000;
+const RETRY_MS = 1000;
+/** The cache shrinks to keep this much of the disk free, or a tenth of a small one. */
+const WANTED_FREE_MIB = 2048;
+
+/** Until `signal` aborts: uploads what other nodes wait for, and deletes what the store's verdicts allow. */
+export async function pollStore(parts: {
+  settings: StorageSettings;
+  nodeId: string;
+  filesystem: Filesystem;
+  shelf: Shelf;
+  volumes: Volumes;
+  uploads: SharedWork;
+  store: StoreClient;
+  log: Logger;
+  signal: AbortSignal;
+}): Promise<void> {
+  const { settings, nodeId, filesystem, shelf, volumes, uploads, store, log, signal } = parts;
+  const { snapshots } = shelf;
+
+  async function poll(cursor: bigint | undefined): Promise<bigint> {
+    const before = new Map([...snapshots].map(([id, { verdict }]) => [id, verdict]));
+    const response = await store.rpc.poll(
+      { snapshotIds: [...before.keys()], bootedIds: currentBooted(snapshots, nodeId), cursor },
+      { signal, timeoutMs: LONGEST_POLL_MS + store.patienceMs },
+    );
+    for (const verdict of response.verdicts) {
+      const snapshot = snapshots.get(verdict.snapshotId);
+      // What a transfer found out meanwhile may be newer.
+      if (snapshot && snapshot.verdict === before.get(verdict.snapshotId)) snapshot.verdict = fromMessage(verdict);
+    }
+    for (const snapshotId of response.wantedIds.filter((id) => snapshots.has(id))) {
+      uploads.run(snapshotId, signal).catch((err: unknown) => log.warn({ err, snapshotId }, "an upload failed"));
+    }
+    return response.cursor;
+  }
+
+  async function collect(): Promise<void> {
+    const wantedFreeBytes = Math.min(WANTED_FREE_MIB, settings.PADDOCK_STORAGE_MIB / 10) * MIB;
+    const shortfallBytes = wantedFreeBytes - (await filesystem.freeBytes());
+    // No await from here until all of it is off the shelf, so that nothing is pinned in between.
+    const snapshotIds = chooseGarbage({
+      snapshots,
+      pinnedIds: [...shelf.pinnedIds(), ...volumes.pinnedIds()],
+      nodeId,
+      cacheLimitBytes: settings.PADDOCK_CACHE_MIB * MIB,
+      shortfallBytes,
+    });
+    if (snapshotIds.length === 0) return;
+    await Promise.all(snapshotIds.map(shelf.remove));
+    await commitFilesystem(filesystem.root);
+    log.debug({ snapshotIds }, "deleted snapshots");
+  }
+
+  let cursor: bigint | undefined;
+  let failing = false;
+  while (!signal.aborted) {
+    try {
+      cursor = await poll(cursor);
+      await collect();
+      failing = false;
+    } catch (error) {
+      if (!failing && !signal.aborted) log.warn({ err: error }, "cannot collect garbage with the store; trying on");
+      failing = true;
+      cursor = undefined;
+      await sleep(RETRY_MS, undefined, { signal }).catch(() => {});
+    }
+  }
+}
+
+function fromMessage({ needed, stored, baseId, streamBytes }: Verdict): LocalSnapshot["verdict"] {
+  return { needed, stored: stored ? { baseId, bytes: Number(streamBytes) } : undefined };
+}

@@ -1,0 +1,86 @@
+import { Agent as HttpAgent } from "node:http";
+import { Agent as HttpsAgent } from "node:https";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Client, createClient, type Interceptor } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import { hasCode, messageOf, PaddockError } from "#errors";
+import { SnapshotStoreService } from "#proto/node/v1/store_pb";
+import { fromConnectError, withAnySignal } from "#service";
+import { getPart, putPart } from "./part-requests.ts";
+import type { StorageSettings } from "./settings.ts";
+
+type Rpc = Client<typeof SnapshotStoreService>;
+
+/** Each method but `rpc` repeats what may work later, and gives up within twice `patienceMs`. */
+export interface StoreClient {
+  readonly patienceMs: number;
+  readonly rpc: Rpc;
+  call<T>(signal: AbortSignal, send: (rpc: Rpc, options: { signal: AbortSignal }) => Promise<T>): Promise<T>;
+  get(objectId: string, part: number, signal: AbortSignal): Promise<Buffer>;
+  put(objectId: string, part: number, sealed: Buffer, signal: AbortSignal): Promise<void>;
+  close(): void;
+}
+
+const MAX_RESPONSE_BYTES = 32 * 1024 * 1024;
+const FIRST_PAUSE_MS = 50;
+const LONGEST_PAUSE_MS = 1000;
+
+export function createStoreClient(options: {
+  settings: StorageSettings;
+  nodeId: string;
+  nodeToken: string;
+}): StoreClient {
+  const baseUrl = options.settings.PADDOCK_STORE_URL.replace(/\/*$/, "/");
+  const patienceMs = options.settings.PADDOCK_STORE_PATIENCE_SECONDS * 1000;
+  const agent = new (baseUrl.startsWith("https:") ? HttpsAgent : HttpAgent)({ keepAlive: true });
+  const identify: Interceptor = (next) => (request) => {
+    request.header.set("paddock-node", options.nodeId);
+    request.header.set("authorization", `Bearer ${options.nodeToken}`);
+    return next(request);
+  };
+  const rpc = createClient(
+    SnapshotStoreService,
+    createConnectTransport({
+      baseUrl,
+      httpVersion: "1.1",
+      nodeOptions: { agent },
+      readMaxBytes: MAX_RESPONSE_BYTES,
+      interceptors: [identify],
+    }),
+  );
+
+  async function patiently<T>(signal: AbortSignal, attempt: (signal: AbortSignal) => Promise<T>): Promise<T> {
+    const giveUpAtMs = performance.now() + patienceMs;
+    const deadline = { inMs: patienceMs, error: () => new PaddockError("store_unavailable", "no answer in time") };
+    for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
+      try {
+        return await withAnySignal({ signals: [signal], deadline }, attempt);
+      } catch (thrown) {
+        signal.throwIfAborted();
+        const error = thrown instanceof PaddockError ? thrown : fromConnectError(thrown, "store_unavailable");
+        if (!hasCode(error, "store_unavailable", "unavailable", "internal")) throw error;
+        if (performance.now() + pauseMs > giveUpAtMs) {
+          const message = `the snapshot store is not available (${messageOf(error)}); see "paddock status", and try again`;
+          throw new PaddockError("store_unavailable", message, { cause: error });
+        }
+        await sleep(pauseMs, undefined, { signal });
+      }
+    }
+  }
+
+  /** Each attempt has a new grant, so none runs out in a slow transfer. */
+  async function grant(objectId: string, part: number, write: boolean, signal: AbortSignal): Promise<URL> {
+    return new URL((await rpc.grant({ objectId, part, write }, { signal })).url, baseUrl);
+  }
+
+  return {
+    patienceMs,
+    rpc,
+    call: (outer, send) => patiently(outer, (signal) => send(rpc, { signal })),
+    get: (objectId, part, outer) =>
+      patiently(outer, async (signal) => getPart(await grant(objectId, part, false, signal), signal)),
+    put: (objectId, part, sealed, outer) =>
+      patiently(outer, async (signal) => putPart(await grant(objectId, part, true, signal), sealed, signal)),
+    close: () => agent.destroy(),
+  };
+}

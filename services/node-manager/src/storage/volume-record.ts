@@ -1,0 +1,37 @@
+import { readFile, rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { storageId } from "#snapshot-format";
+
+const recordSchema = z.object({
+  version: z.literal(1),
+  sourceId: storageId,
+  template: storageId,
+  /** The ancestors of the next snapshot, nearest first. */
+  lineage: z.array(storageId),
+  /** The same from the last snapshot with memory on, which is the better base for the next such one. */
+  memoryLineage: z.array(storageId),
+  /** The memory file holds the image that the VMM counts its dirty pages from. */
+  canDiff: z.boolean(),
+});
+
+/** What must be known of a volume after the node-manager restarts. */
+export type VolumeRecord = z.infer<typeof recordSchema>;
+
+const RECORD_FILE = "volume.json";
+
+/** Atomic, but not synced: what loses the page cache ends the VM too. */
+export async function writeVolumeRecord(slot: string, record: VolumeRecord): Promise<void> {
+  const path = join(slot, RECORD_FILE);
+  await writeFile(`${path}.partial`, JSON.stringify(record));
+  await rename(`${path}.partial`, path);
+}
+
+/** Nothing for a volume whose making was cut short. */
+export async function readVolumeRecord(slot: string): Promise<VolumeRecord | undefined> {
+  const text = await readFile(join(slot, RECORD_FILE), "utf8").catch((error: NodeJS.ErrnoException) => {
+    if (error.code === "ENOENT") return "";
+    throw error;
+  });
+  return text === "" ? undefined : recordSchema.parse(JSON.parse(text));
+}

@@ -1,0 +1,114 @@
+import { existsSync } from "node:fs";
+import { mkdir, readdir } from "node:fs/promises";
+import { join } from "node:path";
+import pLimit from "p-limit";
+import { PaddockError } from "#errors";
+import { createKeyedQueue } from "#service";
+import { checkStorageId, fileNames } from "#snapshot-format";
+import { type Filesystem, nameDiskFull } from "./filesystem.ts";
+import type { NodeStorage, Volume } from "./node-storage.ts";
+import type { Shelf } from "./shelf.ts";
+import { cloneSlot, deleteSlot, subvolumeOf } from "./slots.ts";
+import { memoryFilesOf, takeSnapshot, type VolumeState } from "./take-snapshot.ts";
+import { readVolumeRecord, type VolumeRecord, writeVolumeRecord } from "./volume-record.ts";
+
+export interface Volumes {
+  create: NodeStorage["createVolume"];
+  all(): Volume[];
+  /** What each volume's VM maps, and the bases of its next snapshots. */
+  pinnedIds(): string[];
+}
+
+/** Clones that run together share one commit of the filesystem. */
+const PARALLEL_CLONES = 16;
+
+export async function openVolumes(parts: {
+  shelf: Shelf;
+  filesystem: Filesystem;
+  nodeId: string;
+  fetchSnapshot(id: string, signal: AbortSignal): Promise<void>;
+}): Promise<Volumes> {
+  const { shelf, filesystem } = parts;
+  const dir = join(filesystem.root, "volumes");
+  const states = new Map<string, VolumeState>();
+  const queue = createKeyedQueue();
+  const limit = pLimit(PARALLEL_CLONES);
+  const inTurn = <T>(id: string, work: () => Promise<T>): Promise<T> =>
+    queue.run(id, work).catch((error: unknown) => Promise.reject(nameDiskFull(error)));
+
+  await mkdir(dir, { recursive: true });
+  for (const id of await readdir(dir)) {
+    const slot = join(dir, id);
+    const record = existsSync(subvolumeOf(slot)) ? await readVolumeRecord(slot) : undefined;
+    if (record) states.set(id, { slot, record });
+    else await deleteSlot(slot);
+  }
+
+  function volumeOf(id: string, state: VolumeState): Volume {
+    const { sourceId } = state.record;
+    const { memory, maker } = shelf.snapshots.get(sourceId)?.manifest ?? {};
+    return {
+      id,
+      diskPath: join(subvolumeOf(state.slot), fileNames.disk),
+      memory: memory && maker && { ...memoryFilesOf(shelf.slotOf(sourceId)), compatibility: maker.vmm.compatibility },
+      snapshot: (options) =>
+        inTurn(id, async () => {
+          if (states.get(id) !== state) throw new PaddockError("sandbox_gone", `volume ${id} has been removed`);
+          await takeSnapshot(parts, state, options);
+        }),
+      remove: () =>
+        inTurn(id, async () => {
+          if (states.get(id) !== state) return;
+          await deleteSlot(state.slot);
+          states.delete(id);
+        }),
+    };
+  }
+
+  async function clone(slot: string, sourceId: string): Promise<VolumeState> {
+    const source = shelf.snapshots.get(sourceId)?.manifest;
+    if (!source) throw new Error(`snapshot ${sourceId} went while it was pinned`);
+    const lineage = [sourceId, ...source.ancestors];
+    const canDiff = source.memory !== undefined;
+    const memoryLineage = canDiff ? lineage : [];
+    const record: VolumeRecord = { version: 1, sourceId, template: source.template, lineage, memoryLineage, canDiff };
+    await filesystem.requireRoom(0);
+    try {
+      await cloneSlot(shelf.slotOf(sourceId), slot, "writable");
+      await writeVolumeRecord(slot, record);
+    } catch (error) {
+      await deleteSlot(slot);
+      throw error;
+    }
+    return { slot, record };
+  }
+
+  return {
+    create: ({ id, snapshotId, signal }) =>
+      shelf.whilePinned([snapshotId], () =>
+        inTurn(id, async () => {
+          const slot = join(dir, checkStorageId(id));
+          let state = states.get(id);
+          if (state && state.record.sourceId !== snapshotId) {
+            throw new PaddockError("name_taken", `volume ${id} exists, and is a clone of ${state.record.sourceId}`);
+          }
+          if (!state) {
+            await parts.fetchSnapshot(checkStorageId(snapshotId), signal);
+            state = await limit(() => {
+              signal.throwIfAborted();
+              return clone(slot, snapshotId);
+            });
+            states.set(id, state);
+          }
+          return volumeOf(id, state);
+        }),
+      ),
+    all: () => [...states].map(([id, state]) => volumeOf(id, state)),
+    pinnedIds: () =>
+      [...states.values()].flatMap(({ record }) => [
+        record.sourceId,
+        ...record.lineage.slice(0, 1),
+        ...record.memoryLineage.slice(0, 1),
+      ]),
+  };
+}
