@@ -73,7 +73,12 @@ func (s *server) dispatch(c *call, r request) (reply, error) {
 		syscall.Sync()
 		return done, nil
 	case r.ListProcesses != nil:
-		return reply{Processes: s.processes.list()}, nil
+		for _, info := range s.processes.list() {
+			if err := writeReply(c, reply{Listed: info}); err != nil {
+				return reply{}, err
+			}
+		}
+		return done, nil
 	case r.StartProcess != nil:
 		p, err := s.processes.start(r.StartProcess)
 		if err != nil {

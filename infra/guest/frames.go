@@ -27,7 +27,7 @@ func readFrame(from io.Reader, kind byte, maxBytes uint32) ([]byte, error) {
 }
 
 func readRequest(from io.Reader) (parsed request, err error) {
-	payload, err := readFrame(from, messageFrame, maxMessageBytes)
+	payload, err := readFrame(from, messageFrame, maxRequestBytes)
 	if err == nil {
 		err = json.Unmarshal(payload, &parsed)
 	}

@@ -18,7 +18,7 @@ const (
 	maxOutputBytes  = 256 << 10
 	windowBytes     = 1 << 20
 	maxInputBytes   = 4 << 20
-	maxMessageBytes = 8 << 20
+	maxRequestBytes = 8 << 20
 )
 
 type request struct {
@@ -36,12 +36,12 @@ type request struct {
 }
 
 type reply struct {
-	Failure   *failure     `json:"failure,omitempty"`
-	Ready     *ready       `json:"ready,omitempty"`
-	Done      *empty       `json:"done,omitempty"`
-	Started   *processInfo `json:"started,omitempty"`
-	Exited    *exitStatus  `json:"exited,omitempty"`
-	Processes *processList `json:"processes,omitempty"`
+	Failure *failure     `json:"failure,omitempty"`
+	Ready   *ready       `json:"ready,omitempty"`
+	Done    *empty       `json:"done,omitempty"`
+	Started *processInfo `json:"started,omitempty"`
+	Exited  *exitStatus  `json:"exited,omitempty"`
+	Listed  *processInfo `json:"listed,omitempty"`
 }
 
 type empty struct{}
@@ -123,8 +123,4 @@ type exitStatus struct {
 	Code     int32  `json:"code"`
 	Signal   string `json:"signal"`
 	TimedOut bool   `json:"timedOut"`
-}
-
-type processList struct {
-	Processes []processInfo `json:"processes,omitempty"`
 }

@@ -63,17 +63,16 @@ func (t *processTable) find(id string) (*process, error) {
 	if p := t.byID[id]; p != nil {
 		return p, nil
 	}
-	return nil, fail("process_not_found", "process %q not found; list the sandbox's processes to see their ids", id)
+	return nil, fail("process_not_found", "process %.64q not found; list the sandbox's processes to see their ids", id)
 }
 
-func (t *processTable) list() *processList {
+func (t *processTable) list() (list []*processInfo) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	var list processList
 	for _, p := range t.all {
-		list.Processes = append(list.Processes, *p.describe())
+		list = append(list, p.describe())
 	}
-	return &list
+	return list
 }
 
 // reapForever collects every child, orphans included.

@@ -92,29 +92,14 @@ func startFailure(c *command, err error) error {
 	return fail("guest_failed", "cannot run %.200q: %v", c.path, err)
 }
 
-// cutArgv keeps the first listedArgvBytes of the arguments as JSON spells them, so that a full list fits in a message.
+// cutArgv keeps the first listedArgvBytes of the arguments, counting one between each two.
 func cutArgv(argv []string) (kept []string) {
 	left := listedArgvBytes
 	for _, argument := range argv {
-		var text strings.Builder
-		for _, character := range argument {
-			switch {
-			case character == '"' || character == '\\' || character == '\n' || character == '\t':
-				left -= 2
-			case character < ' ' || character == '\u2028' || character == '\u2029':
-				left -= len(`\u0000`)
-			default:
-				left -= len(string(character))
-			}
-			if left < 0 {
-				break
-			}
-			text.WriteRune(character)
+		if len(argument) >= left {
+			return append(kept, strings.Clone(strings.ToValidUTF8(argument[:left], "")))
 		}
-		kept = append(kept, text.String())
-		if left -= len(`"",`); left <= 0 {
-			break
-		}
+		kept, left = append(kept, argument), left-len(argument)-1
 	}
 	return kept
 }

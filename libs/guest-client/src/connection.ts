@@ -4,14 +4,11 @@ import { decodeFrame, type Frame, HEADER_BYTES, payloadBytes } from "./frames.ts
 import type { Dial } from "./guest-client.ts";
 import { failureError } from "./replies.ts";
 
-/** Enough for every reply but the list of processes. */
-const SMALL_MESSAGE_BYTES = 32 * 1024;
-
 export interface Connection {
   send(frame: Buffer): void;
   unsentBytes(): number;
   /** Reads one frame and no more, so a slow caller slows the agent. A failure reply is thrown. */
-  receive(maxMessageBytes?: number): Promise<Frame>;
+  receive(): Promise<Frame>;
   close(): void;
 }
 
@@ -30,9 +27,9 @@ export async function connect(dial: Dial, signal: AbortSignal): Promise<Connecti
   return {
     send: (frame) => void stream.write(frame),
     unsentBytes: () => stream.writableLength,
-    async receive(maxMessageBytes = SMALL_MESSAGE_BYTES) {
+    async receive() {
       const header = await read(HEADER_BYTES);
-      const frame = decodeFrame(header, await read(payloadBytes(header, maxMessageBytes)));
+      const frame = decodeFrame(header, await read(payloadBytes(header)));
       if (frame.case === "failure") throw failureError(frame.value);
       return frame;
     },

@@ -1,13 +1,13 @@
 import { randomBytes, randomUUID } from "node:crypto";
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { PaddockError } from "#errors";
-import { Constant, FrameKind } from "#proto/guest/v1/agent_pb";
-import { connect } from "./connection.ts";
+import { Constant } from "#proto/guest/v1/agent_pb";
+import { ask, listProcesses } from "./ask.ts";
 import { impatient, REPLY_LIMIT_MS, untilAnswered, withDeadline } from "./deadline.ts";
-import { type Call, encodeFrame, encodeRequest, type Frame } from "./frames.ts";
+import type { Call, Frame } from "./frames.ts";
 import type { Dial, GuestClient } from "./guest-client.ts";
 import { processEvents } from "./process-events.ts";
-import { checkExit, checkProcess, expectFrame, PROCESS_ID } from "./replies.ts";
+import { checkExit, expectFrame, PROCESS_ID } from "./replies.ts";
 
 export const AGENT_PORT: number = Constant.PORT;
 export const GUEST_PROTOCOL: number = Constant.PROTOCOL;
@@ -85,24 +85,8 @@ export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
       expectFrame(await askBriefly(() => ({ case: "signalProcess", value }), signal), "done");
     },
 
-    async listProcesses(signal) {
-      const reply = await askBriefly(() => ({ case: "listProcesses", value: {} }), signal);
-      return expectFrame(reply, "processes").processes.map(checkProcess);
-    },
+    listProcesses: (signal) => bounded(signal, (limited) => listProcesses(dial, limited)),
   };
-}
-
-/** The request is made after the dial, so that a time in it is fresh. */
-async function ask(dial: Dial, call: () => Call, signal: AbortSignal, input?: Uint8Array): Promise<Frame> {
-  const connection = await connect(dial, signal);
-  try {
-    const request = call();
-    connection.send(encodeRequest(request));
-    if (input) connection.send(encodeFrame(FrameKind.STDIN, input));
-    return await connection.receive(request.case === "listProcesses" ? Constant.MESSAGE_BYTES : undefined);
-  } finally {
-    connection.close();
-  }
 }
 
 function bounded<T>(signal: AbortSignal, work: (signal: AbortSignal) => Promise<T>): Promise<T> {

@@ -22,18 +22,18 @@ export function encodeFrame(kind: FrameKind, payload: Uint8Array): Buffer {
 
 export function encodeRequest(call: Call): Buffer {
   const payload = Buffer.from(toJsonString(RequestSchema, create(RequestSchema, { call })));
-  if (payload.length > Constant.MESSAGE_BYTES) {
+  if (payload.length > Constant.REQUEST_BYTES) {
     throw new PaddockError("limit_exceeded", "the command and its environment are over 8 MiB; use stdin or a file");
   }
   return encodeFrame(FrameKind.MESSAGE, payload);
 }
 
 /** Checks a header before any of its payload is read, and returns the payload's size. */
-export function payloadBytes(header: Buffer, maxMessageBytes: number): number {
+export function payloadBytes(header: Buffer): number {
   const [kind, size] = [header.readUInt8(0), header.readUInt32BE(1)];
   const isOutput = kind === FrameKind.STDOUT || kind === FrameKind.STDERR;
   if (isOutput && size >= OFFSET_BYTES && size <= OFFSET_BYTES + Constant.OUTPUT_BYTES) return size;
-  if (kind === FrameKind.MESSAGE && size <= maxMessageBytes) return size;
+  if (kind === FrameKind.MESSAGE && size <= Constant.REPLY_BYTES) return size;
   throw protocolError(`a frame of kind ${kind} and ${size} bytes`);
 }
 
