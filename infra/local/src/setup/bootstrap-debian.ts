@@ -1,6 +1,6 @@
-import { PaddockError } from "#errors";
+import { messageOf, PaddockError } from "#errors";
 import type { Progress } from "./cache.ts";
-import { runProgram, runRootScript } from "./run-program.ts";
+import { type RunOptions, runProgram, runRootScript } from "./run-program.ts";
 
 export const DEBIAN_KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
@@ -26,11 +26,14 @@ export async function bootstrapDebian({ suite, variant, packages, root, progress
         if (step) progress(`  ${step}`);
       },
     },
-  );
+  ).catch((cause: unknown) => {
+    const advice = "check the network and the free disk space, or set PADDOCK_DEBIAN_MIRROR, and try again";
+    throw new PaddockError("setup_failed", `cannot fetch Debian ${suite}; ${advice}. ${messageOf(cause)}`, { cause });
+  });
 }
 
 /** Runs a program as root in namespaces that take its mounts and children with them, also when set-up is killed. */
-export async function runIsolated(argv: string[], options: Parameters<typeof runProgram>[1] = {}): Promise<void> {
+export async function runIsolated(argv: string[], options: RunOptions = {}): Promise<void> {
   await runRootScript(
     'exec setpriv --pdeathsig KILL unshare --mount --uts --pid --fork --kill-child --mount-proc "$@"',
     argv,

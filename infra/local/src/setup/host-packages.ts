@@ -1,6 +1,6 @@
-import { existsSync, readdirSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { PaddockError } from "#errors";
+import { messageOf, PaddockError } from "#errors";
 import { DEBIAN_KEYRING } from "./bootstrap-debian.ts";
 import type { Progress } from "./cache.ts";
 import { runRootScript, searchPath } from "./run-program.ts";
@@ -26,7 +26,7 @@ export const TO_BUILD_IMAGES: Needs = {
 };
 export const TO_BUILD_AGENT: Needs = { "golang-go": () => findProgram("go") };
 
-/** Exists from the start of an installation until it has succeeded. */
+/** Exists while apt runs. Its comment names the packages, so that an interrupted installation is finished later. */
 const NO_CLUSTER = "/etc/postgresql-common/createcluster.d/paddock-setup.conf";
 
 /**
@@ -37,9 +37,9 @@ const INSTALL = `
 no_cluster=$1; shift
 policy=/usr/sbin/policy-rc.d
 mkdir -p "$(dirname "$no_cluster")"
-echo 'create_main_cluster = false' > "$no_cluster"
+printf '# %s\\ncreate_main_cluster = false\\n' "$*" > "$no_cluster"
 if [ ! -e $policy ]; then
-  printf '#!/bin/sh\n[ -z "$PADDOCK_INSTALLING" ] || exit 101\n' > $policy
+  printf '#!/bin/sh\\n[ -z "$PADDOCK_INSTALLING" ] || exit 101\\n' > $policy
   chmod 755 $policy
 fi
 export PADDOCK_INSTALLING=1 DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1
@@ -54,7 +54,8 @@ exit $status
 `;
 
 export function missingPackages(needs: Needs): string[] {
-  return Object.keys(needs).filter((name) => !needs[name]?.());
+  const unfinished = existsSync(NO_CLUSTER) ? /^# (.+)/.exec(readFileSync(NO_CLUSTER, "utf8"))?.[1]?.split(" ") : [];
+  return [...new Set([...(unfinished ?? []), ...Object.keys(needs).filter((name) => !needs[name]?.())])];
 }
 
 export async function installPackages(needs: Needs, progress: Progress): Promise<void> {
@@ -71,6 +72,10 @@ export async function installPackages(needs: Needs, progress: Progress): Promise
     onLine: (line) => {
       if (/^(Need to get|Fetched|Setting up) /.test(line)) progress(`  ${line}`);
     },
+  }).catch((cause: unknown) => {
+    const advice = "check the network and apt's sources, or put these programs on PATH yourself, and try again";
+    const message = `apt could not install ${missing.join(", ")}; ${advice}. ${messageOf(cause)}`;
+    throw new PaddockError("setup_failed", message, { cause });
   });
 }
 

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { PaddockError } from "#errors";
 import { type Account, ensureAccount, findAccount } from "./account.ts";
-import { hasEntry, type Progress, withCacheLock } from "./cache.ts";
+import { cacheDir, hasEntry, type Progress, withCacheLock } from "./cache.ts";
 import {
   findPostgresBinDir,
   findProgram,
@@ -54,7 +54,7 @@ export async function findAssets(): Promise<Assets | undefined> {
 export async function setup({ progress = () => {} }: SetupOptions = {}): Promise<Assets> {
   const found = await findAssets();
   if (found) return found;
-  checkHost();
+  checkHost(progress);
   await withCacheLock(progress, async () => {
     await installPackages(
       { ...TO_RUN, ...(!hasImages() && TO_BUILD_IMAGES), ...(!hasAgent() && TO_BUILD_AGENT) },
@@ -74,7 +74,7 @@ export async function setup({ progress = () => {} }: SetupOptions = {}): Promise
 /** Builds another template like `base` unless the cache has it, and returns its folder. */
 export async function buildImage(recipe: ImageRecipe, { progress = () => {} }: SetupOptions = {}): Promise<string> {
   if (!hasEntry(imageDir(recipe), IMAGE_FILES)) {
-    checkHost();
+    checkHost(progress);
     await withCacheLock(progress, async () => {
       await installPackages({ ...TO_RUN, ...TO_BUILD_IMAGES }, progress);
       await ensureKernel(progress);
@@ -92,13 +92,15 @@ function hasAgent(): boolean {
   return hasEntry(initramfsDir(), [INITRAMFS_FILE]);
 }
 
-function checkHost(): void {
+function checkHost(progress: Progress): void {
   const remote = "or set PADDOCK_URL and PADDOCK_API_KEY to use Paddock on another machine";
   if (process.platform !== "linux" || process.arch !== "x64") {
     const host = `${process.platform} on ${process.arch}`;
     throw new PaddockError("unsupported_host", `sandboxes cannot run on ${host}; use Linux on x86-64, ${remote}`);
   }
-  if (process.getuid?.() !== 0 && !findProgram("sudo")) {
+  if (process.getuid?.() === 0) return;
+  if (!findProgram("sudo")) {
     throw new PaddockError("unsupported_host", `set-up needs root and there is no sudo; run it as root, ${remote}`);
   }
+  progress(`Using sudo to install packages and to fill ${cacheDir()}`);
 }
