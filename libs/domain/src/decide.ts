@@ -1,0 +1,110 @@
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { PaddockError } from "#errors";
+import type { Event } from "#proto/events/v1/event_pb";
+import type { Intent } from "#proto/events/v1/operation_pb";
+import type { ChildResult, SandboxCreated } from "#proto/events/v1/sandbox_pb";
+import type { Failure, Vmm } from "#proto/events/v1/types_pb";
+import type { Report } from "#proto/node/v1/control_pb";
+import { type DecisionContext, Draft, type Payload } from "./draft.ts";
+import { failureOf } from "./failure.ts";
+import { settleChildren, spawnChildren } from "./fork.ts";
+import { nextAction } from "./next-action.ts";
+import { refusal } from "./refusal.ts";
+import { failStep, loseNode, takeReport } from "./report.ts";
+import { goneError, isDeleting, type Sandbox } from "./sandbox.ts";
+import { finish, settle } from "./settle.ts";
+
+export interface OperationRequest {
+  operationId: string;
+  intent: Intent;
+  /** Why Paddock asks for it. Default: a client does. */
+  cause?: string;
+  /** Default: 240 s for a fork, and ten minutes for the rest. */
+  timeoutMs?: number;
+  idempotencyKey?: string;
+  requestHash?: Uint8Array;
+}
+
+export type Command =
+  | { kind: "create"; created: SandboxCreated; request: OperationRequest }
+  | { kind: "request"; request: OperationRequest }
+  /** Facts that need no node and no place in the queue. */
+  | { kind: "record"; payloads: Payload[]; operationId?: string }
+  | { kind: "place"; nodeId: string; vmm: Vmm }
+  | { kind: "no-place"; failure: Failure }
+  | { kind: "report"; nodeId: string; report: Report }
+  | { kind: "task-ended"; nodeId: string; epoch: number; exitCode: number; request: OperationRequest }
+  | { kind: "node-lost"; nodeId: string }
+  | { kind: "spawn" }
+  | { kind: "children-settled"; operationId: string; children: ChildResult[] };
+
+const MAX_OPERATIONS = 32;
+const FORK_TIMEOUT_MS = 240_000;
+const TIMEOUT_MS = 600_000;
+
+/** Throws when a request can be refused at once. Any other command that does not fit gives no events. */
+export function decide(sandbox: Sandbox, command: Command, context: DecisionContext): Event[] {
+  const draft = new Draft(sandbox, context);
+  apply(draft, command);
+  settle(draft);
+  return draft.events;
+}
+
+function apply(draft: Draft, command: Command): void {
+  const { sandbox } = draft;
+  const placing = nextAction(sandbox).kind === "place";
+  switch (command.kind) {
+    case "create":
+      if (sandbox.version > 0) return;
+      draft.emit({ case: "sandboxCreated", value: command.created }, command.request.operationId);
+      return accept(draft, command.request);
+    case "request":
+      return accept(draft, command.request);
+    case "record":
+      for (const payload of command.payloads) draft.emit(payload, command.operationId ?? "");
+      return;
+    case "place":
+      if (!placing) return;
+      draft.release();
+      return draft.emit({
+        case: "sandboxPlaced",
+        value: { nodeId: command.nodeId, epoch: sandbox.epoch + 1, vmm: command.vmm },
+      });
+    case "no-place":
+      return placing ? failStep(draft, command.failure) : undefined;
+    case "report":
+      return takeReport(draft, command.nodeId, command.report);
+    case "task-ended":
+      if (command.nodeId !== sandbox.nodeId || command.epoch !== sandbox.epoch || isDeleting(sandbox)) return;
+      draft.emit({ case: "taskEnded", value: { exitCode: command.exitCode } }, "");
+      return accept(draft, command.request);
+    case "node-lost":
+      return loseNode(draft, command.nodeId);
+    case "spawn":
+      return spawnChildren(draft);
+    case "children-settled":
+      return settleChildren(draft, command.operationId, command.children);
+  }
+}
+
+function accept(draft: Draft, request: OperationRequest): void {
+  const { operationId, intent, cause, idempotencyKey, requestHash } = request;
+  const kind = intent.kind.case;
+  const { sandbox } = draft;
+  if (kind === "delete" && !isDeleting(sandbox)) {
+    const failure = failureOf(new PaddockError("canceled", `sandbox ${sandbox.id} was deleted first`));
+    for (const { id } of sandbox.operations) finish(draft, id, failure);
+  }
+  if (kind !== "delete" && isDeleting(sandbox)) throw goneError(sandbox);
+  const waiting = draft.sandbox.operations.length;
+  if (waiting >= MAX_OPERATIONS) {
+    throw new PaddockError("queue_full", `sandbox ${sandbox.id} has ${waiting} operations waiting; wait for some`);
+  }
+  const error = waiting === 0 ? refusal(sandbox, intent) : undefined;
+  if (error) throw error;
+  const timeout = durationFromMs(request.timeoutMs ?? (kind === "fork" ? FORK_TIMEOUT_MS : TIMEOUT_MS));
+  draft.emit(
+    { case: "operationAccepted", value: { kind, intent, cause, timeout, idempotencyKey, requestHash } },
+    operationId,
+  );
+}

@@ -1,0 +1,52 @@
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { type Event, EventSchema } from "#proto/events/v1/event_pb";
+import { evolve } from "./evolve.ts";
+import { type Sandbox, sandboxStream } from "./sandbox.ts";
+
+export type Payload = NonNullable<MessageInitShape<typeof EventSchema>["payload"]>;
+
+/** All that a decision knows of the world beyond its command. */
+export interface DecisionContext {
+  nowMs: number;
+  actor: string;
+  traceparent: string;
+}
+
+export function newEvent(
+  context: DecisionContext,
+  fields: { stream: string; version: number; tenant: string; operationId?: string; payload: Payload },
+): Event {
+  const { actor, traceparent, nowMs } = context;
+  return create(EventSchema, { ...fields, actor, traceparent, time: timestampFromMs(nowMs) } as Event);
+}
+
+/** A decision in the making: the events so far, and the sandbox as they leave it. */
+export class Draft {
+  readonly events: Event[] = [];
+
+  constructor(
+    public sandbox: Sandbox,
+    readonly context: DecisionContext,
+  ) {}
+
+  /** The event belongs to the current operation unless another is named. */
+  emit(payload: Payload, operationId = this.sandbox.operations[0]?.id ?? ""): void {
+    const { sandbox, context } = this;
+    // One operation's end starts the next, whose events belong in its own trace.
+    const own = sandbox.operations.find(({ id }) => id === operationId)?.traceparent ?? context.traceparent;
+    const sameTrace = own.split("-")[1] === context.traceparent.split("-")[1];
+    const event = newEvent(
+      { ...context, traceparent: sameTrace ? context.traceparent : own },
+      { stream: sandboxStream(sandbox.id), version: sandbox.version + 1, tenant: sandbox.tenant, operationId, payload },
+    );
+    this.events.push(event);
+    this.sandbox = evolve(sandbox, event);
+  }
+
+  /** Takes the sandbox off its node, if it has one. */
+  release(): void {
+    const { nodeId, epoch } = this.sandbox;
+    if (nodeId) this.emit({ case: "sandboxReleased", value: { nodeId, epoch } });
+  }
+}

@@ -1,0 +1,122 @@
+import { create } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import type { Event } from "#proto/events/v1/event_pb";
+import { SandboxState, type SnapshotRef } from "#proto/events/v1/types_pb";
+import {
+  type PendingOperation,
+  PendingOperationSchema,
+  Placement,
+  SandboxRecordSchema,
+} from "#proto/state/v1/sandbox_pb";
+import type { Sandbox } from "./sandbox.ts";
+import { msOf, timeMsOf } from "./values.ts";
+
+export function initialSandbox(id: string, tenant: string): Sandbox {
+  return create(SandboxRecordSchema, { id, tenant });
+}
+
+export function evolve(sandbox: Sandbox, event: Event): Sandbox {
+  return { ...sandbox, ...changes(sandbox, event), version: event.version };
+}
+
+function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
+  const { payload, time } = event;
+  const operation = sandbox.operations.find(({ id }) => id === event.operationId);
+  const edit = (change: Partial<PendingOperation>): Partial<Sandbox> => ({
+    operations: sandbox.operations.map((other) => (other === operation ? { ...other, ...change } : other)),
+  });
+  const enter = (state: SandboxState): Partial<Sandbox> => ({ state, settledVersion: event.version });
+  const hold = (state: SandboxState, source: SnapshotRef | undefined): Partial<Sandbox> => ({
+    ...enter(state),
+    placement: Placement.HOLDING,
+    baseSnapshotId: source?.id ?? sandbox.baseSnapshotId,
+    failure: undefined,
+  });
+
+  switch (payload.case) {
+    case "sandboxCreated": {
+      const { spec, template, ancestorIds } = payload.value;
+      const times = { createTime: time, activeTime: time, checkpointTime: time };
+      return { ...enter(SandboxState.CREATING), spec, template, ancestorIds, ...times };
+    }
+    case "sandboxUpdated":
+      return { spec: payload.value.spec, activeTime: time };
+    case "operationAccepted": {
+      const { intent, cause, timeout } = payload.value;
+      if (!intent) return {};
+      const { operationId: id, traceparent } = event;
+      const added = create(PendingOperationSchema, { id, intent, cause, timeout, traceparent });
+      const { kind } = intent;
+      return {
+        operations: [...sandbox.operations, added],
+        restorePoint: kind.case === "create" ? kind.value.source : sandbox.restorePoint,
+      };
+    }
+    case "operationStarted":
+      return edit({ deadline: timestampFromMs(timeMsOf(time) + msOf(operation?.timeout)), fromState: sandbox.state });
+    case "stepFailed":
+      return edit({
+        failure: operation?.failure ?? payload.value.failure,
+        failedSteps: (operation?.failedSteps ?? 0) + 1,
+      });
+    case "operationFinished":
+      return operation ? finish(sandbox, operation, event, payload.value.failure?.code) : {};
+    case "sandboxPlaced": {
+      const { nodeId, epoch, vmm } = payload.value;
+      return { nodeId, epoch, vmm, placement: Placement.STARTING };
+    }
+    case "sandboxReleased":
+      return { nodeId: "", placement: Placement.UNSPECIFIED, baseSnapshotId: "" };
+    case "sandboxRunning": {
+      const { source, processesReplaced } = payload.value;
+      return {
+        ...hold(SandboxState.RUNNING, source),
+        ...(operation?.intent?.kind.case === "rollback" && edit({ snapshot: source })),
+        timeline: sandbox.timeline + Number(processesReplaced),
+      };
+    }
+    case "sandboxPaused":
+      return hold(SandboxState.PAUSED, payload.value.source);
+    case "sandboxSuspended":
+      return { ...enter(SandboxState.SUSPENDED), placement: Placement.RELEASING };
+    case "sandboxStopped":
+      return { ...enter(SandboxState.STOPPED), placement: Placement.RELEASING };
+    case "sandboxLost":
+      return enter(SandboxState.LOST);
+    case "sandboxFailed":
+      return { ...enter(SandboxState.FAILED), failure: payload.value.failure };
+    case "sandboxDeleted":
+      return { ...enter(SandboxState.DELETED), failure: payload.value.failure };
+    case "taskEnded":
+      return { taskExitCode: payload.value.exitCode };
+    case "snapshotMade": {
+      const { snapshot, stored } = payload.value;
+      return {
+        ...edit({ snapshot }),
+        baseSnapshotId: snapshot?.hasMemory ? snapshot.id : sandbox.baseSnapshotId,
+        restorePoint: stored ? snapshot : sandbox.restorePoint,
+      };
+    }
+    case "forkSnapshotted":
+      return edit({ snapshot: payload.value.snapshot, spawned: true });
+    default:
+      return {};
+  }
+}
+
+function finish(
+  sandbox: Sandbox,
+  operation: PendingOperation,
+  { time }: Event,
+  failureCode?: string,
+): Partial<Sandbox> {
+  const kind = operation.intent?.kind;
+  // A node cancels an idle rule's step when it has seen a client.
+  const byClient = ["", "command", "fork"].includes(operation.cause) || failureCode === "canceled";
+  return {
+    operations: sandbox.operations.filter((other) => other !== operation),
+    ...(byClient && { activeTime: time }),
+    ...(!byClient && failureCode && { timerFailureTime: time }),
+    ...(kind?.case === "checkpoint" && kind.value.scheduled && { checkpointTime: time }),
+  };
+}

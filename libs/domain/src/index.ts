@@ -1,0 +1,10 @@
+export { type Command, decide, type OperationRequest } from "./decide.ts";
+export { type DecisionContext, newEvent, type Payload } from "./draft.ts";
+export { evolve, initialSandbox } from "./evolve.ts";
+export { errorOf, failureOf } from "./failure.ts";
+export { childCommands } from "./fork.ts";
+export { type Action, assignmentOf, nextAction, tombstone } from "./next-action.ts";
+export { type Candidate, type CapacityRules, capacityOf, checkSizeFits, chooseNode, type Need } from "./placement.ts";
+export { goneError, heldSnapshots, isDeleting, type Sandbox, sandboxStream, stateName } from "./sandbox.ts";
+export { type DueRequest, dueRequest, earliestDueMs } from "./timers.ts";
+export { DEFAULT_SIZE, msOf, timeMsOf } from "./values.ts";

@@ -1,0 +1,101 @@
+import { PaddockError } from "#errors";
+import type { SnapshotRef, Vmm } from "#proto/events/v1/types_pb";
+
+interface Size {
+  cpus: number;
+  memoryMib: number;
+}
+
+export interface CapacityRules {
+  cpuOvercommit: number;
+  memoryOvercommit: number;
+  reservedCpus: number;
+  reservedMemoryMib: number;
+}
+
+export interface Need {
+  size: Size;
+  source?: SnapshotRef;
+  /** Only this node will do. */
+  nodeId?: string;
+  notNodeId?: string;
+  evenIfDraining?: boolean;
+}
+
+export interface Candidate {
+  id: string;
+  lost: boolean;
+  draining: boolean;
+  vmm: Vmm;
+  /** The machine itself. */
+  host: Size;
+  capacity: Size;
+  used: Size;
+  freeDiskMib: number;
+  /** It has the source, or a pooled VM of it. */
+  warm?: boolean;
+}
+
+export function capacityOf(host: Size, rules: CapacityRules): Size {
+  return {
+    cpus: Math.floor(Math.max(0, host.cpus - rules.reservedCpus) * rules.cpuOvercommit),
+    memoryMib: Math.floor(Math.max(0, host.memoryMib - rules.reservedMemoryMib) * rules.memoryOvercommit),
+  };
+}
+
+/** Refuses a size that no node could take even when empty. Overcommit never makes one VM larger than its host. */
+export function checkSizeFits(size: Size, nodes: Candidate[]): void {
+  if (nodes.length === 0) throw new PaddockError("unavailable", "no node has joined yet; see `paddock status`");
+  if (nodes.some((node) => fits(size, largest(node)))) return;
+  const offers = [...new Set(nodes.map((node) => describe(largest(node))))].slice(0, 5).join(", or ");
+  throw new PaddockError("size_unavailable", `no node can run ${describe(size)}; ask for at most ${offers}`);
+}
+
+/** Prefers a warm node, and then the emptiest. */
+export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): Node {
+  const { size, source, nodeId, notNodeId, evenIfDraining } = need;
+  const named = nodes.filter(({ id }) => id !== notNodeId && (!nodeId || id === nodeId));
+  if (named.length === 0) throw new PaddockError("no_capacity", "there is no other node; add one");
+  const open = named.filter(({ lost, draining }) => !lost && (evenIfDraining || !draining));
+  if (open.length === 0) {
+    const subject = nodeId ? `${nodeId} is` : `every ${notNodeId ? "other " : ""}node is`;
+    throw new PaddockError("no_capacity", `${subject} draining or lost; see \`paddock node ls\``);
+  }
+  const compatible = open.filter(({ vmm }) => !source?.hasMemory || vmm.compatibility === source.compatibility);
+  if (compatible.length === 0) {
+    const needed = `the snapshot's memory needs "${source?.compatibility}"`;
+    throw new PaddockError("no_compatible_node", `${needed}, which no open node has; add a node with that VMM and CPU`);
+  }
+  const roomy = compatible.filter((node) => fits(size, largest(node)) && fits(plus(size, node.used), node.capacity));
+  // Each sandbox's memory must fit on the disk, or it could not be suspended.
+  const [best] = roomy
+    .filter(({ used, freeDiskMib }) => used.memoryMib + size.memoryMib <= freeDiskMib)
+    .sort((a, b) => Number(b.warm ?? false) - Number(a.warm ?? false) || load(a) - load(b) || a.id.localeCompare(b.id));
+  if (best) return best;
+  const lacking = roomy.length > 0 ? "the disk space to suspend" : "room for";
+  const subject = nodeId ? `${nodeId} does not have` : "no node has";
+  throw new PaddockError(
+    "no_capacity",
+    `${subject} ${lacking} ${describe(size)} more; delete or suspend a sandbox, or add a node`,
+  );
+}
+
+function largest({ host, capacity }: Candidate): Size {
+  return { cpus: Math.min(host.cpus, capacity.cpus), memoryMib: Math.min(host.memoryMib, capacity.memoryMib) };
+}
+
+function fits(size: Size, within: Size): boolean {
+  return size.cpus <= within.cpus && size.memoryMib <= within.memoryMib;
+}
+
+function plus(a: Size, b: Size): Size {
+  return { cpus: a.cpus + b.cpus, memoryMib: a.memoryMib + b.memoryMib };
+}
+
+function load({ used, capacity }: Candidate): number {
+  return Math.max(used.cpus / capacity.cpus, used.memoryMib / capacity.memoryMib);
+}
+
+function describe({ cpus, memoryMib }: Size): string {
+  return `${cpus} CPU${cpus === 1 ? "" : "s"} and ${memoryMib} MiB`;
+}

@@ -1,0 +1,85 @@
+import { PaddockError } from "#errors";
+import { type Failure, SandboxState } from "#proto/events/v1/types_pb";
+import { MachineState, type Report, type Step, type Step_Save, Step_Upload } from "#proto/node/v1/control_pb";
+import { Placement } from "#proto/state/v1/sandbox_pb";
+import type { Draft } from "./draft.ts";
+import { failureOf } from "./failure.ts";
+import { nextAction } from "./next-action.ts";
+import { goneError, isAwake } from "./sandbox.ts";
+
+/** Takes a node's word. Reports come late, twice and out of order, and only one that fits changes anything. */
+export function takeReport(draft: Draft, nodeId: string, report: Report): void {
+  const { sandbox } = draft;
+  if (nodeId !== sandbox.nodeId || report.epoch !== sandbox.epoch) return;
+  const action = nextAction(sandbox);
+  const step = action.kind === "step" ? action.step : undefined;
+
+  // The sandbox is on its way out: only the answer to the tombstone matters.
+  if (step?.goal.case === "release") {
+    if (step.id === report.stepId && !report.failure) draft.release();
+    return;
+  }
+  if (report.machine === MachineState.GONE && sandbox.placement === Placement.HOLDING) {
+    const failure = report.failure ?? failureOf(new PaddockError("vmm_failed", `${nodeId} no longer has its VM`));
+    draft.emit({ case: "sandboxFailed", value: { failure } });
+    draft.release();
+    if (step) failStep(draft, failureOf(goneError(draft.sandbox)));
+    return;
+  }
+  if (step?.id === report.stepId) {
+    if (!report.failure) return completeStep(draft, step, report);
+    failStep(draft, report.failure);
+  } else if (step || report.revision < sandbox.settledVersion) return;
+  observe(draft, report.machine);
+}
+
+/** The node's lease has run out. */
+export function loseNode(draft: Draft, nodeId: string): void {
+  const { sandbox } = draft;
+  if (sandbox.nodeId !== nodeId || sandbox.placement === Placement.UNSPECIFIED) return;
+  const action = nextAction(sandbox);
+  if (action.kind === "step" && action.step.goal.case === "release") return draft.release();
+  if (isAwake(sandbox)) draft.emit({ case: "sandboxLost", value: { nodeId } });
+  if (action.kind === "step") failStep(draft, failureOf(new PaddockError("node_lost", `${nodeId} stopped answering`)));
+}
+
+export function failStep(draft: Draft, failure: Failure): void {
+  draft.emit({ case: "stepFailed", value: { failure } });
+  if (draft.sandbox.placement === Placement.STARTING) draft.release();
+}
+
+/** Follows the node where it differs: a lost sandbox is found, or a failed step left the VM otherwise. */
+function observe(draft: Draft, machine: MachineState): void {
+  const { state, placement } = draft.sandbox;
+  if (placement !== Placement.HOLDING) return;
+  if (machine === MachineState.RUNNING && state !== SandboxState.RUNNING) {
+    draft.emit({ case: "sandboxRunning", value: {} }, "");
+  }
+  if (machine === MachineState.PAUSED && state !== SandboxState.PAUSED) {
+    draft.emit({ case: "sandboxPaused", value: {} }, "");
+  }
+}
+
+function completeStep(draft: Draft, { goal }: Step, report: Report): void {
+  const { state, operations } = draft.sandbox;
+  const kind = operations[0]?.intent?.kind.case;
+  if (goal.case === "pause") draft.emit({ case: "sandboxPaused", value: {} });
+  if (goal.case === "resume") draft.emit({ case: "sandboxRunning", value: {} });
+  if (goal.case === "save") completeSave(draft, goal.value, report);
+  if (goal.case === "start") {
+    const { source, paused } = goal.value;
+    const continues = state === SandboxState.CREATING || (state === SandboxState.SUSPENDED && kind !== "rollback");
+    if (paused) draft.emit({ case: "sandboxPaused", value: { source } });
+    else draft.emit({ case: "sandboxRunning", value: { source, processesReplaced: !continues } });
+  }
+}
+
+function completeSave(draft: Draft, save: Step_Save, { freezeTime, thawTime }: Report): void {
+  const { nodeId, vmm, operations } = draft.sandbox;
+  const compatibility = save.withMemory ? vmm?.compatibility : "";
+  const snapshot = { id: save.snapshotId, hasMemory: save.withMemory, compatibility, nodeId };
+  if (operations[0]?.intent?.kind.case === "fork") draft.emit({ case: "forkFrozen", value: { freezeTime, thawTime } });
+  draft.emit({ case: "snapshotMade", value: { snapshot, stored: save.upload === Step_Upload.BEFORE_REPORT } });
+  if (save.stayFrozen)
+    draft.emit({ case: save.withMemory ? "sandboxSuspended" : "sandboxStopped", value: { snapshot } });
+}

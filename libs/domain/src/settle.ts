@@ -1,0 +1,60 @@
+import { ExpiryAction, type Failure, SandboxState } from "#proto/events/v1/types_pb";
+import type { PendingOperation } from "#proto/state/v1/sandbox_pb";
+import type { Draft } from "./draft.ts";
+import { failureOf } from "./failure.ts";
+import { nextAction } from "./next-action.ts";
+import { refusal } from "./refusal.ts";
+import { timeMsOf } from "./values.ts";
+
+/** Begins and finishes operations until the current one needs the outside world, or none is left. */
+export function settle(draft: Draft): void {
+  for (;;) {
+    const [operation] = draft.sandbox.operations;
+    const { kind } = nextAction(draft.sandbox);
+    if (operation && kind === "begin") begin(draft, operation);
+    else if (operation && kind === "finish") conclude(draft, operation);
+    else return;
+  }
+}
+
+export function finish(draft: Draft, operationId: string, failure?: Failure): void {
+  draft.emit({ case: "operationFinished", value: { failure } }, operationId);
+}
+
+function begin(draft: Draft, { id, intent }: PendingOperation): void {
+  const error = intent && refusal(draft.sandbox, intent);
+  if (error) {
+    finish(draft, id, failureOf(error));
+    return;
+  }
+  draft.emit({ case: "operationStarted", value: {} });
+  // A lifetime that ended in a suspend is used up. Left in place, it would suspend the sandbox again at once.
+  const { spec } = draft.sandbox;
+  const waking = intent?.kind.case === "wake" || intent?.kind.case === "rollback";
+  const expired = spec?.expireTime && timeMsOf(spec.expireTime) <= draft.context.nowMs;
+  if (waking && expired && spec.onExpiry === ExpiryAction.SUSPEND) {
+    draft.emit({ case: "sandboxUpdated", value: { spec: { ...spec, expireTime: undefined } } });
+  }
+}
+
+function conclude(draft: Draft, operation: PendingOperation): void {
+  const { id, intent, cause, failure } = operation;
+  const { state, template, spec, restorePoint } = draft.sandbox;
+  const kind = intent?.kind;
+  if (kind?.case === "create" && failure) {
+    draft.emit({ case: "sandboxDeleted", value: { cause: "create failed", failure } });
+  }
+  if (kind?.case === "delete" && state !== SandboxState.DELETED) {
+    draft.release();
+    draft.emit({ case: "sandboxDeleted", value: { cause } });
+  }
+  if (kind?.case === "checkpoint" && !failure) {
+    const { snapshotId, name, local, scheduled } = kind.value;
+    const snapshot = operation.snapshot ?? restorePoint;
+    draft.emit({
+      case: "checkpointAdded",
+      value: { id: snapshotId, snapshot, name, local, scheduled, template, size: spec?.size },
+    });
+  }
+  finish(draft, id, failure);
+}

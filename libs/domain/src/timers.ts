@@ -1,0 +1,49 @@
+import { ExpiryAction, SandboxState } from "#proto/events/v1/types_pb";
+import { isAwake, isDeleting, type Sandbox } from "./sandbox.ts";
+import { msOf, timeMsOf } from "./values.ts";
+
+export interface DueRequest {
+  kind: "delete" | "suspend" | "pause" | "checkpoint";
+  cause: "lifetime" | "idle" | "schedule";
+  atMs: number;
+}
+
+/** How long timers hold back after one of their operations failed. */
+const RETRY_MS = 60_000;
+
+/** What a timer asks for now, given the last activity that a node or a client reported. */
+export function dueRequest(sandbox: Sandbox, activeMs: number, nowMs: number): DueRequest | undefined {
+  return timers(sandbox, activeMs).find(({ atMs }) => atMs <= nowMs);
+}
+
+/** No timer is due before this, whatever activity follows. */
+export function earliestDueMs(sandbox: Sandbox): number | undefined {
+  const times = timers(sandbox, 0).map(({ atMs }) => atMs);
+  return times.length > 0 ? Math.min(...times) : undefined;
+}
+
+/** The strongest first. */
+function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
+  const { spec, state } = sandbox;
+  if (!spec || isDeleting(sandbox)) return [];
+  const expireMs = timeMsOf(spec.expireTime);
+  const suspends = spec.onExpiry === ExpiryAction.SUSPEND;
+  const found: DueRequest[] = expireMs && !suspends ? [{ kind: "delete", cause: "lifetime", atMs: expireMs }] : [];
+  if (sandbox.operations.length > 0 || state === SandboxState.LOST) return found;
+
+  const retryMs = sandbox.timerFailureTime ? timeMsOf(sandbox.timerFailureTime) + RETRY_MS : 0;
+  const add = (kind: DueRequest["kind"], cause: DueRequest["cause"], fromMs: number, afterMs: number): void => {
+    if (afterMs > 0) found.push({ kind, cause, atMs: Math.max(fromMs + afterMs, retryMs) });
+  };
+  const idleMs = Math.max(activeMs, timeMsOf(sandbox.activeTime));
+  add("delete", "idle", idleMs, msOf(spec.idle?.deleteAfter));
+  if (isAwake(sandbox)) {
+    if (suspends) add("suspend", "lifetime", 0, expireMs);
+    add("suspend", "idle", idleMs, msOf(spec.idle?.suspendAfter));
+  }
+  if (state === SandboxState.RUNNING) {
+    add("pause", "idle", idleMs, msOf(spec.idle?.pauseAfter));
+    add("checkpoint", "schedule", timeMsOf(sandbox.checkpointTime), msOf(spec.checkpoints?.every));
+  }
+  return found;
+}

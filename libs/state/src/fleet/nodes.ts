@@ -1,0 +1,98 @@
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import type { Candidate } from "#domain";
+import type { Projection, Sql } from "#event-log";
+import { type NodeDescription, NodeDescriptionSchema, VmmSchema } from "#proto/events/v1/types_pb";
+import { idIn, projectEvents } from "../event-codec.ts";
+
+/** A pool whose template a node has booted. */
+export type ReadyPool = { digest: string; cpus: number; memoryMib: number; ready: number };
+
+export interface NodeRecord extends Candidate {
+  description: NodeDescription;
+  sandboxCount: number;
+  pools: ReadyPool[];
+}
+
+export function nodeStream(id: string): string {
+  return `node/${id}`;
+}
+
+export const nodeProjection: Projection = {
+  name: "nodes",
+  version: 1,
+  tables: ["nodes"],
+  schema: `
+    create table nodes (
+      id text primary key,
+      description bytea not null,
+      lost boolean not null default false,
+      draining boolean not null default false
+    );`,
+  apply: projectEvents(async (sql, { stream, payload }) => {
+    const id = idIn(stream, "node") ?? "";
+    switch (payload.case) {
+      case "nodeJoined": {
+        const description = toBinary(NodeDescriptionSchema, create(NodeDescriptionSchema, payload.value.description));
+        return sql`insert into nodes values (${id}, ${description})
+          on conflict (id) do update set description = excluded.description`;
+      }
+      case "nodeLost":
+      case "nodeReturned":
+        return sql`update nodes set lost = ${payload.case === "nodeLost"} where id = ${id}`;
+      case "nodeDrained":
+      case "nodeUndrained":
+        return sql`update nodes set draining = ${payload.case === "nodeDrained"} where id = ${id}`;
+      default:
+        return undefined;
+    }
+  }),
+};
+
+interface Row {
+  id: string;
+  description: Uint8Array;
+  lost: boolean;
+  draining: boolean;
+  capacityCpus: number;
+  capacityMemoryMib: number;
+  freeDiskMib: number;
+  pools: ReadyPool[];
+  cpus: number;
+  memoryMib: number;
+  sandboxCount: number;
+}
+
+export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]> {
+  const rows = await sql<Row[]>`
+    select * from nodes join node_status on node_id = id, lateral (
+      select coalesce(sum(cpus), 0)::int as cpus, coalesce(sum(memory_mib), 0)::int as memory_mib,
+        count(*)::int as sandbox_count
+      from sandboxes where sandboxes.node_id = nodes.id
+    ) as used
+    ${onlyId === undefined ? sql`` : sql`where id = ${onlyId}`}
+    order by id`;
+  return rows.map(({ id, lost, draining, freeDiskMib, pools, sandboxCount, ...row }) => {
+    const description = fromBinary(NodeDescriptionSchema, row.description);
+    return {
+      ...{ id, lost, draining, freeDiskMib, pools, sandboxCount, description },
+      vmm: create(VmmSchema, description.vmm),
+      host: description,
+      capacity: { cpus: row.capacityCpus, memoryMib: row.capacityMemoryMib },
+      used: { cpus: row.cpus, memoryMib: row.memoryMib },
+    };
+  });
+}
+
+export async function findNode(sql: Sql, id: string): Promise<NodeRecord | undefined> {
+  return (await listNodes(sql, id))[0];
+}
+
+export async function writeNodeStatus(
+  sql: Sql,
+  { id, capacity, freeDiskMib, pools }: Pick<NodeRecord, "id" | "capacity" | "freeDiskMib" | "pools">,
+): Promise<void> {
+  await sql`
+    insert into node_status values (${id}, ${capacity.cpus}, ${capacity.memoryMib}, ${freeDiskMib}, ${sql.json(pools)})
+    on conflict (node_id) do update set capacity_cpus = excluded.capacity_cpus,
+      capacity_memory_mib = excluded.capacity_memory_mib, free_disk_mib = excluded.free_disk_mib, pools = excluded.pools`;
+}

@@ -1,0 +1,26 @@
+export { touchSandboxes } from "./activity.ts";
+export { type ApiKey, addApiKey, findApiKey } from "./api-keys.ts";
+export { readEnvironment, writeEnvironment } from "./environments.ts";
+export { eventOf, payloadType, projectEvents } from "./event-codec.ts";
+export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
+export { listPools, POOL_STREAM } from "./fleet/pools.ts";
+export { listTemplates, resolveTemplate, templateStream, withTag } from "./fleet/templates.ts";
+export {
+  findOperation,
+  findOperationByKey,
+  listOperations,
+  type OperationRecord,
+  openOperations,
+} from "./operations.ts";
+export { type Checkpoint, findCheckpoint, listCheckpoints } from "./sandboxes/checkpoints.ts";
+export {
+  busySandboxIds,
+  dueSandboxes,
+  findSandbox,
+  listSandboxes,
+  lockSandbox,
+  type SandboxQuery,
+  sandboxesOn,
+} from "./sandboxes/queries.ts";
+export { runCommand } from "./sandboxes/run-command.ts";
+export { openState, projections, type State, type StateTransaction, stateSettings } from "./state.ts";

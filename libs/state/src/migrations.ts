@@ -1,0 +1,24 @@
+import type { Migration } from "#event-log";
+
+/** The tables that do not follow from the log: private values, and what changes too often to be an event. */
+export const migrations: Migration[] = [
+  {
+    name: "state-1",
+    script: `
+      create table api_keys (
+        id text primary key,
+        tenant text not null,
+        sha256 text not null unique,
+        create_time timestamptz not null default now()
+      );
+      create table environments (sandbox_id text primary key, env jsonb not null);
+      create table activity (sandbox_id text primary key, time timestamptz not null);
+      create table node_status (
+        node_id text primary key,
+        capacity_cpus integer not null,
+        capacity_memory_mib integer not null,
+        free_disk_mib double precision not null,
+        pools jsonb not null
+      );`,
+  },
+];

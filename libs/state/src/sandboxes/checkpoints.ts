@@ -1,0 +1,53 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import type { Sql } from "#event-log";
+import { type CheckpointAdded, CheckpointAddedSchema } from "#proto/events/v1/sandbox_pb";
+
+export interface Checkpoint extends CheckpointAdded {
+  sandboxId: string;
+  createTime: Date;
+  /** Absent while only its node has it. */
+  storedBytes: number | undefined;
+}
+
+interface Row {
+  record: Uint8Array;
+  sandboxId: string;
+  createTime: Date;
+  storedBytes: number | null;
+}
+
+/** Newest first. */
+export async function listCheckpoints(
+  sql: Sql,
+  query: {
+    tenant: string;
+    sandboxId?: string;
+    idOrName?: string;
+    before?: { timeMs: number; id: string };
+    limit?: number;
+  },
+): Promise<Checkpoint[]> {
+  const { tenant, sandboxId, idOrName, before, limit } = query;
+  const rows = await sql<Row[]>`
+    select c.record, c.sandbox_id, c.create_time, s.stored_bytes::float8
+    from checkpoints c left join stored_snapshots s on s.id = c.snapshot_id
+    where c.tenant = ${tenant}
+      ${sandboxId ? sql`and c.sandbox_id = ${sandboxId}` : sql``}
+      ${idOrName ? sql`and (c.id = ${idOrName} ${sandboxId ? sql`or c.name = ${idOrName}` : sql``})` : sql``}
+      ${before ? sql`and (c.create_time, c.id) < (${new Date(before.timeMs)}, ${before.id})` : sql``}
+    order by c.create_time desc, c.id desc limit ${limit ?? null}`;
+  return rows.map(({ record, sandboxId, createTime, storedBytes }) => ({
+    ...fromBinary(CheckpointAddedSchema, record),
+    sandboxId,
+    createTime,
+    storedBytes: storedBytes ?? undefined,
+  }));
+}
+
+/** A name is looked up only within a sandbox. */
+export async function findCheckpoint(
+  sql: Sql,
+  query: { tenant: string; sandboxId?: string; idOrName: string },
+): Promise<Checkpoint | undefined> {
+  return query.idOrName ? (await listCheckpoints(sql, { ...query, limit: 1 }))[0] : undefined;
+}

@@ -1,0 +1,98 @@
+import { toBinary } from "@bufbuild/protobuf";
+import { earliestDueMs, evolve, heldSnapshots, initialSandbox, type Sandbox, stateName, timeMsOf } from "#domain";
+import type { Projection, Sql } from "#event-log";
+import type { Event } from "#proto/events/v1/event_pb";
+import { CheckpointAddedSchema } from "#proto/events/v1/sandbox_pb";
+import { SandboxRecordSchema } from "#proto/state/v1/sandbox_pb";
+import { eventOf, idIn } from "../event-codec.ts";
+import { findSandbox } from "./queries.ts";
+
+export const sandboxProjection: Projection = {
+  name: "sandboxes",
+  version: 1,
+  tables: ["sandboxes", "snapshots", "checkpoints", "snapshot_holds"],
+  schema: `
+    create table sandboxes (
+      id text primary key,
+      tenant text not null,
+      state text not null,
+      live boolean generated always as (state <> 'deleted') stored,
+      node_id text,
+      cpus integer not null,
+      memory_mib integer not null,
+      labels jsonb not null,
+      lineage text[] not null,
+      create_time timestamptz not null,
+      busy boolean not null,
+      due_time timestamptz,
+      record bytea not null
+    );
+    create index on sandboxes (tenant, create_time, id);
+    create index on sandboxes (tenant, create_time, id) where live;
+    create index on sandboxes (node_id) include (cpus, memory_mib) where node_id is not null;
+    create index on sandboxes (id) where busy;
+    create index on sandboxes (due_time) where due_time is not null;
+    create table snapshots (id text primary key, tenant text not null, sandbox_id text not null, node_id text not null);
+    create table checkpoints (
+      id text primary key,
+      tenant text not null,
+      sandbox_id text not null,
+      name text not null,
+      snapshot_id text not null,
+      create_time timestamptz not null,
+      record bytea not null
+    );
+    create index on checkpoints (sandbox_id, create_time, id);
+    create index on checkpoints (tenant, create_time, id);
+    create table snapshot_holds (snapshot_id text not null, holder text not null, primary key (holder, snapshot_id));
+    create index on snapshot_holds (snapshot_id);`,
+
+  async apply(sql, records) {
+    const [first] = records;
+    const id = first && idIn(first.stream, "sandbox");
+    if (!id) return;
+    const before = (first.version > 1 && (await findSandbox(sql, id))) || initialSandbox(id, first.tenant);
+    const events = records.map(eventOf);
+    const after = events.reduce(evolve, before);
+    await write(sql, after);
+    if (heldSnapshots(before).join() !== heldSnapshots(after).join()) await setHolds(sql, id, heldSnapshots(after));
+    for (const event of events) await projectSnapshots(sql, id, event);
+  },
+};
+
+async function write(sql: Sql, sandbox: Sandbox): Promise<void> {
+  const { id, tenant, spec, ancestorIds } = sandbox;
+  const dueMs = earliestDueMs(sandbox);
+  await sql`
+    insert into sandboxes
+      (id, tenant, state, node_id, cpus, memory_mib, labels, lineage, create_time, busy, due_time, record)
+    values (${id}, ${tenant}, ${stateName(sandbox.state)}, ${sandbox.nodeId || null}, ${spec?.size?.cpus ?? 0},
+      ${spec?.size?.memoryMib ?? 0}, ${sql.json(spec?.labels ?? {})}, ${[...ancestorIds, id]}::text[],
+      ${new Date(timeMsOf(sandbox.createTime))}, ${sandbox.operations.length > 0},
+      ${dueMs === undefined ? null : new Date(dueMs)}, ${toBinary(SandboxRecordSchema, sandbox)})
+    on conflict (id) do update set state = excluded.state, node_id = excluded.node_id, labels = excluded.labels,
+      busy = excluded.busy, due_time = excluded.due_time, record = excluded.record`;
+}
+
+async function setHolds(sql: Sql, holder: string, snapshotIds: string[]): Promise<void> {
+  await sql`
+    with dropped as (delete from snapshot_holds where holder = ${holder} and snapshot_id <> all(${snapshotIds}::text[]))
+    insert into snapshot_holds select unnest(${snapshotIds}::text[]), ${holder} on conflict do nothing`;
+}
+
+async function projectSnapshots(sql: Sql, sandboxId: string, { payload, tenant, time }: Event): Promise<void> {
+  if (payload.case === "snapshotMade" && payload.value.snapshot) {
+    const { id, nodeId } = payload.value.snapshot;
+    await sql`insert into snapshots values (${id}, ${tenant}, ${sandboxId}, ${nodeId})`;
+  }
+  if (payload.case === "checkpointAdded") {
+    const { id, name, snapshot, template } = payload.value;
+    await sql`insert into checkpoints values (${id}, ${tenant}, ${sandboxId}, ${name}, ${snapshot?.id ?? ""},
+      ${new Date(timeMsOf(time))}, ${toBinary(CheckpointAddedSchema, payload.value)})`;
+    await setHolds(sql, id, [snapshot?.id ?? "", template?.digest ?? ""]);
+  }
+  if (payload.case === "checkpointDeleted") {
+    await sql`delete from checkpoints where id = ${payload.value.snapshotId}`;
+    await setHolds(sql, payload.value.snapshotId, []);
+  }
+}

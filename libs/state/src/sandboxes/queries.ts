@@ -1,0 +1,63 @@
+import { fromBinary } from "@bufbuild/protobuf";
+import { type Sandbox, stateName } from "#domain";
+import type { Sql } from "#event-log";
+import type { SandboxState } from "#proto/events/v1/types_pb";
+import { SandboxRecordSchema } from "#proto/state/v1/sandbox_pb";
+
+export interface SandboxQuery {
+  tenant: string;
+  /** Empty: every state but deleted. */
+  states: SandboxState[];
+  labels: Record<string, string>;
+  ancestorId: string;
+  /** Start after this sandbox. */
+  before?: { timeMs: number; id: string };
+  limit: number;
+}
+
+interface Row {
+  record: Uint8Array;
+}
+
+function sandboxOf({ record }: Row): Sandbox {
+  return fromBinary(SandboxRecordSchema, record);
+}
+
+export async function findSandbox(sql: Sql, id: string): Promise<Sandbox | undefined> {
+  const [row] = await sql<Row[]>`select record from sandboxes where id = ${id}`;
+  return row && sandboxOf(row);
+}
+
+/** Makes other writers of this sandbox wait for the transaction, which is cheaper than letting them collide. */
+export async function lockSandbox(sql: Sql, id: string): Promise<Sandbox | undefined> {
+  const [row] = await sql<Row[]>`select record from sandboxes where id = ${id} for update`;
+  return row && sandboxOf(row);
+}
+
+/** Newest first. */
+export async function listSandboxes(sql: Sql, query: SandboxQuery): Promise<Sandbox[]> {
+  const { tenant, states, labels, ancestorId, before, limit } = query;
+  const rows = await sql<Row[]>`
+    select record from sandboxes
+    where tenant = ${tenant} and labels @> ${sql.json(labels)}
+      and ${states.length > 0 ? sql`state = any(${states.map(stateName)}::text[])` : sql`live`}
+      ${ancestorId ? sql`and ${ancestorId} = any(lineage)` : sql``}
+      ${before ? sql`and (create_time, id) < (${new Date(before.timeMs)}, ${before.id})` : sql``}
+    order by create_time desc, id desc limit ${limit}`;
+  return rows.map(sandboxOf);
+}
+
+export async function sandboxesOn(sql: Sql, nodeId: string): Promise<Sandbox[]> {
+  return (await sql<Row[]>`select record from sandboxes where node_id = ${nodeId} order by id`).map(sandboxOf);
+}
+
+export async function busySandboxIds(sql: Sql): Promise<string[]> {
+  return (await sql<{ id: string }[]>`select id from sandboxes where busy`).map(({ id }) => id);
+}
+
+/** Those whose timers would be due without the activity that is given beside them. */
+export async function dueSandboxes(sql: Sql, now: Date): Promise<{ sandbox: Sandbox; activeMs: number }[]> {
+  const rows = await sql<(Row & { time: Date | null })[]>`
+    select record, time from sandboxes left join activity on sandbox_id = id where due_time <= ${now}`;
+  return rows.map((row) => ({ sandbox: sandboxOf(row), activeMs: row.time?.getTime() ?? 0 }));
+}

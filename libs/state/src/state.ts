@@ -1,0 +1,80 @@
+import { z } from "zod";
+import { type DecisionContext, newEvent, type Payload } from "#domain";
+import { connectDatabase, type Database, type EventLog, openEventLog, type Projection, type Sql } from "#event-log";
+import type { Event } from "#proto/events/v1/event_pb";
+import { currentTraceparent } from "#service";
+import { recordOf } from "./event-codec.ts";
+import { nodeProjection } from "./fleet/nodes.ts";
+import { poolProjection } from "./fleet/pools.ts";
+import { templateProjection } from "./fleet/templates.ts";
+import { migrations } from "./migrations.ts";
+import { operationProjection } from "./operations.ts";
+import { sandboxProjection } from "./sandboxes/projection.ts";
+
+export const stateSettings = { PADDOCK_DATABASE_URL: z.url() };
+
+export const projections: Projection[] = [
+  sandboxProjection,
+  operationProjection,
+  nodeProjection,
+  poolProjection,
+  templateProjection,
+];
+
+export interface StateTransaction {
+  sql: Sql;
+  context: DecisionContext;
+  /** Appends consecutive events of one stream, at the versions that they carry. */
+  append(events: Event[]): Promise<void>;
+  /** Appends to the end of a stream that has no decider. */
+  record(target: { stream: string; tenant?: string; operationId?: string }, ...payloads: Payload[]): Promise<void>;
+}
+
+/** The log with Paddock's events and projections. */
+export interface State {
+  sql: Database;
+  log: EventLog;
+  /** `work` runs again when another writer got in first, so it does nothing outside the transaction. */
+  transact<T>(actor: string, work: (transaction: StateTransaction) => Promise<T>): Promise<T>;
+  close(): Promise<void>;
+}
+
+/** Migrates and opens. `onAppend` should nudge the relay: `() => bus.notify(subjects.nudge, {})`. */
+export async function openState(options: { databaseUrl: string; onAppend?: () => void }): Promise<State> {
+  const database = connectDatabase(options.databaseUrl);
+  const close = (): Promise<void> => database.end({ timeout: 2 });
+  const log = await openEventLog({ database, migrations, projections, onAppend: options.onAppend }).catch(
+    async (error: unknown) => {
+      await close();
+      throw error;
+    },
+  );
+  return {
+    sql: database,
+    log,
+    close,
+    transact(actor, work) {
+      const traceparent = currentTraceparent();
+      return log.transact((transaction) => {
+        const context = { actor, traceparent, nowMs: Date.now() };
+        async function append(events: Event[]): Promise<void> {
+          const [first] = events;
+          if (first) await transaction.append(first.stream, first.version - 1, events.map(recordOf));
+        }
+        return work({
+          sql: transaction.sql,
+          context,
+          append,
+          async record({ stream, tenant = "", operationId }, ...payloads) {
+            const last = await transaction.versionOf(stream);
+            await append(
+              payloads.map((payload, index) =>
+                newEvent(context, { stream, tenant, operationId, payload, version: last + index + 1 }),
+              ),
+            );
+          },
+        });
+      });
+    },
+  };
+}
