@@ -1,11 +1,8 @@
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { PaddockError } from "#errors";
 import type { Event } from "#proto/events/v1/event_pb";
-import type { Intent } from "#proto/events/v1/operation_pb";
-import type { ChildResult, SandboxCreated } from "#proto/events/v1/sandbox_pb";
-import type { Failure, Vmm } from "#proto/events/v1/types_pb";
-import type { Report } from "#proto/node/v1/control_pb";
-import { type DecisionContext, Draft, type Payload } from "./draft.ts";
+import type { Command, OperationRequest } from "./command.ts";
+import { type DecisionContext, Draft } from "./draft.ts";
 import { failureOf } from "./failure.ts";
 import { settleChildren, spawnChildren } from "./fork.ts";
 import { nextAction } from "./next-action.ts";
@@ -13,30 +10,6 @@ import { refusal } from "./refusal.ts";
 import { failStep, loseNode, takeReport } from "./report.ts";
 import { goneError, isDeleting, type Sandbox } from "./sandbox.ts";
 import { finish, settle } from "./settle.ts";
-
-export interface OperationRequest {
-  operationId: string;
-  intent: Intent;
-  /** Why Paddock asks for it. Default: a client does. */
-  cause?: string;
-  /** Default: 240 s for a fork, and ten minutes for the rest. */
-  timeoutMs?: number;
-  idempotencyKey?: string;
-  requestHash?: Uint8Array;
-}
-
-export type Command =
-  | { kind: "create"; created: SandboxCreated; request: OperationRequest }
-  | { kind: "request"; request: OperationRequest }
-  /** Facts that need no node and no place in the queue. */
-  | { kind: "record"; payloads: Payload[]; operationId?: string }
-  | { kind: "place"; nodeId: string; vmm: Vmm }
-  | { kind: "no-place"; failure: Failure }
-  | { kind: "report"; nodeId: string; report: Report }
-  | { kind: "task-ended"; nodeId: string; epoch: number; exitCode: number; request: OperationRequest }
-  | { kind: "node-lost"; nodeId: string }
-  | { kind: "spawn" }
-  | { kind: "children-settled"; operationId: string; children: ChildResult[] };
 
 const MAX_OPERATIONS = 32;
 const FORK_TIMEOUT_MS = 240_000;

@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { type ChildResult, SandboxCreatedSchema } from "#proto/events/v1/sandbox_pb";
-import type { Command } from "./decide.ts";
+import type { Command } from "./command.ts";
 import type { Draft } from "./draft.ts";
 import { nextAction } from "./next-action.ts";
 import type { Sandbox } from "./sandbox.ts";

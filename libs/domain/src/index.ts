@@ -1,4 +1,5 @@
-export { type Command, decide, type OperationRequest } from "./decide.ts";
+export type { Command, OperationRequest } from "./command.ts";
+export { decide } from "./decide.ts";
 export { type DecisionContext, newEvent, type Payload } from "./draft.ts";
 export { evolve, initialSandbox } from "./evolve.ts";
 export { errorOf, failureOf } from "./failure.ts";

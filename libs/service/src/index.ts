@@ -1,3 +1,4 @@
+export { readFramed, writeFramed } from "./framed.ts";
 export { createKeyedQueue, type KeyedQueue } from "./keyed-queue.ts";
 export { listen } from "./listen.ts";
 export { createLogger, type Logger } from "./logger.ts";

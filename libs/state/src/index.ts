@@ -1,7 +1,7 @@
 export { touchSandboxes } from "./activity.ts";
 export { type ApiKey, addApiKey, findApiKey } from "./api-keys.ts";
 export { readEnvironment, writeEnvironment } from "./environments.ts";
-export { eventOf, payloadType, projectEvents } from "./event-codec.ts";
+export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
 export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
 export { listPools, POOL_STREAM } from "./fleet/pools.ts";
 export { listTemplates, resolveTemplate, templateStream, withTag } from "./fleet/templates.ts";
@@ -9,6 +9,7 @@ export {
   findOperation,
   findOperationByKey,
   listOperations,
+  movesOf,
   type OperationRecord,
   openOperations,
 } from "./operations.ts";

@@ -47,7 +47,8 @@ export const operationProjection: Projection = {
       children jsonb not null default '[]'
     );
     create unique index on operations (tenant, idempotency_key) where idempotency_key is not null;
-    create index on operations (stream) where finish_time is null;`,
+    create index on operations (stream) where finish_time is null;
+    create index on operations (id) where kind = 'move';`,
   apply: projectEvents(async (sql, { payload, operationId: id, stream, tenant, traceparent }, time) => {
     switch (payload.case) {
       case "operationAccepted": {
@@ -92,9 +93,17 @@ export async function findOperationByKey(sql: Sql, tenant: string, key: string):
   return row && recordOf(row);
 }
 
-/** The stream's operations that are not done. */
+/** A drain's moves. Each has the id of the drain and then that of its sandbox. */
+export async function movesOf(sql: Sql, drainId: string): Promise<Operation[]> {
+  const rows = await sql<Row[]>`select * from operations where kind = 'move' and starts_with(id, ${drainId})`;
+  return rows.map((row) => recordOf(row).operation);
+}
+
+/** The stream's operations that are not done, oldest first. */
 export async function openOperations(sql: Sql, stream: string): Promise<OperationRecord[]> {
-  return (await sql<Row[]>`select * from operations where stream = ${stream} and finish_time is null`).map(recordOf);
+  return (
+    await sql<Row[]>`select * from operations where stream = ${stream} and finish_time is null order by create_time, id`
+  ).map(recordOf);
 }
 
 /** Postgres's JSON cannot hold a NUL, and a message can quote a guest. */

@@ -1,0 +1,2 @@
+/** Who the log says did what the scheduler decides by itself. */
+export const SCHEDULER = "service/scheduler";

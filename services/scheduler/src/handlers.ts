@@ -1,0 +1,75 @@
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import type { Delivery } from "#bus";
+import { failureOf } from "#domain";
+import { PaddockError } from "#errors";
+import type { EventSchema } from "#proto/events/v1/event_pb";
+import { IntentSchema } from "#proto/events/v1/operation_pb";
+import type {
+  EnvironmentRequestSchema,
+  EnvironmentResponseSchema,
+  HeartbeatSchema,
+  ReportSchema,
+} from "#proto/node/v1/control_pb";
+import { inSpan, newId } from "#service";
+import { findSandbox, idIn, nodeStream, readEnvironment, type State } from "#state";
+import type { Fleet } from "./fleet/fleet.ts";
+import type { Driver } from "./sandboxes/driver.ts";
+
+export interface Handlers {
+  event(delivery: Delivery<typeof EventSchema>): Promise<void>;
+  report(delivery: Delivery<typeof ReportSchema>): Promise<void>;
+  heartbeat(delivery: Delivery<typeof HeartbeatSchema>): Promise<Record<string, never>>;
+  environment(
+    delivery: Delivery<typeof EnvironmentRequestSchema>,
+  ): Promise<MessageInitShape<typeof EnvironmentResponseSchema>>;
+}
+
+/** What arrives on the bus. An event only says where to look: the work follows from the sandbox as it is now. */
+export function createHandlers({ state, driver, fleet }: { state: State; driver: Driver; fleet: Fleet }): Handlers {
+  return {
+    async event({ message: { stream, payload } }) {
+      switch (payload.case) {
+        case "operationAccepted": {
+          const sandboxId = idIn(stream, "sandbox");
+          return sandboxId && payload.value.intent ? driver.advance(sandboxId) : undefined;
+        }
+        case "nodeDrained":
+        case "nodeUndrained":
+        case "poolSet":
+        case "poolDeleted":
+        case "templateTagged":
+          return fleet.sendPlans();
+      }
+    },
+
+    report({ message: report, sender: nodeId, traceparent }) {
+      const { sandboxId, epoch, taskExitCode: exitCode } = report;
+      return inSpan("scheduler.report", { traceparent, attributes: { "paddock.sandbox.id": sandboxId } }, async () => {
+        await driver.run(sandboxId, nodeStream(nodeId), () => ({ kind: "report", nodeId, report }));
+        if (exitCode === undefined) return;
+        const intent = create(IntentSchema, { kind: { case: "delete", value: {} } });
+        const request = { operationId: newId("op"), intent, cause: "task" };
+        await driver.run(sandboxId, nodeStream(nodeId), () => ({
+          kind: "task-ended",
+          nodeId,
+          epoch,
+          exitCode,
+          request,
+        }));
+      });
+    },
+
+    async heartbeat({ message, sender }) {
+      await fleet.hear(sender, message);
+      return {};
+    },
+
+    async environment({ message: { sandboxId, epoch }, sender }) {
+      const sandbox = await findSandbox(state.sql, sandboxId);
+      if (sandbox?.nodeId === sender && sandbox.epoch === epoch) {
+        return { env: await readEnvironment(state.sql, sandboxId) };
+      }
+      return { failure: failureOf(new PaddockError("stale_epoch", `${sender} does not hold sandbox ${sandboxId}`)) };
+    },
+  };
+}

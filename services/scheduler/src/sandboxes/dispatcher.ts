@@ -1,0 +1,42 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { type Bus, subjects } from "#bus";
+import { assignmentOf, type Sandbox } from "#domain";
+import type { NodeCommandSchema } from "#proto/node/v1/control_pb";
+import { inSpan } from "#service";
+
+export interface Dispatcher {
+  send(nodeId: string, kind: MessageInitShape<typeof NodeCommandSchema>["kind"]): Promise<void>;
+  /** Tells the sandbox's node what should be true. */
+  assign(sandbox: Sandbox): Promise<void>;
+  /** The same, but only if there is a step that was not sent a moment ago. */
+  assignStep(sandbox: Sandbox): Promise<void>;
+}
+
+const RESEND_MS = 10_000;
+
+export function createDispatcher({ bus, generation }: { bus: Bus; generation: number }): Dispatcher {
+  const sent = new Map<string, { stepId: string; atMs: number }>();
+
+  const send: Dispatcher["send"] = (nodeId, kind) => bus.publish(subjects.commands(nodeId), { generation, kind });
+
+  function assign(sandbox: Sandbox): Promise<void> {
+    const { id, nodeId, operations } = sandbox;
+    const attributes = { "paddock.sandbox.id": id, "paddock.node.id": nodeId };
+    return inSpan("scheduler.dispatch", { traceparent: operations[0]?.traceparent, attributes }, () =>
+      send(nodeId, { case: "assignment", value: assignmentOf(sandbox) }),
+    );
+  }
+
+  return {
+    send,
+    assign,
+    async assignStep(sandbox) {
+      const { step } = assignmentOf(sandbox);
+      if (!step) return void sent.delete(sandbox.id);
+      const last = sent.get(sandbox.id);
+      if (last?.stepId === step.id && performance.now() - last.atMs < RESEND_MS) return;
+      await assign(sandbox);
+      sent.set(sandbox.id, { stepId: step.id, atMs: performance.now() });
+    },
+  };
+}

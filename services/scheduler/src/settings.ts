@@ -1,0 +1,15 @@
+import { z } from "zod";
+import { busSettings } from "#bus";
+import { stateSettings } from "#state";
+
+export const settings = {
+  ...stateSettings,
+  ...busSettings,
+  /** vCPUs to each CPU of a node. Agents mostly wait, so many can share one. */
+  PADDOCK_CPU_OVERCOMMIT: z.coerce.number().positive().max(1000).default(16),
+  PADDOCK_MEMORY_OVERCOMMIT: z.coerce.number().positive().max(100).default(1),
+  PADDOCK_RESERVED_CPUS: z.coerce.number().min(0).default(0),
+  PADDOCK_RESERVED_MEMORY_MIB: z.coerce.number().int().min(0).default(1024),
+  /** How long a node may be silent before its sandboxes are lost. */
+  PADDOCK_LEASE_SECONDS: z.coerce.number().min(3).max(86_400).default(60),
+};
