@@ -12,6 +12,7 @@ export const TO_RUN: Needs = {
   postgresql: findPostgresBinDir,
   "nats-server": () => findProgram("nats-server"),
   "qemu-system-x86": () => findProgram("qemu-system-x86_64"),
+  bubblewrap: () => findProgram("bwrap"),
   "btrfs-progs": () => findProgram("mkfs.btrfs"),
   nftables: () => findProgram("nft"),
   iproute2: () => findProgram("ip"),
