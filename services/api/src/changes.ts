@@ -1,0 +1,52 @@
+import { EventEmitter } from "node:events";
+import type { Event } from "#proto/events/v1/event_pb";
+
+/** Wakes the calls that wait for something to happen. A topic is a stream's name, or `tenant/<name>`. */
+export interface Changes {
+  announce(event: Event): void;
+  /** Calls `listener` with each of the topic's events, until the returned function is called. */
+  watch(topic: string, listener: (event: Event) => void): () => void;
+  /** Calls `look` now and after each change, until it finds something. */
+  until<T>(topic: string, signal: AbortSignal, look: () => Promise<T | undefined>): Promise<T>;
+}
+
+/** Events reach this process without a guarantee, so it also looks this often. */
+const FALLBACK_MS = 2000;
+
+export function createChanges(): Changes {
+  const emitter = new EventEmitter().setMaxListeners(0);
+
+  function watch(topic: string, listener: (event: Event) => void): () => void {
+    emitter.on(topic, listener);
+    return () => emitter.off(topic, listener);
+  }
+
+  return {
+    watch,
+    announce(event) {
+      emitter.emit(event.stream, event);
+      emitter.emit(`tenant/${event.tenant}`, event);
+    },
+    async until(topic, signal, look) {
+      for (;;) {
+        signal.throwIfAborted();
+        let wake = (): void => {};
+        const changed = new Promise<void>((resolve) => {
+          wake = () => resolve();
+        });
+        const unwatch = watch(topic, wake);
+        const timer = setTimeout(wake, FALLBACK_MS);
+        signal.addEventListener("abort", wake);
+        try {
+          const found = await look();
+          if (found !== undefined) return found;
+          await changed;
+        } finally {
+          unwatch();
+          clearTimeout(timer);
+          signal.removeEventListener("abort", wake);
+        }
+      }
+    },
+  };
+}

@@ -1,0 +1,86 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { sandboxStream } from "#domain";
+import { hasCode, messageOf, PaddockError } from "#errors";
+import { isConnectionFault } from "#event-log";
+import { createGuestClient, type GuestClient } from "#guest-client";
+import { findNode } from "#state";
+import type { Caller } from "../auth/authenticate.ts";
+import type { Parts } from "../parts.ts";
+import { reach } from "./reach.ts";
+import { splice } from "./splice.ts";
+
+const FIRST_RETRY_MS = 10;
+const LAST_RETRY_MS = 1000;
+/** How long a sandbox may be running in the log and still out of reach. It is longer than a node's lease. */
+const UNREACHABLE_MS = 90_000;
+const ENDINGS: unknown[] = ["sandboxLost", "sandboxFailed", "sandboxDeleted"];
+
+type GuestCall<T> = (guest: GuestClient, signal: AbortSignal) => T;
+
+/** A client's call on one sandbox's agent, which outlasts the connections that carry it. */
+export class GuestSession {
+  /** Set once the guest may have seen the call. */
+  #timeline: number | undefined;
+
+  constructor(
+    private readonly parts: Parts,
+    private readonly caller: Caller,
+    private readonly signal: AbortSignal,
+  ) {}
+
+  /** Opens the stream again each time that its connection breaks, so `open` must be safe to repeat. */
+  async *stream<T>(open: GuestCall<AsyncIterable<T>>, repeatable = true): AsyncIterable<T> {
+    let retryMs = FIRST_RETRY_MS;
+    let failingMs = 0;
+    for (;;) {
+      const attempt = new AbortController();
+      const abort = (): void => attempt.abort(new PaddockError("unavailable", "the connection was given up"));
+      // A node that has lost power closes no connection, so the log's word ends it.
+      const unwatch = this.parts.changes.watch(sandboxStream(this.caller.sandboxId), ({ payload }) => {
+        if (ENDINGS.includes(payload.case)) abort();
+      });
+      this.signal.addEventListener("abort", abort);
+      let connected = false;
+      try {
+        const guest = await this.#connect(attempt.signal);
+        connected = true;
+        for await (const item of open(guest, attempt.signal)) {
+          [retryMs, failingMs] = [FIRST_RETRY_MS, 0];
+          yield item;
+        }
+        return;
+      } catch (error) {
+        this.signal.throwIfAborted();
+        if (!hasCode(error, "unavailable", "stale_epoch") && !isConnectionFault(error)) throw error;
+        if ((connected && !repeatable) || failingMs > UNREACHABLE_MS) {
+          throw new PaddockError("unavailable", `sandbox ${this.caller.sandboxId} did not answer: ${messageOf(error)}`);
+        }
+      } finally {
+        unwatch();
+        this.signal.removeEventListener("abort", abort);
+        abort();
+      }
+      await sleep(retryMs, undefined, { signal: this.signal });
+      failingMs += retryMs;
+      retryMs = Math.min(retryMs * 2, LAST_RETRY_MS);
+    }
+  }
+
+  /** A call that is not `repeatable` fails as "unavailable" when it is unknown whether the guest got it. */
+  async call<T>(send: GuestCall<Promise<T>>, repeatable = true): Promise<T> {
+    const once = async function* (guest: GuestClient, signal: AbortSignal): AsyncIterable<T> {
+      yield await send(guest, signal);
+    };
+    for await (const result of this.stream(once, repeatable)) return result;
+    throw new Error("the call gave no result");
+  }
+
+  async #connect(attemptSignal: AbortSignal): Promise<GuestClient> {
+    const { parts, caller, signal } = this;
+    const sandbox = await reach(parts, { caller, signal, timeline: this.#timeline });
+    const address = (await findNode(parts.state.sql, sandbox.nodeId))?.description.address ?? "";
+    const socket = await splice({ address, sandbox, secret: parts.secret, signal: attemptSignal });
+    this.#timeline = sandbox.timeline;
+    return createGuestClient({ dial: async () => socket });
+  }
+}

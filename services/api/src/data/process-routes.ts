@@ -1,0 +1,90 @@
+import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { z } from "zod";
+import { PaddockError } from "#errors";
+import type { StartProcessOptions } from "#guest-client";
+import type { ProcessEvent, ProcessService } from "#proto/api/v1/process_pb";
+import { newId } from "#service";
+import { readEnvironment } from "#state";
+import { callerOf } from "../auth/authenticate.ts";
+import { argv, check, cwd, env, line, milliseconds, user } from "../inputs.ts";
+import { keptAlive } from "../keep-alive.ts";
+import type { Parts } from "../parts.ts";
+import { followProcess } from "./follow-process.ts";
+import { GuestSession } from "./guest-session.ts";
+
+const MIB = 1024 * 1024;
+const MAX_RUN_OUTPUT_BYTES = 8 * MIB;
+
+const optionalProcessId = z.string().regex(/^[\w-]{0,64}$/, 'must be up to 64 letters, digits, "-" and "_"');
+const processId = optionalProcessId.min(1, "is required");
+const offset = z.bigint().max(2n ** 53n);
+const input = z.custom<Uint8Array>().refine((data) => data.length <= 4 * MIB, "must be at most 4 MiB");
+const command = z.object({ argv: argv(1024), env, cwd, user, timeout: milliseconds() }, "is required");
+
+export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> {
+  const sessionOf = (context: HandlerContext): GuestSession => new GuestSession(parts, callerOf(context), context.signal);
+
+  async function startOptions(request: unknown, context: HandlerContext): Promise<StartProcessOptions> {
+    const given = check(request, { command, processId: optionalProcessId });
+    const { timeout: timeoutMs, ...options } = given.command;
+    const sandboxEnv = await readEnvironment(parts.state.sql, callerOf(context).sandboxId);
+    return { ...options, id: given.processId || newId("proc"), env: { ...sandboxEnv, ...options.env }, timeoutMs };
+  }
+
+  async function* start(request: { stdin: boolean; detach: boolean }, context: HandlerContext): AsyncIterable<ProcessEvent> {
+    const options = { ...(await startOptions(request, context)), stdin: request.stdin, detached: request.detach };
+    yield* followProcess(sessionOf(context), { id: options.id, start: options });
+  }
+
+  return {
+    startProcess: (request, context) => keptAlive(start(request, context)),
+
+    attachProcess(request, context) {
+      const { processId: id, ...offsets } = check(request, { processId, stdoutOffset: offset, stderrOffset: offset });
+      return keptAlive(followProcess(sessionOf(context), { id, ...offsets }));
+    },
+
+    async runProcess(request, context) {
+      const { stdin: data } = check(request, { stdin: input });
+      const options = { ...(await startOptions(request, context)), stdin: data.length > 0 };
+      const { id } = options;
+      const session = sessionOf(context);
+      const output = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[] };
+      const bytes = { stdout: 0, stderr: 0 };
+      for await (const { kind } of followProcess(session, { id, start: options })) {
+        if (kind.case === "started" && options.stdin) {
+          // Not awaited, as the command may write before it reads. A fault of the sandbox ends the stream as well.
+          session.call((guest, signal) => guest.writeInput({ id, data, close: true, offset: 0n }, signal)).catch(() => {});
+        }
+        if (kind.case === "exited") {
+          return { stdout: Buffer.concat(output.stdout), stderr: Buffer.concat(output.stderr), exit: kind.value };
+        }
+        if (kind.case !== "stdout" && kind.case !== "stderr") continue;
+        const whole = kind.value.offset === BigInt(bytes[kind.case]);
+        output[kind.case].push(kind.value.data);
+        bytes[kind.case] += kind.value.data.length;
+        if (!whole || bytes.stdout + bytes.stderr > MAX_RUN_OUTPUT_BYTES) break;
+      }
+      await session.call((guest, signal) => guest.signalProcess({ id }, signal));
+      throw new PaddockError("limit_exceeded", "the command wrote more than 8 MiB, and was killed; use StartProcess");
+    },
+
+    async writeInput(request, context) {
+      const { processId: id, ...given } = check(request, { processId, data: input, offset: offset.optional() });
+      const options = { id, ...given, close: request.close };
+      await sessionOf(context).call((guest, signal) => guest.writeInput(options, signal), given.offset !== undefined);
+      return {};
+    },
+
+    async signalProcess(request, context) {
+      const { processId: id, signal: name } = check(request, { processId, signal: line(16) });
+      const kills = name === "" || name === "SIGKILL";
+      await sessionOf(context).call((guest, signal) => guest.signalProcess({ id, signal: name }, signal), kills);
+      return {};
+    },
+
+    listProcesses: async (_, context) => ({
+      processes: await sessionOf(context).call((guest, signal) => guest.listProcesses(signal)),
+    }),
+  };
+}

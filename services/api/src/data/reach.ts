@@ -1,0 +1,52 @@
+import { create } from "@bufbuild/protobuf";
+import { errorOf, goneError, isDeleting, type Sandbox, sandboxStream, stateName } from "#domain";
+import { PaddockError } from "#errors";
+import { IntentSchema } from "#proto/events/v1/operation_pb";
+import { SandboxState } from "#proto/events/v1/types_pb";
+import { newId } from "#service";
+import { findSandbox, lockSandbox, runCommand } from "#state";
+import type { Caller } from "../auth/authenticate.ts";
+import { ownSandbox } from "../own-sandbox.ts";
+import type { Parts } from "../parts.ts";
+import { waitForOperation } from "../wait-for-operation.ts";
+
+/**
+ * Waits until the caller's sandbox runs. A new call wakes it. One that goes on, and so gives the `timeline` on which
+ * it began, does not: an open stream must not undo a pause.
+ */
+export function reach(parts: Parts, call: { caller: Caller; signal: AbortSignal; timeline?: number }): Promise<Sandbox> {
+  const { caller, signal, timeline } = call;
+  const { sandboxId } = caller;
+  return parts.changes.until(sandboxStream(sandboxId), signal, async () => {
+    const sandbox = ownSandbox(caller, sandboxId, await findSandbox(parts.state.sql, sandboxId));
+    const { state, operations, spec } = sandbox;
+    const doing = operations[0]?.intent?.kind.case;
+    const broken = state === SandboxState.FAILED || state === SandboxState.LOST;
+    if (isDeleting(sandbox) || (broken && doing !== "wake" && doing !== "rollback")) throw goneError(sandbox);
+    if (timeline !== undefined && (timeline !== sandbox.timeline || state === SandboxState.STOPPED)) {
+      throw new PaddockError("process_not_found", `the process ended when sandbox ${sandboxId} was stopped or rolled back`);
+    }
+    if (state === SandboxState.RUNNING && doing !== "rollback") return sandbox;
+    if (doing || timeline !== undefined) return undefined;
+    if (spec?.manualWake) {
+      throw new PaddockError("wrong_state", `sandbox ${sandboxId} is ${stateName(state)}; wake it first`);
+    }
+    await wake(parts, caller, signal);
+    return undefined;
+  });
+}
+
+async function wake(parts: Parts, { sandboxId, actor }: Caller, signal: AbortSignal): Promise<void> {
+  const intent = create(IntentSchema, { kind: { case: "wake", value: {} } });
+  const request = { operationId: newId("op"), intent, cause: "command" };
+  const asked = await parts.state.transact(actor, async (transaction) => {
+    const sandbox = await lockSandbox(transaction.sql, sandboxId);
+    // Calls that arrive together share the first one's wake.
+    if (!sandbox || sandbox.operations.length > 0 || sandbox.state === SandboxState.RUNNING) return false;
+    await runCommand(transaction, sandbox, { kind: "request", request });
+    return true;
+  });
+  if (!asked) return;
+  const { failure } = await waitForOperation(parts, { id: request.operationId, stream: sandboxStream(sandboxId), signal });
+  if (failure && failure.code !== "canceled") throw errorOf(failure);
+}

@@ -1,0 +1,72 @@
+import type { Duration } from "@bufbuild/protobuf/wkt";
+import { z } from "zod";
+import { msOf } from "#domain";
+import { PaddockError } from "#errors";
+
+const KIB = 1024;
+const TEN_YEARS_MS = 3653 * 86_400_000;
+
+/** Checks a request. The error names each field, and quotes no value: one may be private. */
+export function check<Shape extends z.ZodRawShape>(request: unknown, shape: Shape): z.infer<z.ZodObject<Shape>> {
+  const result = z.object(shape).safeParse(request);
+  if (result.success) return result.data;
+  const problems = result.error.issues.slice(0, 5).map((issue) => {
+    const field = issue.path.map((part) => String(part).slice(0, 64)).join(".");
+    const cause = issue.code === "invalid_key" ? (issue.issues[0] ?? issue) : issue;
+    return `${field}: ${cause.message}`;
+  });
+  throw new PaddockError("invalid_argument", problems.join("; "));
+}
+
+/** What Postgres and a guest's `execve` can both carry. */
+const anyText = z.string().regex(/^[^\0\p{Surrogate}]*$/u, "must be valid Unicode with no NUL");
+
+export function line(maxLength: number): z.ZodString {
+  return anyText.max(maxLength, `must have at most ${maxLength} characters`).regex(/^\P{Cc}*$/u, "must have no control character");
+}
+
+export function between(min: number, max: number): z.ZodNumber {
+  const message = `must be between ${min} and ${max}`;
+  return z.number().min(min, message).max(max, message);
+}
+
+/** Gives milliseconds, or undefined when the field is absent. */
+export function milliseconds(maxMs = TEN_YEARS_MS): z.ZodType<number | undefined> {
+  return z
+    .custom<Duration>()
+    .transform(msOf)
+    .pipe(z.number().min(0, "must not be negative").max(maxMs, `must be at most ${maxMs / 1000} s`))
+    .optional();
+}
+
+function bytesOf(texts: string[]): number {
+  return texts.reduce((sum, text) => sum + Buffer.byteLength(text) + 1, 0);
+}
+
+export function argv(maxKib: number): z.ZodType<string[]> {
+  return z
+    .array(anyText)
+    .refine(([program]) => Boolean(program), "must begin with a program")
+    .refine((list) => bytesOf(list) <= maxKib * KIB, `must be at most ${maxKib} KiB in all`);
+}
+
+export const id = line(200).min(1, "is required");
+export const optionalId = line(200);
+export const cwd = anyText.max(4096);
+export const user = line(64);
+
+export const labels = z
+  .record(line(128).min(1, "a key must not be empty"), line(1024))
+  .refine((map) => Object.keys(map).length <= 64, "must be at most 64");
+
+export const env = z
+  .record(anyText.regex(/^[^=]+$/, "a name must not be empty or hold ="), anyText)
+  .refine((map) => bytesOf(Object.entries(map).flat()) <= 256 * KIB, "must be at most 256 KiB in all");
+
+/** Zero stands for the default. */
+export const size = z
+  .object({
+    cpus: between(0, 32),
+    memoryMib: z.number().refine((mib) => mib === 0 || (mib >= 128 && mib <= KIB * KIB), "must be between 128 and 1048576"),
+  })
+  .optional();

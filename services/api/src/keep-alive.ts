@@ -1,0 +1,28 @@
+const QUIET_MS = 25_000;
+
+/** Adds an empty message to each long silence, so that no client or proxy takes the stream for dead. */
+export async function* keptAlive<T>(events: AsyncIterable<T>): AsyncIterable<{ event?: T }> {
+  const iterator = events[Symbol.asyncIterator]();
+  try {
+    for (;;) {
+      const next = iterator.next();
+      let result = await within(next, QUIET_MS);
+      while (!result) {
+        yield {};
+        result = await within(next, QUIET_MS);
+      }
+      if (result.done) return;
+      yield { event: result.value };
+    }
+  } finally {
+    // Not awaited: a read may be pending, which ends only when the call's signal aborts.
+    iterator.return?.().catch(() => {});
+  }
+}
+
+function within<T>(promise: Promise<T>, ms: number): Promise<T | undefined> {
+  return new Promise((resolve, reject) => {
+    const timer = setTimeout(() => resolve(undefined), ms);
+    promise.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
+}

@@ -1,0 +1,35 @@
+import { connectBus, subjects } from "#bus";
+import { createRpcServer, runService } from "#service";
+import { addApiKey, openState } from "#state";
+import { createChanges } from "./changes.ts";
+import { createInterceptors, routes } from "./routes.ts";
+import { settings } from "./settings.ts";
+
+/** Room for 4 MiB of input, in JSON's base 64. */
+const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
+
+await runService({ name: "api", settings }, async ({ settings, log, signal, defer }) => {
+  const bus = await connectBus(settings, log);
+  defer(() => bus.close());
+  const state = await openState({
+    databaseUrl: settings.PADDOCK_DATABASE_URL,
+    onAppend: () => bus.notify(subjects.nudge, {}),
+  });
+  defer(() => state.close());
+  const sha256 = settings.PADDOCK_FIRST_KEY_SHA256;
+  if (sha256) await addApiKey(state.sql, { id: "first", tenant: "default", sha256 });
+
+  const changes = createChanges();
+  bus.listen(subjects.events(), ({ message }) => changes.announce(message));
+  const parts = { state, changes, secret: settings.PADDOCK_CLUSTER_SECRET };
+  const server = await createRpcServer({
+    host: settings.PADDOCK_API_HOST,
+    port: settings.PADDOCK_API_PORT,
+    log,
+    readMaxBytes: MAX_REQUEST_BYTES,
+    shutdownSignal: signal,
+    routes: (router) => routes(router, parts),
+    interceptors: createInterceptors(parts),
+  });
+  defer(() => server.close());
+});

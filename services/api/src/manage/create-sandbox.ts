@@ -1,0 +1,72 @@
+import { create } from "@bufbuild/protobuf";
+import { z } from "zod";
+import { checkSizeFits, initialSandbox } from "#domain";
+import { PaddockError } from "#errors";
+import type { CreateSandboxRequest } from "#proto/api/v1/sandbox_pb";
+import { SandboxCreatedSchema } from "#proto/events/v1/sandbox_pb";
+import { ExpiryAction, type Size } from "#proto/events/v1/types_pb";
+import { newId } from "#service";
+import { type Checkpoint, findSandbox, listNodes, resolveTemplate, runCommand, writeEnvironment } from "#state";
+import { check, env, labels, milliseconds, optionalId, size } from "../inputs.ts";
+import type { Mutation } from "./mutate.ts";
+import { requireCheckpoint, requireNode } from "./require.ts";
+import { expireTime, hook, idle, idleRules, schedule, sizeOr } from "./spec.ts";
+
+const fields = {
+  template: optionalId,
+  size,
+  labels,
+  env,
+  lifetime: milliseconds(),
+  onExpiry: z.enum(ExpiryAction),
+  idle,
+  manualWake: z.boolean(),
+  onRestore: hook,
+  task: hook,
+  checkpoints: schedule,
+  nodeId: optionalId,
+};
+
+export async function createSandbox(mutation: Mutation, request: CreateSandboxRequest): Promise<void> {
+  const { sql, caller, context } = mutation;
+  const { template: name, env: values, lifetime, nodeId, ...given } = check(request, fields);
+  const checkpoint = /^snap-[a-z0-9]{16}$/.test(name) ? await requireCheckpoint(mutation, name) : undefined;
+  const template = checkpoint?.template ?? (await resolveTemplate(sql, name));
+  const spec = {
+    ...given,
+    size: sizeOr(given.size, checkpoint?.size),
+    idle: idleRules(given.idle),
+    expireTime: expireTime(context.nowMs, lifetime),
+  };
+  if (checkpoint?.snapshot?.hasMemory) await checkContinues(mutation, checkpoint, spec);
+  checkSizeFits(spec.size, nodeId ? [await requireNode(sql, nodeId)] : await listNodes(sql));
+
+  const sandbox = initialSandbox(newId("sbx"), caller.tenant);
+  await writeEnvironment(sql, sandbox.id, values);
+  await runCommand(mutation, sandbox, {
+    kind: "create",
+    created: create(SandboxCreatedSchema, { spec, template, snapshotId: checkpoint?.id }),
+    request: mutation.request({
+      case: "create",
+      value: { source: checkpoint?.snapshot ?? { id: template.digest }, nodeId },
+    }),
+  });
+}
+
+/** A snapshot with memory brings its machine and its processes, which the request must not contradict. */
+async function checkContinues(
+  { sql }: Mutation,
+  { id, size, sandboxId }: Checkpoint,
+  spec: { size: Size; task?: unknown },
+): Promise<void> {
+  if (spec.size.cpus !== size?.cpus || spec.size.memoryMib !== size.memoryMib) {
+    throw new PaddockError(
+      "invalid_argument",
+      `snapshot ${id} has the memory of a machine with ${size?.cpus} CPUs and ${size?.memoryMib} MiB; ` +
+        "leave the size out, or use a disk-only checkpoint",
+    );
+  }
+  if (spec.task && (await findSandbox(sql, sandboxId))?.spec?.task) {
+    throw new PaddockError("invalid_argument", `snapshot ${id} has a task running; use a disk-only checkpoint`);
+  }
+}

@@ -1,0 +1,80 @@
+import { create } from "@bufbuild/protobuf";
+import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { checkSizeFits, failureOf, type Payload } from "#domain";
+import { PaddockError } from "#errors";
+import { type Node, NodeSchema, type NodeService, NodeState, type PoolStatus, PoolStatusSchema } from "#proto/api/v1/node_pb";
+import type { Operation } from "#proto/api/v1/operation_pb";
+import type { Pool } from "#proto/events/v1/types_pb";
+import { listNodes, listPools, type NodeRecord, nodeStream, openOperations, POOL_STREAM, resolveTemplate } from "#state";
+import { between, check, id, optionalId, size } from "../inputs.ts";
+import type { Parts } from "../parts.ts";
+import { type Mutation, mutate } from "./mutate.ts";
+import { requireNode } from "./require.ts";
+import { sizeOr } from "./spec.ts";
+
+export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
+  function recording<Request extends { idempotencyKey: string }>(
+    plan: (request: Request, mutation: Mutation) => Promise<{ stream: string; payloads: Payload[] }>,
+  ): (request: Request, context: HandlerContext) => Promise<{ operation: Operation }> {
+    return async (request, context) => ({
+      operation: await mutate(parts, { request, context }, async (mutation) => {
+        const { stream, payloads } = await plan(request, mutation);
+        await mutation.record({ stream, tenant: mutation.caller.tenant, operationId: mutation.operationId }, ...payloads);
+      }),
+    });
+  }
+
+  return {
+    listNodes: async () => ({ nodes: (await listNodes(parts.state.sql)).map(nodeView) }),
+
+    drainNode: recording(async (request, { sql, accepted }) => {
+      const node = await requireNode(sql, check(request, { nodeId: id }).nodeId);
+      return { stream: nodeStream(node.id), payloads: [accepted("drain"), { case: "nodeDrained", value: {} }] };
+    }),
+
+    undrainNode: recording(async (request, { sql, record, atOnce }) => {
+      const node = await requireNode(sql, check(request, { nodeId: id }).nodeId);
+      const stream = nodeStream(node.id);
+      const failure = failureOf(new PaddockError("canceled", `${node.id} was undrained first`));
+      for (const { operation, tenant } of await openOperations(sql, stream)) {
+        await record({ stream, tenant, operationId: operation.id }, { case: "operationFinished", value: { failure } });
+      }
+      return { stream, payloads: atOnce("undrain", { case: "nodeUndrained", value: {} }) };
+    }),
+
+    setPool: recording(async (request, { sql, atOnce }) => {
+      const given = check(request, { template: optionalId, size, count: between(0, 100) });
+      const pool = { template: await resolveTemplate(sql, given.template), size: sizeOr(given.size), count: given.count };
+      checkSizeFits(pool.size, await listNodes(sql));
+      return { stream: POOL_STREAM, payloads: atOnce("set-pool", { case: "poolSet", value: { pool } }) };
+    }),
+
+    deletePool: recording(async (request, { sql, atOnce }) => {
+      const given = check(request, { template: optionalId, size });
+      const value = { templateName: (await resolveTemplate(sql, given.template)).name, size: sizeOr(given.size) };
+      return { stream: POOL_STREAM, payloads: atOnce("delete-pool", { case: "poolDeleted", value }) };
+    }),
+
+    async listPools() {
+      const nodes = (await listNodes(parts.state.sql)).filter(({ lost }) => !lost);
+      return { pools: (await listPools(parts.state.sql)).map((pool) => poolView(pool, nodes)) };
+    },
+  };
+}
+
+function nodeView({ id, lost, draining, vmm, capacity, used, sandboxCount, freeDiskMib }: NodeRecord): Node {
+  const whileAnswering = draining ? NodeState.DRAINING : NodeState.READY;
+  const state = lost ? NodeState.LOST : whileAnswering;
+  return create(NodeSchema, { id, state, vmm, capacity, used, sandboxCount, freeDiskMib: BigInt(freeDiskMib) });
+}
+
+function poolView(pool: Pool, nodes: NodeRecord[]): PoolStatus {
+  const { template, size } = pool;
+  const found = nodes.flatMap(({ id, pools }) =>
+    pools
+      .filter(({ digest, cpus, memoryMib }) => digest === template?.digest && cpus === size?.cpus && memoryMib === size.memoryMib)
+      .map(({ ready }) => ({ id, ready })),
+  );
+  const ready = found.reduce((sum, node) => sum + node.ready, 0);
+  return create(PoolStatusSchema, { pool, ready, nodeIds: found.map((node) => node.id) });
+}

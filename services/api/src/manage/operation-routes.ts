@@ -1,0 +1,26 @@
+import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { PaddockError } from "#errors";
+import type { OperationService } from "#proto/api/v1/operation_pb";
+import { findOperation, type OperationRecord } from "#state";
+import { callerOf } from "../auth/authenticate.ts";
+import { check, id } from "../inputs.ts";
+import type { Parts } from "../parts.ts";
+import { waitForOperation } from "../wait-for-operation.ts";
+
+export function operationRoutes(parts: Parts): ServiceImpl<typeof OperationService> {
+  async function find(request: { operationId: string }, context: HandlerContext): Promise<OperationRecord> {
+    const { operationId } = check(request, { operationId: id });
+    const record = await findOperation(parts.state.sql, operationId);
+    if (record?.tenant === callerOf(context).tenant) return record;
+    throw new PaddockError("operation_not_found", `operation "${operationId}" not found; use the id that a call gave`);
+  }
+
+  return {
+    getOperation: async (request, context) => ({ operation: (await find(request, context)).operation }),
+    async waitOperation(request, context) {
+      const { operation, stream } = await find(request, context);
+      const { signal } = context;
+      return { operation: operation.done ? operation : await waitForOperation(parts, { id: operation.id, stream, signal }) };
+    },
+  };
+}

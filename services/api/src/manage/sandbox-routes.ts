@@ -1,0 +1,110 @@
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { z } from "zod";
+import { goneError, isDeleting, type Sandbox, timeMsOf } from "#domain";
+import { PaddockError } from "#errors";
+import type { Operation } from "#proto/api/v1/operation_pb";
+import type { SandboxService } from "#proto/api/v1/sandbox_pb";
+import { SandboxState } from "#proto/events/v1/types_pb";
+import { findSandbox, listSandboxes, runCommand, touchSandboxes } from "#state";
+import { signAttachment } from "../auth/attachment.ts";
+import { callerOf } from "../auth/authenticate.ts";
+import { check, id, labels, milliseconds, optionalId } from "../inputs.ts";
+import { ownSandbox } from "../own-sandbox.ts";
+import type { Parts } from "../parts.ts";
+import { createSandbox } from "./create-sandbox.ts";
+import { mutate } from "./mutate.ts";
+import { pageFields, pageOf } from "./paging.ts";
+import { sandboxView } from "./sandbox-view.ts";
+import { expireTime, idle, idleRules, schedule } from "./spec.ts";
+
+const ATTACHMENT_MS = 15 * 60_000;
+const MAX_ATTACHMENT_MS = 3_600_000;
+const MAX_DELETES = 10_000;
+
+const filter = z
+  .object({ states: z.array(z.enum(SandboxState)).max(100), labels, ancestorId: optionalId })
+  .default({ states: [], labels: {}, ancestorId: "" });
+
+/** The records themselves: making, finding, changing and deleting them. */
+export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxService>> {
+  const { state, secret } = parts;
+
+  async function find(request: { sandboxId: string }, context: HandlerContext): Promise<Sandbox> {
+    const { sandboxId } = check(request, { sandboxId: id });
+    return ownSandbox(callerOf(context), sandboxId, await findSandbox(state.sql, sandboxId));
+  }
+
+  return {
+    async createSandbox(request, context) {
+      const operation = await mutate(parts, { request, context }, (mutation) => createSandbox(mutation, request));
+      return { operation, sandbox: sandboxView(await find(operation, context)) };
+    },
+
+    getSandbox: async (request, context) => ({ sandbox: sandboxView(await find(request, context)) }),
+
+    async listSandboxes(request, context) {
+      const { pageSize, pageToken: before, ...given } = check(request, { filter, ...pageFields });
+      const { tenant } = callerOf(context);
+      const rows = await listSandboxes(state.sql, { ...given.filter, tenant, before, limit: pageSize + 1 });
+      const [page, nextPageToken] = pageOf(rows, pageSize, (row) => ({ id: row.id, timeMs: timeMsOf(row.createTime) }));
+      return { sandboxes: page.map(sandboxView), nextPageToken };
+    },
+
+    updateSandbox: async (request, context) => ({
+      operation: await mutate(parts, { request, context }, async (mutation) => {
+        const given = check(request, { sandboxId: id, lifetime: milliseconds(), idle, checkpoints: schedule });
+        const sandbox = await mutation.lock(given.sandboxId);
+        if (!sandbox.spec || isDeleting(sandbox)) throw goneError(sandbox);
+        const spec = {
+          ...sandbox.spec,
+          ...(given.lifetime !== undefined && { expireTime: expireTime(mutation.context.nowMs, given.lifetime) }),
+          idle: idleRules(given.idle, sandbox.spec.idle),
+          checkpoints: given.checkpoints ?? sandbox.spec.checkpoints,
+        };
+        const payloads = mutation.atOnce("update", { case: "sandboxUpdated", value: { spec } });
+        await runCommand(mutation, sandbox, { kind: "record", payloads, operationId: mutation.operationId });
+      }),
+    }),
+
+    async deleteSandboxes(request, context) {
+      const query = { ...check(request, { filter }).filter, tenant: callerOf(context).tenant, limit: MAX_DELETES + 1 };
+      if (!query.ancestorId && Object.keys(query.labels).length === 0) {
+        throw new PaddockError("invalid_argument", "filter: must have a label or an ancestor");
+      }
+      if (query.ancestorId) await find({ sandboxId: query.ancestorId }, context);
+      const operations = new Map<string, Operation>();
+      // A fork under way can add children after the list is read, so go on until it has nothing new.
+      for (;;) {
+        const matches = await listSandboxes(state.sql, query);
+        if (matches.length > MAX_DELETES) {
+          throw new PaddockError("limit_exceeded", `more than ${MAX_DELETES} sandboxes match; narrow the filter`);
+        }
+        const fresh = matches.filter((sandbox) => !operations.has(sandbox.id)).reverse();
+        if (fresh.length === 0) return { operations: [...operations.values()] };
+        for (const sandbox of fresh) {
+          const operation = await mutate(parts, { request, context, keySuffix: `/${sandbox.id}` }, async (mutation) =>
+            mutation.ask(await mutation.lock(sandbox.id), { case: "delete", value: {} }),
+          );
+          operations.set(sandbox.id, operation);
+        }
+      }
+    },
+
+    async keepSandboxAlive(request, context) {
+      const sandbox = await find(request, context);
+      if (isDeleting(sandbox)) throw goneError(sandbox);
+      await touchSandboxes(state.sql, [sandbox.id], new Date());
+      return {};
+    },
+
+    async createAttachment(request, context) {
+      const { ttl } = check(request, { ttl: milliseconds(MAX_ATTACHMENT_MS) });
+      const sandbox = await find(request, context);
+      if (isDeleting(sandbox)) throw goneError(sandbox);
+      const expireMs = Date.now() + (ttl || ATTACHMENT_MS);
+      const token = signAttachment(secret, { ...callerOf(context), sandboxId: sandbox.id, expireMs });
+      return { token, expireTime: timestampFromMs(expireMs) };
+    },
+  };
+}

@@ -1,0 +1,41 @@
+import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
+import { PaddockError } from "#errors";
+import { isConnectionFault } from "#event-log";
+import { EventService } from "#proto/api/v1/event_pb";
+import { NodeService } from "#proto/api/v1/node_pb";
+import { OperationService } from "#proto/api/v1/operation_pb";
+import { ProcessService } from "#proto/api/v1/process_pb";
+import { SandboxService } from "#proto/api/v1/sandbox_pb";
+import { SnapshotService } from "#proto/api/v1/snapshot_pb";
+import { inSpan } from "#service";
+import { authenticate } from "./auth/authenticate.ts";
+import { processRoutes } from "./data/process-routes.ts";
+import { eventRoutes } from "./manage/event-routes.ts";
+import { lifecycleRoutes } from "./manage/lifecycle-routes.ts";
+import { nodeRoutes } from "./manage/node-routes.ts";
+import { operationRoutes } from "./manage/operation-routes.ts";
+import { sandboxRoutes } from "./manage/sandbox-routes.ts";
+import { snapshotRoutes } from "./manage/snapshot-routes.ts";
+import type { Parts } from "./parts.ts";
+
+export function routes(router: ConnectRouter, parts: Parts): void {
+  router
+    .service(SandboxService, { ...sandboxRoutes(parts), ...lifecycleRoutes(parts) })
+    .service(OperationService, operationRoutes(parts))
+    .service(EventService, eventRoutes(parts))
+    .service(SnapshotService, snapshotRoutes(parts))
+    .service(NodeService, nodeRoutes(parts))
+    .service(ProcessService, processRoutes(parts));
+}
+
+/** They stand before every route, so a new one cannot be left without a check. */
+export function createInterceptors(parts: Parts): Interceptor[] {
+  const trace: Interceptor = (next) => (request) =>
+    inSpan(`api.${request.method.name}`, { traceparent: request.header.get("traceparent") ?? "" }, () => next(request));
+  const explainOutage: Interceptor = (next) => (request) =>
+    next(request).catch((cause: unknown) => {
+      if (!isConnectionFault(cause)) throw cause;
+      throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
+    });
+  return [trace, explainOutage, authenticate(parts)];
+}

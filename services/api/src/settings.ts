@@ -1,0 +1,14 @@
+import { z } from "zod";
+import { busSettings } from "#bus";
+import { clusterSettings, port } from "#service";
+import { stateSettings } from "#state";
+
+export const settings = {
+  ...stateSettings,
+  ...busSettings,
+  ...clusterSettings,
+  PADDOCK_API_HOST: z.string().default("127.0.0.1"),
+  PADDOCK_API_PORT: port,
+  /** The SHA-256 of the first API key, which belongs to the tenant "default". */
+  PADDOCK_FIRST_KEY_SHA256: z.string().regex(/^[0-9a-f]{64}$/).optional(),
+};

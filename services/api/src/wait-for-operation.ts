@@ -1,0 +1,13 @@
+import type { Operation } from "#proto/api/v1/operation_pb";
+import { findOperation } from "#state";
+import type { Parts } from "./parts.ts";
+
+export function waitForOperation(
+  { state, changes }: Parts,
+  { id, stream, signal }: { id: string; stream: string; signal: AbortSignal },
+): Promise<Operation> {
+  return changes.until(stream, signal, async () => {
+    const record = await findOperation(state.sql, id);
+    return record?.operation.done ? record.operation : undefined;
+  });
+}
