@@ -22,7 +22,9 @@ export function check<Shape extends z.ZodRawShape>(request: unknown, shape: Shap
 const anyText = z.string().regex(/^[^\0\p{Surrogate}]*$/u, "must be valid Unicode with no NUL");
 
 export function line(maxLength: number): z.ZodString {
-  return anyText.max(maxLength, `must have at most ${maxLength} characters`).regex(/^\P{Cc}*$/u, "must have no control character");
+  return anyText
+    .max(maxLength, `must have at most ${maxLength} characters`)
+    .regex(/^\P{Cc}*$/u, "must have no control character");
 }
 
 export function between(min: number, max: number): z.ZodNumber {
@@ -35,7 +37,12 @@ export function milliseconds(maxMs = TEN_YEARS_MS): z.ZodType<number | undefined
   return z
     .custom<Duration>()
     .transform(msOf)
-    .pipe(z.number().min(0, "must not be negative").max(maxMs, `must be at most ${maxMs / 1000} s`))
+    .pipe(
+      z
+        .number()
+        .min(0, "must not be negative")
+        .max(maxMs, `must be at most ${maxMs / 1000} s`),
+    )
     .optional();
 }
 
@@ -67,6 +74,8 @@ export const env = z
 export const size = z
   .object({
     cpus: between(0, 32),
-    memoryMib: z.number().refine((mib) => mib === 0 || (mib >= 128 && mib <= KIB * KIB), "must be between 128 and 1048576"),
+    memoryMib: z
+      .number()
+      .refine((mib) => mib === 0 || (mib >= 128 && mib <= KIB * KIB), "must be between 128 and 1048576"),
   })
   .optional();

@@ -10,5 +10,8 @@ export const settings = {
   PADDOCK_API_HOST: z.string().default("127.0.0.1"),
   PADDOCK_API_PORT: port,
   /** The SHA-256 of the first API key, which belongs to the tenant "default". */
-  PADDOCK_FIRST_KEY_SHA256: z.string().regex(/^[0-9a-f]{64}$/).optional(),
+  PADDOCK_FIRST_KEY_SHA256: z
+    .string()
+    .regex(/^[0-9a-f]{64}$/)
+    .optional(),
 };

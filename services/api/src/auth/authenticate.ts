@@ -21,7 +21,10 @@ export function authenticate(parts: Parts): Interceptor {
     const token = /^bearer +(\S+)$/i.exec(request.header.get("authorization") ?? "")?.[1];
     if (!token) throw new PaddockError("unauthenticated", "the call has no `Authorization: Bearer` header");
     const isData = DATA_SERVICES.includes(request.service.typeName);
-    request.contextValues.set(callerKey, isData ? readAttachment(parts.secret, token, Date.now()) : await byKey(parts, token));
+    request.contextValues.set(
+      callerKey,
+      isData ? readAttachment(parts.secret, token, Date.now()) : await byKey(parts, token),
+    );
     return next(request);
   };
 }

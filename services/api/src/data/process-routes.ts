@@ -22,7 +22,8 @@ const input = z.custom<Uint8Array>().refine((data) => data.length <= 4 * MIB, "m
 const command = z.object({ argv: argv(1024), env, cwd, user, timeout: milliseconds() }, "is required");
 
 export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> {
-  const sessionOf = (context: HandlerContext): GuestSession => new GuestSession(parts, callerOf(context), context.signal);
+  const sessionOf = (context: HandlerContext): GuestSession =>
+    new GuestSession(parts, callerOf(context), context.signal);
 
   async function startOptions(request: unknown, context: HandlerContext): Promise<StartProcessOptions> {
     const given = check(request, { command, processId: optionalProcessId });
@@ -31,7 +32,10 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
     return { ...options, id: given.processId || newId("proc"), env: { ...sandboxEnv, ...options.env }, timeoutMs };
   }
 
-  async function* start(request: { stdin: boolean; detach: boolean }, context: HandlerContext): AsyncIterable<ProcessEvent> {
+  async function* start(
+    request: { stdin: boolean; detach: boolean },
+    context: HandlerContext,
+  ): AsyncIterable<ProcessEvent> {
     const options = { ...(await startOptions(request, context)), stdin: request.stdin, detached: request.detach };
     yield* followProcess(sessionOf(context), { id: options.id, start: options });
   }
@@ -54,7 +58,9 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
       for await (const { kind } of followProcess(session, { id, start: options })) {
         if (kind.case === "started" && options.stdin) {
           // Not awaited, as the command may write before it reads. A fault of the sandbox ends the stream as well.
-          session.call((guest, signal) => guest.writeInput({ id, data, close: true, offset: 0n }, signal)).catch(() => {});
+          session
+            .call((guest, signal) => guest.writeInput({ id, data, close: true, offset: 0n }, signal))
+            .catch(() => {});
         }
         if (kind.case === "exited") {
           return { stdout: Buffer.concat(output.stdout), stderr: Buffer.concat(output.stderr), exit: kind.value };

@@ -14,7 +14,10 @@ import { waitForOperation } from "../wait-for-operation.ts";
  * Waits until the caller's sandbox runs. A new call wakes it. One that goes on, and so gives the `timeline` on which
  * it began, does not: an open stream must not undo a pause.
  */
-export function reach(parts: Parts, call: { caller: Caller; signal: AbortSignal; timeline?: number }): Promise<Sandbox> {
+export function reach(
+  parts: Parts,
+  call: { caller: Caller; signal: AbortSignal; timeline?: number },
+): Promise<Sandbox> {
   const { caller, signal, timeline } = call;
   const { sandboxId } = caller;
   return parts.changes.until(sandboxStream(sandboxId), signal, async () => {
@@ -24,7 +27,10 @@ export function reach(parts: Parts, call: { caller: Caller; signal: AbortSignal;
     const broken = state === SandboxState.FAILED || state === SandboxState.LOST;
     if (isDeleting(sandbox) || (broken && doing !== "wake" && doing !== "rollback")) throw goneError(sandbox);
     if (timeline !== undefined && (timeline !== sandbox.timeline || state === SandboxState.STOPPED)) {
-      throw new PaddockError("process_not_found", `the process ended when sandbox ${sandboxId} was stopped or rolled back`);
+      throw new PaddockError(
+        "process_not_found",
+        `the process ended when sandbox ${sandboxId} was stopped or rolled back`,
+      );
     }
     if (state === SandboxState.RUNNING && doing !== "rollback") return sandbox;
     if (doing || timeline !== undefined) return undefined;
@@ -47,6 +53,10 @@ async function wake(parts: Parts, { sandboxId, actor }: Caller, signal: AbortSig
     return true;
   });
   if (!asked) return;
-  const { failure } = await waitForOperation(parts, { id: request.operationId, stream: sandboxStream(sandboxId), signal });
+  const { failure } = await waitForOperation(parts, {
+    id: request.operationId,
+    stream: sandboxStream(sandboxId),
+    signal,
+  });
   if (failure && failure.code !== "canceled") throw errorOf(failure);
 }

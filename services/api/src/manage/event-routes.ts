@@ -12,7 +12,13 @@ import type { Parts } from "../parts.ts";
 
 const BATCH = 200;
 
-const fields = { sandboxId: optionalId, afterPosition: z.bigint().max(2n ** 53n).transform(Number) };
+const fields = {
+  sandboxId: optionalId,
+  afterPosition: z
+    .bigint()
+    .max(2n ** 53n)
+    .transform(Number),
+};
 
 export function eventRoutes({ state, changes }: Parts): ServiceImpl<typeof EventService> {
   /** Reads from Postgres at the client's pace, so a slow one holds no more than a batch. */

@@ -57,7 +57,9 @@ export function lifecycleRoutes(parts: Parts): Partial<ServiceImpl<typeof Sandbo
 }
 
 async function checkNameIsFree({ sql }: Mutation, { id, tenant, operations }: Sandbox, name: string): Promise<void> {
-  const waiting = operations.some(({ intent }) => intent?.kind.case === "checkpoint" && intent.kind.value.name === name);
+  const waiting = operations.some(
+    ({ intent }) => intent?.kind.case === "checkpoint" && intent.kind.value.name === name,
+  );
   if (waiting || (await findCheckpoint(sql, { tenant, sandboxId: id, idOrName: name }))) {
     throw new PaddockError("name_taken", `sandbox ${id} has a snapshot "${name}"; delete it, or choose another name`);
   }

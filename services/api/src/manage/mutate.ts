@@ -1,4 +1,11 @@
-import { type DescMessage, type JsonValue, type MessageInitShape, type MessageShape, create, toJson } from "@bufbuild/protobuf";
+import {
+  create,
+  type DescMessage,
+  type JsonValue,
+  type MessageInitShape,
+  type MessageShape,
+  toJson,
+} from "@bufbuild/protobuf";
 import type { HandlerContext } from "@connectrpc/connect";
 import type { OperationRequest, Payload, Sandbox } from "#domain";
 import { PaddockError } from "#errors";

@@ -2,10 +2,25 @@ import { create } from "@bufbuild/protobuf";
 import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
 import { checkSizeFits, failureOf, type Payload } from "#domain";
 import { PaddockError } from "#errors";
-import { type Node, NodeSchema, type NodeService, NodeState, type PoolStatus, PoolStatusSchema } from "#proto/api/v1/node_pb";
+import {
+  type Node,
+  NodeSchema,
+  type NodeService,
+  NodeState,
+  type PoolStatus,
+  PoolStatusSchema,
+} from "#proto/api/v1/node_pb";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import type { Pool } from "#proto/events/v1/types_pb";
-import { listNodes, listPools, type NodeRecord, nodeStream, openOperations, POOL_STREAM, resolveTemplate } from "#state";
+import {
+  listNodes,
+  listPools,
+  type NodeRecord,
+  nodeStream,
+  openOperations,
+  POOL_STREAM,
+  resolveTemplate,
+} from "#state";
 import { between, check, id, optionalId, size } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
 import { type Mutation, mutate } from "./mutate.ts";
@@ -19,7 +34,10 @@ export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
     return async (request, context) => ({
       operation: await mutate(parts, { request, context }, async (mutation) => {
         const { stream, payloads } = await plan(request, mutation);
-        await mutation.record({ stream, tenant: mutation.caller.tenant, operationId: mutation.operationId }, ...payloads);
+        await mutation.record(
+          { stream, tenant: mutation.caller.tenant, operationId: mutation.operationId },
+          ...payloads,
+        );
       }),
     });
   }
@@ -44,7 +62,11 @@ export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
 
     setPool: recording(async (request, { sql, atOnce }) => {
       const given = check(request, { template: optionalId, size, count: between(0, 100) });
-      const pool = { template: await resolveTemplate(sql, given.template), size: sizeOr(given.size), count: given.count };
+      const pool = {
+        template: await resolveTemplate(sql, given.template),
+        size: sizeOr(given.size),
+        count: given.count,
+      };
       checkSizeFits(pool.size, await listNodes(sql));
       return { stream: POOL_STREAM, payloads: atOnce("set-pool", { case: "poolSet", value: { pool } }) };
     }),
@@ -72,7 +94,10 @@ function poolView(pool: Pool, nodes: NodeRecord[]): PoolStatus {
   const { template, size } = pool;
   const found = nodes.flatMap(({ id, pools }) =>
     pools
-      .filter(({ digest, cpus, memoryMib }) => digest === template?.digest && cpus === size?.cpus && memoryMib === size.memoryMib)
+      .filter(
+        ({ digest, cpus, memoryMib }) =>
+          digest === template?.digest && cpus === size?.cpus && memoryMib === size.memoryMib,
+      )
       .map(({ ready }) => ({ id, ready })),
   );
   const ready = found.reduce((sum, node) => sum + node.ready, 0);

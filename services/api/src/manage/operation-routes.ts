@@ -20,7 +20,9 @@ export function operationRoutes(parts: Parts): ServiceImpl<typeof OperationServi
     async waitOperation(request, context) {
       const { operation, stream } = await find(request, context);
       const { signal } = context;
-      return { operation: operation.done ? operation : await waitForOperation(parts, { id: operation.id, stream, signal }) };
+      return {
+        operation: operation.done ? operation : await waitForOperation(parts, { id: operation.id, stream, signal }),
+      };
     },
   };
 }

@@ -28,8 +28,9 @@ export const schedule = z
     diskOnly: z.boolean(),
     local: z.boolean(),
   })
-  .transform(({ every, keep, ...rest }): CheckpointSchedule =>
-    create(CheckpointScheduleSchema, { every: durationFromMs(every ?? 0), keep: keep || DEFAULT_KEEP, ...rest }),
+  .transform(
+    ({ every, keep, ...rest }): CheckpointSchedule =>
+      create(CheckpointScheduleSchema, { every: durationFromMs(every ?? 0), keep: keep || DEFAULT_KEEP, ...rest }),
   )
   .optional();
 

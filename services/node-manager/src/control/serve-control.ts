@@ -1,0 +1,78 @@
+import { type Bus, consumers, subjects } from "#bus";
+import { Isolation } from "#proto/events/v1/types_pb";
+import type { NodePlan } from "#proto/node/v1/control_pb";
+import { type Logger, newId, repeat } from "#service";
+import type { VmmInfo } from "#vmm";
+import type { Pools } from "../machines/pools.ts";
+import type { Sandboxes } from "../sandboxes/sandboxes.ts";
+import type { Settings } from "../settings.ts";
+import type { NodeStorage } from "../storage/index.ts";
+
+const HEARTBEAT_MS = 1000;
+const PRUNE_MS = 600_000;
+/** Keeps a heartbeat far below the bus's limit. The list is only a hint for placement. */
+const MAX_CACHED_IDS = 2000;
+
+/** Takes commands and sends heartbeats until `signal` aborts. Resolves once the scheduler knows the node. */
+export function serveControl(parts: {
+  bus: Bus;
+  settings: Settings;
+  vmm: VmmInfo;
+  sandboxes: Sandboxes;
+  pools: Pools;
+  storage: NodeStorage;
+  log: Logger;
+  signal: AbortSignal;
+}): Promise<void> {
+  const { bus, settings, vmm, sandboxes, pools, storage, log, signal } = parts;
+  const nodeId = settings.PADDOCK_NODE_ID;
+  const description = {
+    address: `${settings.PADDOCK_NODE_HOST}:${settings.PADDOCK_NODE_PORT}`,
+    cpus: settings.PADDOCK_NODE_CPUS,
+    memoryMib: settings.PADDOCK_NODE_MEMORY_MIB,
+    vmm: { ...vmm, isolation: vmm.isolation === "kvm" ? Isolation.KVM : Isolation.EMULATED },
+  };
+  let connectionId = newId("link");
+  let current: { generation: number; plan: NodePlan } | undefined;
+  let heardUntilMs = 0;
+
+  function follow(plan: NodePlan, generation: number): void {
+    const age = current ? generation - current.generation || Number(plan.revision - current.plan.revision) : 0;
+    if (age < 0) return;
+    current = { generation, plan };
+    pools.follow(plan);
+  }
+
+  async function heartbeat(): Promise<void> {
+    const { freeMib, cachedIds, unstored } = await storage.status();
+    const nowMs = performance.now();
+    await bus.request(subjects.heartbeat(nodeId), {
+      connectionId,
+      description,
+      sandboxes: sandboxes.live().map(({ entry: { sandboxId, epoch }, gate }) => {
+        return { sandboxId, epoch, active: gate.isActiveSince(heardUntilMs) };
+      }),
+      freeDiskMib: BigInt(freeMib),
+      cachedSnapshotIds: cachedIds.slice(-MAX_CACHED_IDS),
+      unstoredSnapshots: unstored,
+      pools: pools.status(),
+    });
+    heardUntilMs = nowMs;
+  }
+
+  bus.onReconnect(() => {
+    connectionId = newId("link");
+  });
+  void repeat({ name: "pruning", everyMs: PRUNE_MS, signal, log }, sandboxes.prune);
+  void repeat({ name: "the drain's uploads", everyMs: HEARTBEAT_MS, signal, log }, async () => {
+    if (current?.plan.draining) await storage.uploadUnstored(signal);
+  });
+  // A command is acknowledged on arrival: if this process dies with it, the next is sent its whole desired state.
+  void bus.consume(consumers.commands(nodeId), signal, ({ message: { generation, kind }, traceparent }) => {
+    if (kind.case === "assignment") sandboxes.accept(kind.value, { generation, traceparent });
+    if (kind.case === "plan") follow(kind.value, generation);
+  });
+  return new Promise((resolve) => {
+    void repeat({ name: "a heartbeat", everyMs: HEARTBEAT_MS, signal, log }, () => heartbeat().then(resolve));
+  });
+}

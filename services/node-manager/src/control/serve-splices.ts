@@ -1,0 +1,58 @@
+import { createServer, type Socket } from "node:net";
+import { failureOf } from "#domain";
+import { messageOf, PaddockError } from "#errors";
+import { AGENT_PORT } from "#guest-client";
+import { SpliceRequestSchema, SpliceResponseSchema } from "#proto/node/v1/control_pb";
+import { listen, readFramed, sameText, withAnySignal, writeFramed } from "#service";
+import type { Sandboxes } from "../sandboxes/sandboxes.ts";
+
+const REQUEST_MS = 30_000;
+const DIAL_MS = 30_000;
+
+/** Joins api's connections to guests' agents, and reads nothing that passes. Returns what stops it. */
+export async function serveSplices(parts: {
+  address: { host: string; port: number };
+  nodeToken: string;
+  sandboxes: Pick<Sandboxes, "whenFree">;
+  signal: AbortSignal;
+}): Promise<() => void> {
+  const { address, nodeToken, sandboxes, signal } = parts;
+
+  async function dial(client: Socket): Promise<Socket> {
+    const timer = setTimeout(() => client.destroy(), REQUEST_MS);
+    const { token, sandboxId, epoch } = await readFramed(client, SpliceRequestSchema).finally(() =>
+      clearTimeout(timer),
+    );
+    if (!sameText(token, nodeToken)) throw new PaddockError("permission_denied", "the node refused api's token");
+    const held = await sandboxes.whenFree(sandboxId);
+    if (held && held.entry.epoch !== epoch) throw new PaddockError("stale_epoch", "the sandbox has been placed again");
+    const machine = held?.gate.machine;
+    if (!held || !machine || client.destroyed) throw new PaddockError("unavailable", "the sandbox is not running here");
+    held.gate.admit(client);
+    const deadline = { inMs: DIAL_MS, error: () => new PaddockError("unavailable", "its agent takes no connection") };
+    return withAnySignal({ signals: [signal], deadline }, (limit) => machine.vm.dial(AGENT_PORT, limit)).catch(
+      // If the VM has ended, the log will say so, and why.
+      (cause: unknown) => Promise.reject(new PaddockError("unavailable", messageOf(cause), { cause })),
+    );
+  }
+
+  async function join(client: Socket): Promise<void> {
+    client.on("error", () => {});
+    try {
+      const guest = await dial(client);
+      if (client.destroyed) return void guest.destroy();
+      writeFramed(client, SpliceResponseSchema, {});
+      client.once("close", () => guest.destroy());
+      // What the guest sent before a clean close must still reach the client, which `pipe` sees to.
+      guest.once("close", () => guest.readableEnded || client.destroy());
+      client.pipe(guest).pipe(client);
+    } catch (error) {
+      writeFramed(client, SpliceResponseSchema, { failure: failureOf(error) });
+      client.destroySoon();
+    }
+  }
+
+  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 15_000 }, join);
+  await listen(server, address);
+  return () => server.close();
+}

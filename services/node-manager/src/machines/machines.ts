@@ -1,0 +1,147 @@
+import { messageOf, PaddockError } from "#errors";
+import { AGENT_PORT, createGuestClient, GUEST_PROTOCOL, type GuestClient } from "#guest-client";
+import { inSpan, type Logger, newId, withAnySignal } from "#service";
+import type { MachineSize, Vm, VmmDriver } from "#vmm";
+import type { Settings } from "../settings.ts";
+import type { NodeStorage, SnapshotFacts, Volume } from "../storage/index.ts";
+
+/** A VM on its volume. It may serve a sandbox, wait in a pool, or be a template on its way to a snapshot. */
+export interface Machine {
+  id: string;
+  vm: Vm;
+  volume: Volume;
+  guest: GuestClient;
+}
+
+export interface Machines {
+  /** Restores the snapshot, or boots it if it has only a disk. A start that fails leaves nothing. */
+  start(options: { snapshotId: string; size: MachineSize; hostname: string; signal: AbortSignal }): Promise<Machine>;
+  /** Waits for the guest, and gives it the time, new randomness and its name. */
+  greet(machine: Machine, hostname: string, signal: AbortSignal): Promise<void>;
+  /** The VM must be paused. */
+  save(
+    machine: Machine,
+    options: Pick<SnapshotFacts, "id" | "tenant" | "size" | "bootedKey"> & { withMemory: boolean; signal: AbortSignal },
+  ): Promise<void>;
+  /** Sends a snapshot to the store, and waits for nothing. If that fails, whoever needs it later asks again. */
+  storeInBackground(snapshotId: string): void;
+  /** Safe to repeat. */
+  remove(machine: Machine): Promise<void>;
+  /** Takes over those of an earlier process's machines that are `wanted`, and removes the rest. */
+  adopt(wanted: Set<string>): Promise<Map<string, Machine>>;
+  /** Lengthens a deadline that is right for KVM on real hardware. */
+  scaled(ms: number): number;
+}
+
+const READY_MS = 30_000;
+const EMULATION_FACTOR = 4;
+const UID_COUNT = 32_768;
+
+export function createMachines(parts: {
+  driver: VmmDriver;
+  storage: NodeStorage;
+  settings: Pick<Settings, "PADDOCK_UID_BASE" | "PADDOCK_DEADLINE_SCALE">;
+  log: Logger;
+  signal: AbortSignal;
+}): Machines {
+  const { driver, storage, settings, log } = parts;
+  const uids = new Map<string, number>();
+  const scale = settings.PADDOCK_DEADLINE_SCALE * (driver.info.isolation === "emulated" ? EMULATION_FACTOR : 1);
+  let turn = 0;
+
+  /** Takes them in turn, so that a uid rests for long before it is used again. */
+  function takeUid(id: string): number {
+    const taken = new Set(uids.values());
+    for (let tries = 0; tries < UID_COUNT; tries++) {
+      const uid = settings.PADDOCK_UID_BASE + (turn++ % UID_COUNT);
+      if (taken.has(uid)) continue;
+      uids.set(id, uid);
+      return uid;
+    }
+    throw new PaddockError("no_capacity", `the node has ${UID_COUNT} VMs, and no uid for another`);
+  }
+
+  function machineOf(vm: Vm, volume: Volume): Machine {
+    return { id: vm.id, vm, volume, guest: createGuestClient({ dial: (signal) => vm.dial(AGENT_PORT, signal) }) };
+  }
+
+  async function startVm(volume: Volume, size: MachineSize, signal: AbortSignal): Promise<Vm> {
+    const { id, diskPath, memory } = volume;
+    const options = { id, uid: takeUid(id), size: { cpus: size.cpus, memoryMib: size.memoryMib }, diskPath, signal };
+    if (!memory) return inSpan("node.boot", {}, () => driver.boot(options));
+    if (memory.compatibility !== driver.info.compatibility) {
+      const versus = `"${memory.compatibility}", but this node has "${driver.info.compatibility}"`;
+      throw new PaddockError("snapshot_incompatible", `the snapshot's memory needs ${versus}`);
+    }
+    return inSpan("node.restore", {}, () => driver.restore({ ...options, ...memory }));
+  }
+
+  async function greet({ vm, guest }: Machine, hostname: string, signal: AbortSignal): Promise<void> {
+    const inMs = READY_MS * scale;
+    const error = (): PaddockError => new PaddockError("guest_failed", `it gave no answer in ${inMs / 1000} s`);
+    try {
+      await inSpan("node.greet", {}, () =>
+        withAnySignal({ signals: [signal], deadline: { inMs, error } }, (limit) => guest.restore({ hostname }, limit)),
+      );
+    } catch (cause) {
+      signal.throwIfAborted();
+      const message = `the guest did not become ready: ${messageOf(cause)}. Its console ends:\n${await vm.consoleTail()}`;
+      throw new PaddockError("guest_failed", message, { cause });
+    }
+  }
+
+  async function remove({ id, vm, volume }: { id: string; vm?: Vm; volume?: Volume }): Promise<void> {
+    await vm?.stop();
+    await volume?.remove();
+    uids.delete(id);
+  }
+
+  return {
+    greet,
+    remove,
+    scaled: (ms) => ms * scale,
+
+    async start({ snapshotId, size, hostname, signal }) {
+      const id = newId("vm");
+      const volume = await inSpan("node.clone", {}, () => storage.createVolume({ id, snapshotId, signal }));
+      let vm: Vm | undefined;
+      try {
+        vm = await startVm(volume, size, signal);
+        const machine = machineOf(vm, volume);
+        await greet(machine, hostname, signal);
+        return machine;
+      } catch (error) {
+        await remove({ id, vm, volume }).catch((err: unknown) => log.error({ err, id }, "a failed VM was not removed"));
+        throw error;
+      }
+    },
+
+    save: ({ vm, volume }, { withMemory, signal, ...facts }) =>
+      inSpan("node.snapshot", {}, () =>
+        volume.snapshot({
+          facts: { ...facts, vmm: vm.info, guestProtocol: GUEST_PROTOCOL },
+          saveMemory: withMemory ? (files) => vm.snapshot({ ...files, signal }) : undefined,
+        }),
+      ),
+
+    storeInBackground(snapshotId) {
+      inSpan("node.upload", {}, () => storage.upload(snapshotId, parts.signal)).catch((err: unknown) =>
+        log.info({ snapshotId, reason: messageOf(err) }, "a snapshot stays on the node"),
+      );
+    },
+
+    async adopt(wanted) {
+      const vms = new Map((await driver.adopt()).map((vm) => [vm.id, vm]));
+      const volumes = new Map((await storage.adoptVolumes()).map((volume) => [volume.id, volume]));
+      const adopted = new Map<string, Machine>();
+      for (const id of new Set([...vms.keys(), ...volumes.keys()])) {
+        const [vm, volume] = [vms.get(id), volumes.get(id)];
+        if (vm && volume && wanted.has(id)) {
+          uids.set(id, vm.uid);
+          adopted.set(id, machineOf(vm, volume));
+        } else await remove({ id, vm, volume });
+      }
+      return adopted;
+    },
+  };
+}

@@ -1,0 +1,48 @@
+import type { Socket } from "node:net";
+import { PaddockError } from "#errors";
+import type { Machine } from "../machines/machines.ts";
+
+/** The way from clients to a guest. It is shut while the VM does not run, and sees all that counts as activity. */
+export class Gate {
+  #open: { machine: Machine; controller: AbortController } | undefined;
+  readonly #streams = new Set<Socket>();
+  #activeMs = Number.NEGATIVE_INFINITY;
+
+  /** The machine behind the gate, while it is open. */
+  get machine(): Machine | undefined {
+    return this.#open?.machine;
+  }
+
+  get hasStreams(): boolean {
+    return this.#streams.size > 0;
+  }
+
+  /** Returns a signal that aborts when the gate shuts. */
+  open(machine: Machine): AbortSignal {
+    this.shut();
+    this.#open = { machine, controller: new AbortController() };
+    return this.#open.controller.signal;
+  }
+
+  /** Cuts every stream. Their readers come back at their offsets when the sandbox runs again. */
+  shut(): void {
+    this.#open?.controller.abort(new PaddockError("unavailable", "the sandbox is not running"));
+    this.#open = undefined;
+    for (const socket of this.#streams) socket.destroy();
+    this.#streams.clear();
+  }
+
+  admit(socket: Socket): void {
+    this.#streams.add(socket);
+    socket.once("close", () => this.#streams.delete(socket) && this.touch());
+  }
+
+  touch(): void {
+    this.#activeMs = performance.now();
+  }
+
+  /** `ms` is on the clock of `performance.now()`. */
+  isActiveSince(ms: number): boolean {
+    return this.hasStreams || this.#activeMs >= ms;
+  }
+}

@@ -1,0 +1,34 @@
+import type { JournalEntry } from "#proto/node/v1/journal_pb";
+import type { Logger } from "#service";
+import type { Reporter } from "../control/reporter.ts";
+import type { BootedTemplates } from "../machines/booted-templates.ts";
+import type { Machine, Machines } from "../machines/machines.ts";
+import type { Pools } from "../machines/pools.ts";
+import type { NodeStorage } from "../storage/index.ts";
+import type { Gate } from "./gate.ts";
+import type { Journal } from "./journal.ts";
+
+/** A sandbox that this node has, or has had. Only the work in its queue changes it. */
+export interface HeldSandbox {
+  entry: JournalEntry;
+  machine?: Machine;
+  gate: Gate;
+  /** Lets clients in again, if the VM runs. */
+  reopen(): void;
+  /** The step in progress. */
+  step?: { epoch: number; controller: AbortController };
+  /** When its epoch ended here, on the clock of `performance.now()`. */
+  endedMs?: number;
+}
+
+export interface NodeParts {
+  journal: Journal;
+  machines: Machines;
+  booted: BootedTemplates;
+  pools: Pools;
+  storage: NodeStorage;
+  reporter: Reporter;
+  log: Logger;
+  /** Aborts when the node-manager stops. The VMs run on. */
+  signal: AbortSignal;
+}

@@ -1,0 +1,51 @@
+import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { PaddockError } from "#errors";
+import { type JournalEntry, JournalEntrySchema } from "#proto/node/v1/journal_pb";
+import type { Logger } from "#service";
+
+export interface Journal {
+  /** What an earlier process left. */
+  entries: JournalEntry[];
+  write(entry: JournalEntry): Promise<void>;
+  forget(sandboxId: string): Promise<void>;
+}
+
+const VERSION = 1;
+const SUFFIX = ".pb";
+
+/** It is never flushed: it has to outlive only the process, since no VM outlives the machine. */
+export async function openJournal(dir: string, log: Logger): Promise<Journal> {
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  const pathOf = (sandboxId: string): string => join(dir, encodeURIComponent(sandboxId) + SUFFIX);
+  const entries: JournalEntry[] = [];
+  for (const name of await readdir(dir)) {
+    const entry = name.endsWith(SUFFIX) ? parse(await readFile(join(dir, name))) : undefined;
+    if (entry && entry.version > VERSION) {
+      throw new PaddockError("setup_failed", `a newer release wrote the journal in ${dir}; upgrade`);
+    }
+    if (entry?.version === VERSION) entries.push(entry);
+    else {
+      log.warn({ name }, "dropped a journal file that was never written whole");
+      await rm(join(dir, name));
+    }
+  }
+  return {
+    entries,
+    async write(entry) {
+      const path = pathOf(entry.sandboxId);
+      await writeFile(`${path}.new`, toBinary(JournalEntrySchema, { ...entry, version: VERSION }));
+      await rename(`${path}.new`, path);
+    },
+    forget: (sandboxId) => rm(pathOf(sandboxId), { force: true }),
+  };
+}
+
+function parse(bytes: Uint8Array): JournalEntry | undefined {
+  try {
+    return fromBinary(JournalEntrySchema, bytes);
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,202 @@
+import { create } from "@bufbuild/protobuf";
+import { failureOf, timeMsOf } from "#domain";
+import { PaddockError } from "#errors";
+import { type Assignment, MachineState, type Report, ReportSchema, type Step } from "#proto/node/v1/control_pb";
+import { type JournalEntry, JournalEntrySchema } from "#proto/node/v1/journal_pb";
+import { createKeyedQueue, inSpan, withAnySignal } from "#service";
+import type { Machine } from "../machines/machines.ts";
+import { Gate } from "./gate.ts";
+import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
+import { waitForTask } from "./hooks.ts";
+import { doStep } from "./steps.ts";
+
+/** The node's sandboxes. Each does one thing at a time, and reports after each. */
+export interface Sandboxes {
+  accept(assignment: Assignment, origin: { generation: number; traceparent: string }): void;
+  /** The sandbox, once the step in progress has let go of it. */
+  whenFree(sandboxId: string): Promise<HeldSandbox | undefined>;
+  /** Those that have a VM or are getting one. */
+  live(): HeldSandbox[];
+  /** Forgets the sandboxes that ended so long ago that no command for them can still come. */
+  prune(): Promise<void>;
+  idle(): Promise<void>;
+}
+
+/** Twice as long as JetStream keeps a command. */
+const REMEMBER_MS = 2 * 3_600_000;
+
+export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
+  const { journal, machines, pools, reporter, log } = parts;
+  const all = new Map<string, HeldSandbox>();
+  const queue = createKeyedQueue();
+  const watched = new WeakSet<Machine>();
+  const live = (): HeldSandbox[] => [...all.values()].filter(({ machine, step }) => machine || step);
+
+  function enqueue(sandboxId: string, work: () => Promise<void>): void {
+    queue.run(sandboxId, work).catch((err: unknown) => {
+      if (!parts.signal.aborted) log.error({ err, sandboxId }, "a sandbox was not brought to its state");
+    });
+  }
+
+  function hold(entry: JournalEntry, machine?: Machine): HeldSandbox {
+    const held: HeldSandbox = { entry, machine, gate: new Gate(), reopen: () => reopen(held) };
+    all.set(entry.sandboxId, held);
+    return held;
+  }
+
+  function reopen(held: HeldSandbox): void {
+    const { machine, entry, gate } = held;
+    if (machine && !watched.has(machine)) {
+      watched.add(machine);
+      void machine.vm.exited.then(() => enqueue(entry.sandboxId, () => mourn(held, machine)));
+    }
+    if (!machine || entry.paused || gate.machine === machine) return;
+    const whileOpen = gate.open(machine);
+    if (!entry.spec?.task) return;
+    void waitForTask(machine, gate, whileOpen).then((taskExitCode) => {
+      if (taskExitCode === undefined) return;
+      enqueue(entry.sandboxId, async () => {
+        if (held.machine === machine) await conclude(held, {}, { taskExitCode });
+      });
+    });
+  }
+
+  async function mourn(held: HeldSandbox, machine: Machine): Promise<void> {
+    if (held.machine !== machine) return;
+    const message = `its VM ended by itself. Its console ends:\n${await machine.vm.consoleTail()}`;
+    await destroy(held);
+    await conclude(held, {}, { failure: failureOf(new PaddockError("vmm_failed", message)) });
+  }
+
+  async function destroy(held: HeldSandbox): Promise<void> {
+    const { machine, gate } = held;
+    gate.shut();
+    if (machine) await inSpan("node.destroy", {}, () => machines.remove(machine));
+    held.machine = undefined;
+    held.entry.machineId = "";
+  }
+
+  /** Journals the sandbox as it is now, and reports it. */
+  async function conclude(held: HeldSandbox, outcome: Partial<Report>, change?: Partial<JournalEntry>): Promise<void> {
+    const { machine } = held;
+    const entry = Object.assign(held.entry, change);
+    const { sandboxId, epoch, revision, taskExitCode } = entry;
+    const whileHeld = entry.paused ? MachineState.PAUSED : MachineState.RUNNING;
+    const report = create(ReportSchema, {
+      ...(outcome as Report),
+      ...{ sandboxId, epoch, revision, taskExitCode },
+      machine: machine ? whileHeld : MachineState.GONE,
+      failure: entry.failure ?? outcome.failure,
+    });
+    if (report.stepId) entry.lastReport = report;
+    held.endedMs = machine ? undefined : performance.now();
+    await journal.write(entry).catch((err: unknown) => log.error({ err, sandboxId }, "the journal was not written"));
+    reopen(held);
+    countUse();
+    reporter.report(report);
+  }
+
+  function countUse(): void {
+    const sizes = live().map(({ entry }) => entry.spec?.size);
+    const total = (part: "cpus" | "memoryMib"): number => sizes.reduce((sum, size) => sum + (size?.[part] ?? 0), 0);
+    pools.setUsed({ cpus: total("cpus"), memoryMib: total("memoryMib") });
+  }
+
+  async function handle(assignment: Assignment, generation: number): Promise<void> {
+    const { sandboxId, tenant, epoch, revision, spec, step } = assignment;
+    const known = all.get(sandboxId);
+    if (known && isLate(known.entry, assignment, generation)) return;
+    // A new epoch has its own VM, and says that the earlier one has ended.
+    const isNew = known?.entry.epoch !== epoch;
+    if (known && isNew) await destroy(known);
+    const held = known && !isNew ? known : hold(create(JournalEntrySchema, { sandboxId, epoch }));
+    const { entry } = held;
+    Object.assign(entry, { generation, revision }, spec && { tenant, spec });
+
+    if (step?.goal.case === "release") {
+      await destroy(held);
+      return conclude(held, { stepId: step.id }, { failure: undefined });
+    }
+    if (step && entry.lastReport?.stepId === step.id) return conclude(held, entry.lastReport);
+    if (!step || held.endedMs !== undefined) return conclude(held, step ? { stepId: step.id, failure: ended() } : {});
+    const outcome = await attempt(held, step);
+    // A step that a stop of this process cut short is done again by the next.
+    if (!parts.signal.aborted) await conclude(held, { ...outcome, stepId: step.id });
+  }
+
+  async function attempt(held: HeldSandbox, step: Step): Promise<Partial<Report>> {
+    const controller = new AbortController();
+    held.step = { epoch: held.entry.epoch, controller };
+    const deadline = {
+      inMs: timeMsOf(step.deadline) - Date.now(),
+      error: () => new PaddockError("deadline_exceeded", "the operation ran out of time"),
+    };
+    try {
+      return await withAnySignal({ signals: [controller.signal, parts.signal], deadline }, (signal) => {
+        if (deadline.inMs <= 0) throw deadline.error();
+        const done = doStep(parts, held, step, signal);
+        countUse();
+        return done;
+      });
+    } catch (error) {
+      log.warn({ err: error, sandboxId: held.entry.sandboxId, step: step.id }, "a step failed");
+      return { failure: failureOf(error) };
+    } finally {
+      held.step = undefined;
+    }
+  }
+
+  const adopted = await machines.adopt(new Set(journal.entries.map(({ machineId }) => machineId)));
+  for (const entry of journal.entries) {
+    const held = hold(entry, adopted.get(entry.machineId));
+    const { machine } = held;
+    if (machine) {
+      // The earlier process may have died between telling the VMM and writing it down.
+      const agree = entry.paused ? machine.vm.pause(parts.signal) : machine.vm.resume(parts.signal);
+      await agree.catch((err: unknown) => log.warn({ err, sandboxId: entry.sandboxId }, "an adopted VM has a fault"));
+      reopen(held);
+    } else if (entry.machineId) {
+      const failure = failureOf(new PaddockError("vmm_failed", "its VM ended while its node was down"));
+      await conclude(held, {}, { machineId: "", failure });
+    } else held.endedMs = performance.now();
+  }
+  countUse();
+
+  return {
+    live,
+    idle: () => queue.idle(),
+
+    accept(assignment, { generation, traceparent }) {
+      const { sandboxId, epoch, step } = assignment;
+      const current = all.get(sandboxId)?.step;
+      if (current && step?.goal.case === "release" && current.epoch <= epoch) {
+        current.controller.abort(new PaddockError("canceled", "the sandbox was deleted first"));
+      }
+      const attributes = { "paddock.sandbox.id": sandboxId };
+      const name = `node.${step?.goal.case ?? "check"}`;
+      enqueue(sandboxId, () => inSpan(name, { traceparent, attributes }, () => handle(assignment, generation)));
+    },
+
+    async whenFree(sandboxId) {
+      const held = all.get(sandboxId);
+      return !held || held.gate.machine ? held : queue.run(sandboxId, async () => all.get(sandboxId));
+    },
+
+    async prune() {
+      for (const [sandboxId, { endedMs }] of all) {
+        if (endedMs === undefined || performance.now() - endedMs < REMEMBER_MS) continue;
+        all.delete(sandboxId);
+        await queue.run(sandboxId, async () => all.has(sandboxId) || journal.forget(sandboxId));
+      }
+    },
+  };
+}
+
+function isLate(entry: JournalEntry, { epoch, revision }: Assignment, generation: number): boolean {
+  if (generation !== entry.generation) return generation < entry.generation;
+  return epoch < entry.epoch || revision < entry.revision;
+}
+
+function ended(): Report["failure"] {
+  return failureOf(new PaddockError("sandbox_gone", "the sandbox's VM has ended"));
+}

@@ -1,0 +1,151 @@
+import { timestampNow } from "@bufbuild/protobuf/wkt";
+import { DEFAULT_SIZE } from "#domain";
+import { PaddockError } from "#errors";
+import { type Report, type Step, type Step_Save, type Step_Start, Step_Upload } from "#proto/node/v1/control_pb";
+import { inSpan } from "#service";
+import type { Machine } from "../machines/machines.ts";
+import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
+import { runHooks } from "./hooks.ts";
+
+export type StepResult = Pick<Report, "freezeTime" | "thawTime">;
+
+/** Longer than the activity takes to reach the scheduler. */
+const UNREPORTED_MS = 2000;
+
+/** Does one step. One that throws has left the sandbox as it was, or else without a VM. */
+export async function doStep(
+  parts: NodeParts,
+  held: HeldSandbox,
+  step: Step,
+  signal: AbortSignal,
+): Promise<StepResult> {
+  const { goal } = step;
+  const { machine, gate } = held;
+  if (goal.case === "start") return start(parts, held, goal.value, signal);
+  if (!machine) throw new PaddockError("sandbox_gone", "the sandbox's VM has ended");
+  if (step.onlyIfIdle && gate.isActiveSince(performance.now() - UNREPORTED_MS)) {
+    throw new PaddockError("canceled", "the sandbox is in use again");
+  }
+  switch (goal.case) {
+    case "pause":
+      await freeze(held, machine, signal);
+      return {};
+    case "resume":
+      await thaw(parts, held, machine);
+      return {};
+    case "save":
+      return save(parts, held, machine, goal.value, signal);
+    default:
+      throw new PaddockError("invalid_argument", "this node is too old for that step; upgrade it");
+  }
+}
+
+async function freeze(held: HeldSandbox, { vm }: Machine, signal: AbortSignal): Promise<void> {
+  held.gate.shut();
+  await inSpan("node.freeze", {}, () => vm.pause(signal));
+  held.entry.paused = true;
+}
+
+/** It also puts things back after a step has been aborted, so it does not take the step's signal. */
+async function thaw({ signal, log }: NodeParts, { entry }: HeldSandbox, { vm, guest }: Machine): Promise<void> {
+  await inSpan("node.thaw", {}, async () => {
+    await vm.resume(signal);
+    entry.paused = false;
+    await guest.setClock(signal).catch((err: unknown) => log.warn({ err }, "a guest did not take the time"));
+  });
+}
+
+async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, signal: AbortSignal): Promise<StepResult> {
+  const { machines, journal } = parts;
+  const { fromTemplate, paused } = goal;
+  const machine = await newMachine(parts, held, goal, signal);
+  try {
+    await runHooks(parts, held, { machine, fromTemplate, signal });
+    if (paused) await machine.vm.pause(signal);
+    await journal.write({ ...held.entry, machineId: machine.id, paused });
+  } catch (error) {
+    await machines.remove(machine);
+    throw error;
+  }
+  const replaced = held.machine;
+  held.gate.shut();
+  held.machine = machine;
+  Object.assign(held.entry, { machineId: machine.id, paused, failure: undefined });
+  if (replaced)
+    await machines.remove(replaced).catch((err: unknown) => parts.log.error({ err }, "a VM was not removed"));
+  return {};
+}
+
+async function newMachine(
+  { machines, booted, pools, log }: NodeParts,
+  { entry }: HeldSandbox,
+  { source, fromTemplate }: Step_Start,
+  signal: AbortSignal,
+): Promise<Machine> {
+  const { sandboxId: hostname, spec } = entry;
+  const size = spec?.size ?? DEFAULT_SIZE;
+  const sourceId = source?.id ?? "";
+  const pooled = fromTemplate ? pools.take(sourceId, size) : undefined;
+  if (pooled) {
+    try {
+      await machines.greet(pooled, hostname, signal);
+      return pooled;
+    } catch (err) {
+      log.warn({ err }, "a pooled VM was of no use");
+      await machines.remove(pooled);
+    }
+  }
+  const snapshotId = fromTemplate ? await booted.ensure(sourceId, size, signal) : sourceId;
+  return machines.start({ snapshotId, size, hostname, signal });
+}
+
+async function save(
+  parts: NodeParts,
+  held: HeldSandbox,
+  machine: Machine,
+  { snapshotId: id, withMemory, upload, stayFrozen }: Step_Save,
+  signal: AbortSignal,
+): Promise<StepResult> {
+  const { machines, storage, journal } = parts;
+  const { entry } = held;
+  const wasPaused = entry.paused;
+  const putBack = async (): Promise<void> => {
+    if (wasPaused) await freeze(held, machine, parts.signal);
+    else await thaw(parts, held, machine);
+  };
+  const store = (): Promise<void> => inSpan("node.upload", {}, () => storage.upload(id, signal));
+
+  const result: StepResult = {};
+  try {
+    if (!withMemory) {
+      // Only a running guest can write its page cache out.
+      if (wasPaused) await thaw(parts, held, machine);
+      await inSpan("node.flush", {}, () => machine.guest.flush(signal));
+    }
+    result.freezeTime = timestampNow();
+    await freeze(held, machine, signal);
+    // If this process dies now, the next must not let the VM run on past the snapshot that is to replace it.
+    if (stayFrozen) await journal.write(entry);
+    await machines.save(machine, {
+      id,
+      tenant: entry.tenant,
+      size: entry.spec?.size ?? DEFAULT_SIZE,
+      withMemory,
+      signal,
+    });
+    if (stayFrozen) await store();
+  } catch (error) {
+    await putBack().catch((err: unknown) => parts.log.warn({ err }, "a VM was not put back"));
+    throw error;
+  }
+  if (stayFrozen) return result;
+
+  result.thawTime = timestampNow();
+  await putBack();
+  if (upload === Step_Upload.IN_BACKGROUND) machines.storeInBackground(id);
+  if (upload === Step_Upload.BEFORE_REPORT) {
+    held.reopen();
+    await store();
+  }
+  return result;
+}
