@@ -1,3 +1,4 @@
+export { type ChooseOptions, chooseVmm, type VmmChoice } from "./choose-vmm.ts";
 export { createVmmDriver, type NodePlace, releaseVms, type VmmDriverOptions } from "./driver.ts";
 export { readHostCpu } from "./host-cpu.ts";
 export { emulatedKernelArguments } from "./qemu/arguments.ts";

@@ -12,8 +12,8 @@ const filterFile = "seccomp.bpf";
 export async function createFirecrackerBackend(settings: VmmSettings, image: GuestImage): Promise<Backend> {
   const paths = { firecracker: settings.PADDOCK_FIRECRACKER, jailer: settings.PADDOCK_JAILER };
   const { firecracker, jailer, version } = await checkBinaries(paths);
-  await checkKvm();
   const cpu = await readHostCpu();
+  await checkKvm(cpu);
   const filterPath = settings.PADDOCK_SECCOMP_FILTER;
 
   return {
@@ -49,7 +49,7 @@ export async function createFirecrackerBackend(settings: VmmSettings, image: Gue
         [jailer, "--id", id, "--exec-file", firecracker, "--uid", String(uid), "--gid", String(uid)],
         ["--chroot-base-dir", folder, "--new-pid-ns"],
         ["--resource-limit", `no-file=${maxOpenFiles}`, "--resource-limit", `fsize=${launch.maxFileBytes}`],
-        ["--", "--api-sock", `/${jailFiles.socket}`, "--level", "Warning"],
+        ["--", "--api-sock", `/${jailFiles.socket}`, "--level", "Error"],
         filterPath ? ["--seccomp-filter", `/${filterFile}`] : [],
       ];
       return { argv: argv.flat() };

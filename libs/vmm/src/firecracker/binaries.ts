@@ -1,7 +1,7 @@
 import { open, realpath } from "node:fs/promises";
 import { messageOf, PaddockError } from "#errors";
 import { run } from "#host";
-import { readHostCpu } from "../host-cpu.ts";
+import type { HostCpu } from "../host-cpu.ts";
 
 export interface Binaries {
   firecracker: string;
@@ -40,17 +40,19 @@ async function inspect(name: string, setting: string, given?: string): Promise<{
 }
 
 /** Some hosts offer a `/dev/kvm` that no CPU feature backs, and on which a stock kernel cannot run. */
-export async function checkKvm(device: string = "/dev/kvm"): Promise<void> {
+export async function checkKvm(cpu: HostCpu, device: string = "/dev/kvm"): Promise<void> {
   const emulate = "or set PADDOCK_VMM=qemu to emulate, which is no security boundary";
-  if (!(await readHostCpu()).virtualisation) {
+  if (!cpu.virtualisation) {
     throw unsupported(`this CPU offers no hardware virtualisation; turn on VT-x or AMD-V, ${emulate}`);
   }
-  const kvm = await open(device, "r+").catch((error: NodeJS.ErrnoException) => {
-    throw unsupported(
-      `cannot open ${device} (${error.code}); load kvm_intel or kvm_amd and allow the device, ${emulate}`,
-    );
-  });
-  await kvm.close();
+  try {
+    await (await open(device, "r+")).close();
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    // The node-manager will be root, so another user's want of permission says nothing.
+    if (code === "EACCES" && process.getuid?.() !== 0) return;
+    throw unsupported(`cannot open ${device} (${code}); load kvm_intel or kvm_amd and allow the device, ${emulate}`);
+  }
 }
 
 function unsupported(message: string): PaddockError {

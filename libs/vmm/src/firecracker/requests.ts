@@ -25,7 +25,7 @@ export function bootRequests(size: MachineSize, settings: VmmSettings): ApiReque
     put("/boot-source", {
       kernel_image_path: `/${jailFiles.kernel}`,
       initrd_path: `/${jailFiles.initramfs}`,
-      boot_args: `${kernelArguments} reboot=k i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd`,
+      boot_args: `${kernelArguments} reboot=k 8250.nr_uarts=1 i8042.noaux i8042.nomux i8042.nopnp i8042.dumbkbd`,
     }),
     put("/drives/disk", {
       ...diskLimits(settings),

@@ -1,0 +1,72 @@
+import { createHash } from "node:crypto";
+import { chmod, readFile, rename } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { messageOf, PaddockError } from "#errors";
+import { runProgram } from "./run-program.ts";
+
+export const PROGRAMS = ["firecracker", "jailer"];
+
+/** Of the x86-64 release archives. */
+const PINNED: Record<string, string> = {
+  "1.15.1": "d4a32ab2322d887ca1bc4a4e7afa9cc35393e6362dfc2b3becb389d362e4275a",
+};
+
+const settings = z.object({
+  PADDOCK_FIRECRACKER_VERSION: z
+    .string()
+    .regex(/^\d+\.\d+\.\d+$/, "must be like 1.15.1")
+    .default("1.15.1"),
+  PADDOCK_FIRECRACKER_SHA256: z.hash("sha256").toLowerCase().optional(),
+  PADDOCK_FIRECRACKER_MIRROR: z
+    .url({ protocol: /^https?$/ })
+    .default("https://github.com/firecracker-microvm/firecracker/releases/download"),
+});
+
+export interface Release {
+  version: string;
+  url: string;
+  /** Without one, the checksum file beside the archive is trusted. */
+  sha256: string | undefined;
+}
+
+export function releaseIn(env: NodeJS.ProcessEnv): Release {
+  const parsed = settings.safeParse(Object.fromEntries(Object.entries(env).filter(([, value]) => value)));
+  if (!parsed.success) throw new PaddockError("invalid_argument", z.prettifyError(parsed.error));
+  const { PADDOCK_FIRECRACKER_VERSION: version, PADDOCK_FIRECRACKER_MIRROR: mirror } = parsed.data;
+  const url = `${mirror.replace(/\/$/, "")}/v${version}/firecracker-v${version}-x86_64.tgz`;
+  return { version, url, sha256: parsed.data.PADDOCK_FIRECRACKER_SHA256 ?? PINNED[version] };
+}
+
+/** Puts the two programs in `output`. Nothing is unpacked before its hash has matched. */
+export async function downloadRelease(release: Release, folders: { output: string; scratch: string }): Promise<void> {
+  const { version, url } = release;
+  const [archive, checksums] = [join(folders.scratch, "release.tgz"), join(folders.scratch, "release.sha256")];
+  const expected = release.sha256 ?? (await download(`${url}.sha256.txt`, checksums)).toString("latin1", 0, 64);
+  if (!/^[0-9a-f]{64}$/.test(expected)) throw failed(`${url}.sha256.txt holds no SHA-256`);
+  const actual = createHash("sha256")
+    .update(await download(url, archive))
+    .digest("hex");
+  if (actual !== expected) throw failed(`${url} has SHA-256 ${actual} where ${expected} was expected`);
+
+  for (const program of PROGRAMS) {
+    const member = `release-v${version}-x86_64/${program}-v${version}-x86_64`;
+    await runProgram(["tar", "-xzf", archive, "-C", folders.scratch, "--no-same-owner", member]);
+    await rename(join(folders.scratch, member), join(folders.output, program));
+    await chmod(join(folders.output, program), 0o755);
+  }
+}
+
+/** Unlike Node 20's `fetch`, curl follows the proxy variables. A transfer that stalls for a minute fails. */
+async function download(url: string, path: string): Promise<Buffer> {
+  const limits = ["--max-filesize", "256M", "--connect-timeout", "30", "--speed-limit", "1", "--speed-time", "60"];
+  await runProgram(["curl", "-qfsSL", "--proto-redir", "=https", ...limits, "-o", path, url]).catch((error) => {
+    throw failed(`cannot download ${url} (${messageOf(error)})`);
+  });
+  return readFile(path);
+}
+
+function failed(problem: string): PaddockError {
+  const advice = "try again, or set PADDOCK_FIRECRACKER and PADDOCK_JAILER to programs that you have checked";
+  return new PaddockError("setup_failed", `${problem}; ${advice}`);
+}
