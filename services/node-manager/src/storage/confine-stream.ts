@@ -1,67 +1,89 @@
 import { randomBytes } from "node:crypto";
-import { badStream, type Command, commandTypes, decodeCommands, encodeCommand, STREAM_HEADER } from "#snapshot-format";
+import { createReadStream } from "node:fs";
+import { join } from "node:path";
+import {
+  badStream,
+  type Command,
+  commandTypes,
+  decodeCommands,
+  encodeCommand,
+  MAX_WRITE_BYTES,
+  STREAM_HEADER,
+} from "#snapshot-format";
 import { SUBVOLUME } from "./slots.ts";
 
 const { subvolume, snapshot, makeFile, rename, link, unlink, write, clone, truncate, chmod, end } = commandTypes;
+const { chown, setTimes, setXattr, removeXattr } = commandTypes;
 
 /** With no folder, symbolic link or device, a plain name is always a plain file in the new subvolume. */
-const PASSED = new Set<number>([makeFile, rename, link, unlink, write, truncate, chmod]);
-const DROPPED = new Set<number>([
-  commandTypes.chown,
-  commandTypes.setTimes,
-  commandTypes.setXattr,
-  commandTypes.removeXattr,
-]);
+const ALLOWED = new Set<number>([makeFile, rename, link, unlink, write, clone, truncate, chmod]);
+const DROPPED = new Set<number>([chown, setTimes, setXattr, removeXattr]);
 const PLAIN_NAME = /^\w[\w.-]{0,63}$/;
 
 /**
- * Lets a stream make one subvolume of plain files, from `baseUuid` alone. `btrfs receive` finds the source of a clone
- * by UUID on the whole filesystem, even from a chroot, so each UUID in the stream is replaced by one of ours. That also
- * makes it of no account which node made the base.
+ * Lets a stream make one subvolume of plain files, from `base` alone. `btrfs receive` finds other subvolumes by UUID
+ * on the whole filesystem, even from a chroot, so no UUID of the stream's reaches it. That also makes it of no account
+ * which node made the base.
  */
 export async function* confineStream(
   stream: AsyncIterable<Buffer>,
-  { baseUuid, maxBytes }: { baseUuid: Buffer | undefined; maxBytes: number },
+  { base, maxBytes }: { base: { path: string; uuid: Buffer } | undefined; maxBytes: number },
 ): AsyncGenerator<Buffer> {
-  const ownUuid = randomBytes(16);
-  const sources = new Map<string | undefined, Buffer>();
+  const uuid = randomBytes(16);
+  let first: Command["attributes"] | undefined;
   let ended = false;
   let bytes = 0;
 
-  function begin({ type, attributes }: Command): Buffer {
-    if (type !== (baseUuid ? snapshot : subvolume) || !attributes.uuid) throw badStream("does not start from its base");
-    if (baseUuid && attributes.cloneUuid) sources.set(attributes.cloneUuid.toString("hex"), baseUuid);
-    sources.set(attributes.uuid.toString("hex"), ownUuid);
-    const base = baseUuid && { cloneUuid: baseUuid, cloneTransaction: 0 };
-    return Buffer.concat([
-      STREAM_HEADER,
-      encodeCommand(type, { path: SUBVOLUME, uuid: ownUuid, transaction: 1, ...base }),
-    ]);
-  }
-
-  function confine(command: Command): Buffer | undefined {
-    const { type, attributes } = command;
-    bytes += command.bytes.length;
-    if (bytes > maxBytes || ended) throw badStream("is longer than it should be");
-    if (sources.size === 0) return begin(command);
-    ended = type === end;
-    if (ended || DROPPED.has(type) || (type === chmod && attributes.path?.length === 0)) return undefined;
-    if (type !== clone && !PASSED.has(type)) throw badStream(`has a command that no snapshot needs (${type})`);
-    for (const path of [attributes.path, attributes.pathTo, attributes.pathLink, attributes.clonePath]) {
-      if (path && !PLAIN_NAME.test(path.toString("latin1"))) throw badStream("names a path outside its subvolume");
-    }
-    if (attributes.mode && (attributes.mode.length !== 8 || attributes.mode.readBigUInt64LE() > 0o777n)) {
-      throw badStream("sets a special mode");
-    }
-    if (type !== clone) return command.bytes;
-    const cloneUuid = sources.get(attributes.cloneUuid?.toString("hex"));
-    if (!cloneUuid) throw badStream("clones from a subvolume that is not its base");
-    return encodeCommand(clone, { ...attributes, cloneUuid });
-  }
-
   for await (const commands of decodeCommands(stream)) {
-    for (const confined of commands.map(confine)) if (confined) yield confined;
+    for (const command of commands) {
+      const { type, attributes } = command;
+      bytes += command.bytes.length;
+      if (bytes > maxBytes || ended) throw badStream("is longer than it should be");
+      if (!first) {
+        if (type !== (base ? snapshot : subvolume)) throw badStream("does not start from its base");
+        first = attributes;
+        const from = base && { cloneUuid: base.uuid, cloneTransaction: 0 };
+        yield Buffer.concat([STREAM_HEADER, encodeCommand(type, { path: SUBVOLUME, uuid, transaction: 1, ...from })]);
+        continue;
+      }
+      ended = type === end;
+      if (ended || DROPPED.has(type) || (type === chmod && attributes.path?.length === 0)) continue;
+      checkCommand(command);
+      if (type !== clone) yield command.bytes;
+      else if (isSame(attributes.cloneUuid, first.uuid)) yield encodeCommand(clone, { ...attributes, cloneUuid: uuid });
+      else if (base && isSame(attributes.cloneUuid, first.cloneUuid)) yield* copyFrom(base.path, command);
+      else throw badStream("clones from a subvolume that is not its base");
+    }
   }
   if (!ended) throw badStream("is cut short");
   yield encodeCommand(end);
+}
+
+function checkCommand({ type, attributes }: Command): void {
+  if (!ALLOWED.has(type)) throw badStream(`has a command that no snapshot needs (${type})`);
+  for (const path of [attributes.path, attributes.pathTo, attributes.pathLink, attributes.clonePath]) {
+    if (path && !PLAIN_NAME.test(path.toString("latin1"))) throw badStream("names a path outside its subvolume");
+  }
+  if (attributes.mode && numberOf(attributes.mode) > 0o777) throw badStream("sets a special mode");
+}
+
+/** A clone from the base, as writes: btrfs-progs 6.2 finds a clone's source only if that was itself received. */
+async function* copyFrom(basePath: string, { attributes }: Command): AsyncGenerator<Buffer> {
+  const { path = "", clonePath = "" } = attributes;
+  const start = numberOf(attributes.cloneOffset);
+  const range = { start, end: start + numberOf(attributes.cloneLength) - 1, highWaterMark: MAX_WRITE_BYTES };
+  let offset = numberOf(attributes.offset);
+  for await (const data of createReadStream(join(basePath, clonePath.toString()), range) as AsyncIterable<Buffer>) {
+    yield encodeCommand(write, { path, offset, data });
+    offset += data.length;
+  }
+}
+
+function numberOf(attribute: Buffer | undefined): number {
+  if (attribute?.length !== 8) throw badStream("lacks a number");
+  return Number(attribute.readBigUInt64LE());
+}
+
+function isSame(a: Buffer | undefined, b: Buffer | undefined): boolean {
+  return a !== undefined && b !== undefined && a.equals(b);
 }

@@ -13,8 +13,9 @@ export async function receiveStream(
   options: { slot: string; baseSlot: string | undefined; maxBytes: number; signal: AbortSignal },
 ): Promise<void> {
   const { slot, baseSlot, maxBytes, signal } = options;
-  const input = confineStream(stream, { baseUuid: baseSlot ? await uuidOf(baseSlot) : undefined, maxBytes });
-  const output = pipeThrough("btrfs", ["receive", "--chroot", "-e", slot], {
+  const base = baseSlot ? { path: subvolumeOf(baseSlot), uuid: await uuidOf(baseSlot) } : undefined;
+  const input = confineStream(stream, { base, maxBytes });
+  const output = pipeThrough("btrfs", ["receive", "-q", "--chroot", "-e", slot], {
     input,
     signal,
     failure: "snapshot_damaged",
