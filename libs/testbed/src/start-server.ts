@@ -5,12 +5,15 @@ import { eventually } from "./eventually.ts";
 export interface ServerOptions {
   argv: string[];
   account?: Account;
+  /** Default: INT. */
+  stopSignal?: "INT" | "KILL";
   answers(pid: number): boolean | Promise<boolean>;
 }
 
 /** Starts a server that ends with this process, waits until it answers, and gives the function that stops it. */
-export async function startServer({ argv, account, answers }: ServerOptions): Promise<() => Promise<void>> {
-  const child = spawn("setpriv", ["--pdeathsig", "INT", ...argv], { ...account, cwd: "/", stdio: "pipe" });
+export async function startServer(options: ServerOptions): Promise<() => Promise<void>> {
+  const { argv, account, answers, stopSignal = "INT" } = options;
+  const child = spawn("setpriv", ["--pdeathsig", stopSignal, ...argv], { ...account, cwd: "/", stdio: "pipe" });
   let log = "";
   const keep = (text: unknown): void => {
     log = `${log}${text}`.slice(-4000);
@@ -23,7 +26,7 @@ export async function startServer({ argv, account, answers }: ServerOptions): Pr
     ended = true;
   });
   const stop = async (): Promise<void> => {
-    child.kill("SIGINT");
+    child.kill(`SIG${stopSignal}`);
     await closed;
   };
   await eventually(() => ended || answers(child.pid ?? 0), { timeoutMs: 60_000, intervalMs: 20 }).catch(stop);

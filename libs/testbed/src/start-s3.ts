@@ -1,0 +1,108 @@
+import { execFile } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { mkdtemp, rename, rm, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join, resolve } from "node:path";
+import { promisify } from "node:util";
+import type { S3Client } from "@aws-sdk/client-s3";
+import { findProgram, freePorts } from "#servers";
+import { startServer } from "./start-server.ts";
+
+export interface TestS3 {
+  /** The settings that make a snapshot store use its bucket. */
+  env: Record<`PADDOCK_S3_${"ENDPOINT" | "BUCKET" | "ACCESS_KEY_ID" | "SECRET_ACCESS_KEY"}`, string>;
+  client: S3Client;
+  /** Also removes the data. */
+  stop(): Promise<void>;
+}
+
+/** Tests run in the root of the checkout. */
+const PREFIX = resolve("node_modules/.cache/seaweedfs");
+const BUCKET = "snapshots";
+const SERVERS = ["s3", "master", "volume", "filer"];
+const PORT_FLAGS = SERVERS.flatMap((name) => [`-${name}.port`, `-${name}.port.grpc`]);
+
+/** The reason to skip a test that needs S3, if there is one. */
+export function whyNoS3(): string | undefined {
+  return findWeed() ? undefined : "SeaweedFS is not installed; `npm test` installs it where micromamba is on the PATH";
+}
+
+/** Takes SeaweedFS from conda-forge, if micromamba is there. It needs the internet. */
+export async function installS3(): Promise<void> {
+  const micromamba = findProgram("micromamba");
+  if (findWeed() || !micromamba) return;
+  console.error("Installing SeaweedFS from conda-forge, for the tests of S3");
+  // Its one program is static, so the folder can move.
+  const partial = `${PREFIX}.partial`;
+  await rm(partial, { recursive: true, force: true });
+  const channel = ["--override-channels", "--channel", "conda-forge"];
+  await promisify(execFile)(micromamba, ["create", "--yes", "--quiet", "--prefix", partial, ...channel, "seaweedfs"]);
+  await rename(partial, PREFIX);
+}
+
+/** Starts a real S3 server on loopback, with one empty bucket. */
+export async function startS3(): Promise<TestS3> {
+  const weed = findWeed();
+  if (!weed) throw new Error(whyNoS3());
+  const { CreateBucketCommand, PutObjectCommand, S3Client } = await import("@aws-sdk/client-s3");
+  const dir = await mkdtemp(join(tmpdir(), "paddock-s3-"));
+  const ports = await freePorts(PORT_FLAGS.length);
+  // No flag moves these sockets.
+  const sockets = SERVERS.map((name, index) => `/tmp/seaweedfs-${name}-grpc-${ports[index * 2 + 1]}.sock`);
+  const remove = (): Promise<unknown> =>
+    Promise.all([dir, ...sockets].map((path) => rm(path, { recursive: true, force: true })));
+  const endpoint = `http://127.0.0.1:${ports[0]}`;
+  const [accessKeyId, secretAccessKey] = ["paddock-test", randomBytes(20).toString("hex")];
+  const identity = {
+    name: "test",
+    credentials: [{ accessKey: accessKeyId, secretKey: secretAccessKey }],
+    actions: ["Admin"],
+  };
+  await writeFile(join(dir, "s3.json"), JSON.stringify({ identities: [identity] }));
+  const client = new S3Client({
+    endpoint,
+    region: "us-east-1",
+    credentials: { accessKeyId, secretAccessKey },
+    forcePathStyle: true,
+    defaultsMode: "standard",
+    requestChecksumCalculation: "WHEN_REQUIRED",
+    responseChecksumValidation: "WHEN_REQUIRED",
+  });
+
+  /** It listens some seconds before it can store anything. */
+  async function answers(): Promise<boolean> {
+    await client.send(new CreateBucketCommand({ Bucket: BUCKET })).catch(() => {});
+    await client.send(new PutObjectCommand({ Bucket: BUCKET, Key: "ready", Body: "yes" }));
+    return true;
+  }
+
+  const argv = [
+    ...[weed, "server", `-dir=${dir}`, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"],
+    ...["-s3", `-s3.config=${dir}/s3.json`, "-s3.port.iceberg=0", "-master.raftHashicorp"],
+    ...["-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=256MiB"],
+    ...[`-filer.localSocket=${dir}/filer.sock`, `-s3.localSocket=${dir}/s3.sock`],
+    ...PORT_FLAGS.map((flag, index) => `${flag}=${ports[index]}`),
+  ];
+  const stop = await startServer({ argv, answers, stopSignal: "KILL" }).catch(async (error) => {
+    await remove();
+    throw error;
+  });
+  return {
+    env: {
+      PADDOCK_S3_ENDPOINT: endpoint,
+      PADDOCK_S3_BUCKET: BUCKET,
+      PADDOCK_S3_ACCESS_KEY_ID: accessKeyId,
+      PADDOCK_S3_SECRET_ACCESS_KEY: secretAccessKey,
+    },
+    client,
+    async stop() {
+      client.destroy();
+      await stop();
+      await remove();
+    },
+  };
+}
+
+function findWeed(): string | undefined {
+  return findProgram("weed", [join(PREFIX, "bin")]);
+}
