@@ -1,5 +1,5 @@
 import { createReadStream, createWriteStream } from "node:fs";
-import { readFile, rename, writeFile } from "node:fs/promises";
+import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { z } from "zod";
@@ -16,31 +16,28 @@ export interface TemplateFolder {
 
 const STREAM_FILE = `stream-${OBJECT_FORMAT}.zst`;
 const FACTS_FILE = `stream-${OBJECT_FORMAT}.json`;
+export const PACKED_FILES = [STREAM_FILE, FACTS_FILE];
 const factsSchema = z.object({ digest: z.string(), streamBytes: z.number() });
 
 /** Writes the compressed stream beside the disk, once, so that each installation has only to seal it. */
 export async function packTemplate(template: TemplateFolder, signal?: AbortSignal): Promise<void> {
-  if (await isTemplatePacked(template)) return;
   const { dir, digest } = template;
-  const { output, inputBytes } = await readTemplateStream(template, signal);
-  const partial = join(dir, `${STREAM_FILE}.partial`);
-  await pipeline(output, createWriteStream(partial, { flush: true }));
-  await rename(partial, join(dir, STREAM_FILE));
+  const { output, inputBytes } = streamFromDisk(template, signal);
+  await pipeline(output, createWriteStream(join(dir, STREAM_FILE), { flush: true }));
+  // Last, because the stream counts only with it.
   await writeFile(join(dir, FACTS_FILE), JSON.stringify({ digest, streamBytes: inputBytes() }));
-}
-
-export async function isTemplatePacked(template: TemplateFolder): Promise<boolean> {
-  return (await packedStreamBytes(template)) !== undefined;
 }
 
 /** The compressed stream: the packed one, or else one made from the disk. */
 export async function readTemplateStream(template: TemplateFolder, signal?: AbortSignal): Promise<Compression> {
-  const { dir, digest } = template;
   const streamBytes = await packedStreamBytes(template);
-  if (streamBytes === undefined)
-    return compress(templateStream({ diskPath: join(dir, fileNames.disk), digest }), signal);
-  const output = createReadStream(join(dir, STREAM_FILE), { highWaterMark: 1024 * 1024, signal });
+  if (streamBytes === undefined) return streamFromDisk(template, signal);
+  const output = createReadStream(join(template.dir, STREAM_FILE), { highWaterMark: 1024 * 1024, signal });
   return { output, inputBytes: () => streamBytes };
+}
+
+function streamFromDisk({ dir, digest }: TemplateFolder, signal?: AbortSignal): Compression {
+  return compress(templateStream({ diskPath: join(dir, fileNames.disk), digest }), signal);
 }
 
 async function packedStreamBytes({ dir, digest }: TemplateFolder): Promise<number | undefined> {

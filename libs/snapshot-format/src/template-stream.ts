@@ -23,9 +23,9 @@ export async function* templateStream(template: { diskPath: string; digest: stri
     yield Buffer.concat([
       STREAM_HEADER,
       encodeCommand(commandTypes.subvolume, { path: "template", uuid: randomBytes(16), transaction: 1 }),
-      encodeCommand(commandTypes.makeFile, { path: fileNames.manifest }),
+      encodeCommand(commandTypes.makeFile, { path: fileNames.manifest, inode: 257 }),
       ...writes(fileNames.manifest, Buffer.from(JSON.stringify(manifest)), 0),
-      encodeCommand(commandTypes.makeFile, { path: fileNames.disk }),
+      encodeCommand(commandTypes.makeFile, { path: fileNames.disk, inode: 258 }),
       encodeCommand(commandTypes.truncate, { path: fileNames.disk, size }),
     ]);
     const buffer = Buffer.alloc(ZEROS.length);

@@ -25,3 +25,9 @@ export {
 } from "./sandboxes/queries.ts";
 export { runCommand } from "./sandboxes/run-command.ts";
 export { openState, projections, type State, type StateTransaction, stateSettings } from "./state.ts";
+export {
+  findNeededSnapshots,
+  findStoredSnapshots,
+  type StoredSnapshot,
+  snapshotStream,
+} from "./store/stored-snapshots.ts";

@@ -1,4 +1,5 @@
 import type { Migration } from "#event-log";
+import { storeMigration } from "./store/migration.ts";
 
 /** The tables that do not follow from the log: private values, and what changes too often to be an event. */
 export const migrations: Migration[] = [
@@ -21,4 +22,5 @@ export const migrations: Migration[] = [
         pools jsonb not null
       );`,
   },
+  storeMigration,
 ];

@@ -10,6 +10,7 @@ import { templateProjection } from "./fleet/templates.ts";
 import { migrations } from "./migrations.ts";
 import { operationProjection } from "./operations.ts";
 import { sandboxProjection } from "./sandboxes/projection.ts";
+import { storedSnapshotProjection } from "./store/stored-snapshots.ts";
 
 export const stateSettings = { PADDOCK_DATABASE_URL: z.url() };
 
@@ -19,6 +20,7 @@ export const projections: Projection[] = [
   nodeProjection,
   poolProjection,
   templateProjection,
+  storedSnapshotProjection,
 ];
 
 export interface StateTransaction {

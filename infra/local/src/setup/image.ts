@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { writeFile } from "node:fs/promises";
 import { basename, join } from "node:path";
+import { PACKED_FILES, packTemplate } from "#snapshot-format";
 import { bootstrapDebian, runIsolated } from "./bootstrap-debian.ts";
 import { ensureEntry, entryDir, type Progress } from "./cache.ts";
 import { kernelDir } from "./kernel.ts";
@@ -24,7 +25,7 @@ export const BASE_IMAGE: ImageRecipe = {
   ],
 };
 
-export const IMAGE_FILES = ["disk.ext4", "template.json"];
+export const IMAGE_FILES = ["disk.ext4", "template.json", ...PACKED_FILES];
 
 /** Runs inside the image. */
 const CUSTOMISE = String.raw`
@@ -76,5 +77,7 @@ export function ensureImage(recipe: ImageRecipe, progress: Progress): Promise<vo
       .update(`${basename(imageDir(recipe))} ${uuid}`)
       .digest("hex");
     await writeFile(join(output, "template.json"), `${JSON.stringify({ version: 1, digest: `sha256:${digest}` })}\n`);
+    progress("  compressing the disk");
+    await packTemplate({ dir: output, digest: `sha256:${digest}` });
   });
 }

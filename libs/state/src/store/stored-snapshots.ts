@@ -1,0 +1,60 @@
+import type { Projection, Sql } from "#event-log";
+import { projectEvents } from "../event-codec.ts";
+
+export interface StoredSnapshot {
+  id: string;
+  tenant: string;
+  objectId: string;
+  /** Empty when its object is whole. */
+  baseId: string;
+  depth: number;
+  storedBytes: number;
+  streamBytes: number;
+}
+
+export function snapshotStream(id: string): string {
+  return `snapshot/${id}`;
+}
+
+export const storedSnapshotProjection: Projection = {
+  name: "stored_snapshots",
+  version: 1,
+  tables: ["stored_snapshots"],
+  schema: `
+    create table stored_snapshots (
+      id text primary key,
+      tenant text not null,
+      object_id text not null,
+      base_id text not null,
+      template text not null,
+      booted boolean not null,
+      depth integer not null,
+      stored_bytes bigint not null,
+      stream_bytes bigint not null
+    );`,
+  apply: projectEvents(async (sql, { payload, tenant }) => {
+    if (payload.case !== "snapshotStored" && payload.case !== "snapshotCollected") return;
+    // A template whose object was lost is stored a second time.
+    await sql`delete from stored_snapshots where id = ${payload.value.snapshotId}`;
+    if (payload.case === "snapshotCollected") return;
+    const { snapshotId, objectId, baseId, template, booted, depth, storedBytes, streamBytes } = payload.value;
+    await sql`insert into stored_snapshots values (${snapshotId}, ${tenant}, ${objectId}, ${baseId}, ${template},
+      ${booted}, ${depth}, ${String(storedBytes)}, ${String(streamBytes)})`;
+  }),
+};
+
+/** Those of `ids` that the store has. */
+export async function findStoredSnapshots(sql: Sql, ids: string[]): Promise<Map<string, StoredSnapshot>> {
+  const rows = await sql<StoredSnapshot[]>`
+    select id, tenant, object_id, base_id, depth, stored_bytes::float8, stream_bytes::float8
+    from stored_snapshots where id = any(${ids}::text[])`;
+  return new Map(rows.map((row) => [row.id, row]));
+}
+
+/** Those of `ids` that are held, or are templates with a name. */
+export async function findNeededSnapshots(sql: Sql, ids: string[]): Promise<Set<string>> {
+  const rows = await sql<{ id: string }[]>`
+    select snapshot_id as id from snapshot_holds where snapshot_id = any(${ids}::text[])
+    union select digest from templates where digest = any(${ids}::text[])`;
+  return new Set(rows.map(({ id }) => id));
+}

@@ -1,0 +1,19 @@
+import type { ConnectNodeAdapterOptions } from "@connectrpc/connect-node";
+
+export interface PartAddress {
+  objectId: string;
+  part: number;
+}
+
+/** Where the sealed parts lie. It fails with `store_unavailable` or `disk_full`, in bounded time. */
+export interface Backend {
+  /** A URL that allows this one request for some time, and holds no key. */
+  grant(address: PartAddress, method: "GET" | "PUT"): Promise<string>;
+  put(address: PartAddress, sealed: Buffer): Promise<void>;
+  /** The size of all of an object's parts together, 0 when there are none. */
+  measure(objectId: string): Promise<number>;
+  /** Safe to repeat. */
+  delete(objectId: string): Promise<void>;
+  /** Answers the grants that point at the store itself. */
+  serve?: ConnectNodeAdapterOptions["fallback"];
+}

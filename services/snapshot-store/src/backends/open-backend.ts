@@ -1,0 +1,28 @@
+import { PaddockError } from "#errors";
+import type { Logger } from "#service";
+import type { StoreSettings } from "../settings.ts";
+import type { Backend } from "./backend.ts";
+import { openFolderBackend } from "./folder.ts";
+
+export async function openBackend(settings: StoreSettings, log: Logger): Promise<Backend> {
+  const grantSeconds = settings.PADDOCK_GRANT_SECONDS;
+  const need = (name: keyof StoreSettings): string => {
+    if (settings[name] !== undefined) return String(settings[name]);
+    throw new PaddockError("invalid_argument", `bad settings: ${name} must be set`);
+  };
+  if (!settings.PADDOCK_S3_ENDPOINT && !settings.PADDOCK_S3_BUCKET) {
+    const secret = settings.PADDOCK_CLUSTER_SECRET;
+    return openFolderBackend({ dir: need("PADDOCK_STORE_DIR"), secret, grantSeconds, log });
+  }
+  // The S3 client is large, and most installations never use it.
+  const { openS3Backend } = await import("./s3.ts");
+  return openS3Backend({
+    endpoint: need("PADDOCK_S3_ENDPOINT"),
+    bucket: need("PADDOCK_S3_BUCKET"),
+    accessKeyId: need("PADDOCK_S3_ACCESS_KEY_ID"),
+    secretAccessKey: need("PADDOCK_S3_SECRET_ACCESS_KEY"),
+    region: settings.PADDOCK_S3_REGION,
+    prefix: settings.PADDOCK_S3_PREFIX,
+    grantSeconds,
+  });
+}

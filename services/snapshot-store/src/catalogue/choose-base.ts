@@ -1,0 +1,40 @@
+import { findStoredSnapshots, type StoredSnapshot } from "#state";
+import type { Catalogue } from "./catalogue.ts";
+
+/** The most objects that a node with none of them reads, the template included. */
+export const MAX_DEPTH = 8;
+
+/**
+ * The nearest ancestor whose whole chain is in the back end, or the template where that chain is full. A difference
+ * from a lost object would be lost from the start.
+ */
+export async function chooseBase(
+  catalogue: Catalogue,
+  { ancestorIds, template }: { ancestorIds: string[]; template: string },
+): Promise<string> {
+  const { sql } = catalogue.state;
+  const stored = await findStoredSnapshots(sql, ancestorIds);
+  const checked = new Map<string, boolean>([["", true]]);
+
+  async function isChainWhole(id: string): Promise<boolean> {
+    const known = checked.get(id);
+    if (known !== undefined) return known;
+    const snapshot = stored.get(id) ?? (await findStoredSnapshots(sql, [id])).get(id);
+    const whole =
+      snapshot !== undefined && (await isWhole(catalogue, snapshot)) && (await isChainWhole(snapshot.baseId));
+    checked.set(id, whole);
+    return whole;
+  }
+
+  for (const id of ancestorIds) {
+    const depth = stored.get(id)?.depth;
+    if (depth === undefined) continue;
+    if (depth >= MAX_DEPTH) return stored.has(template) && (await isChainWhole(template)) ? template : "";
+    if (await isChainWhole(id)) return id;
+  }
+  return "";
+}
+
+export async function isWhole({ backend }: Catalogue, snapshot: StoredSnapshot): Promise<boolean> {
+  return (await backend.measure(snapshot.objectId)) === snapshot.storedBytes;
+}

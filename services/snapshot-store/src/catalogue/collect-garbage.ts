@@ -1,0 +1,70 @@
+import type { Sql } from "#event-log";
+import { type StateTransaction, snapshotStream } from "#state";
+import type { StoreSettings } from "../settings.ts";
+import { type Catalogue, changeCatalogue } from "./catalogue.ts";
+
+/** A request that began just before its grant ran out may still be writing. */
+const LATE_WRITE_SECONDS = 120;
+const COLLECTED_AT_ONCE = 500;
+
+/** One round. It deletes only objects that the database names, so a shared or foreign bucket is safe. */
+export async function collectGarbage(catalogue: Catalogue): Promise<void> {
+  const { state, backend, settings } = catalogue;
+  for (let more = true; more; ) {
+    more = await changeCatalogue(catalogue, async (transaction) => {
+      await expire(transaction.sql, settings);
+      await markUnneeded(transaction.sql);
+      return collectUnneeded(transaction, settings);
+    });
+  }
+  const garbage = await state.sql<{ id: string; settled: boolean }[]>`
+    select id, active_at < now() - make_interval(secs => ${settings.PADDOCK_GRANT_SECONDS + LATE_WRITE_SECONDS}) as settled
+    from store_objects where state = 'garbage'`;
+  for (const { id, settled } of garbage) {
+    await backend.delete(id);
+    if (settled) await state.sql`delete from store_objects where id = ${id}`;
+  }
+}
+
+async function expire(sql: Sql, settings: StoreSettings): Promise<void> {
+  await sql`update store_objects set state = 'garbage'
+    where state = 'open' and active_at < now() - make_interval(secs => ${settings.PADDOCK_UPLOAD_IDLE_SECONDS})`;
+  await sql`delete from store_nodes where seen_at < now() - interval '1 day'`;
+  await sql`delete from store_wants where asked_at < now() - interval '1 minute'`;
+}
+
+async function markUnneeded(sql: Sql): Promise<void> {
+  await sql`
+    with recursive
+      needed(id) as (select snapshot_id from snapshot_holds union select digest from templates),
+      live(id) as (
+        select id from needed
+        union select base_id from store_objects where state = 'open'
+        union select id from stored_snapshots
+          where booted and template in (select id from needed) and id in (select unnest(booted_ids) from store_nodes)
+        union select s.base_id from stored_snapshots s join live using (id)
+      ),
+      marks as (
+        select o.id, live.id is not null as is_live
+        from store_objects o left join live on live.id = o.snapshot_id where o.state = 'stored'
+      )
+    update store_objects o set unneeded_since = case when is_live then null else now() end
+    from marks where marks.id = o.id and is_live = (unneeded_since is not null)`;
+}
+
+/** Deepest first, so that what stays always has its base. Returns whether there may be more. */
+async function collectUnneeded({ sql, record }: StateTransaction, settings: StoreSettings): Promise<boolean> {
+  const due = await sql<{ id: string; tenant: string; objectId: string }[]>`
+    with recursive kept(id) as (
+      select snapshot_id from store_objects where state = 'stored' and (unneeded_since is null
+        or unneeded_since > now() - make_interval(secs => ${settings.PADDOCK_GC_GRACE_SECONDS}))
+      union select s.base_id from stored_snapshots s join kept using (id)
+    )
+    select id, tenant, object_id from stored_snapshots s where not exists (select from kept where kept.id = s.id)
+    order by depth desc limit ${COLLECTED_AT_ONCE}`;
+  for (const { id, tenant, objectId } of due) {
+    await sql`update store_objects set state = 'garbage' where id = ${objectId}`;
+    await record({ stream: snapshotStream(id), tenant }, { case: "snapshotCollected", value: { snapshotId: id } });
+  }
+  return due.length === COLLECTED_AT_ONCE;
+}

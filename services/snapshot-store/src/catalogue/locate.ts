@@ -1,0 +1,43 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { PaddockError } from "#errors";
+import type { LocateResponseSchema } from "#proto/node/v1/store_pb";
+import { findNeededSnapshots } from "#state";
+import { type Catalogue, HASH_BYTES, type ObjectRow } from "./catalogue.ts";
+import { unwrapDataKey } from "./data-keys.ts";
+
+export type Location = MessageInitShape<typeof LocateResponseSchema>;
+
+export async function findObject({ state, settings }: Catalogue, snapshotId: string): Promise<Location | undefined> {
+  const [row] = await state.sql<
+    (ObjectRow & { format: number; partHashes: Buffer; storedBytes: string; streamBytes: string })[]
+  >`
+    select o.*, stored_bytes, stream_bytes from stored_snapshots s join store_objects o on o.id = s.object_id
+    where s.id = ${snapshotId}`;
+  if (!row) return undefined;
+  const partHashes = Array.from({ length: row.partHashes.length / HASH_BYTES }, (_, index) =>
+    row.partHashes.subarray(index * HASH_BYTES, (index + 1) * HASH_BYTES),
+  );
+  return {
+    object: { id: row.id, baseId: row.baseId, key: unwrapDataKey(settings.PADDOCK_STORE_KEY, row) },
+    contents: {
+      format: row.format,
+      partHashes,
+      storedBytes: BigInt(row.storedBytes),
+      streamBytes: BigInt(row.streamBytes),
+    },
+  };
+}
+
+/** Asks the nodes for a snapshot that is not stored, and again now and then. Returns whether one is uploading it. */
+export async function askForSnapshot({ state: { sql } }: Catalogue, snapshotId: string): Promise<boolean> {
+  if ((await findNeededSnapshots(sql, [snapshotId])).size === 0) {
+    throw new PaddockError("snapshot_not_found", `snapshot ${snapshotId} does not exist, or has been deleted`);
+  }
+  const [uploading] = await sql`select from store_objects
+    where snapshot_id = ${snapshotId} and state = 'open' and active_at > now() - interval '30 seconds'`;
+  if (uploading) return true;
+  await sql`insert into store_wants (snapshot_id, asked_at) values (${snapshotId}, now())
+    on conflict (snapshot_id) do update set serial = excluded.serial, asked_at = now()
+    where store_wants.asked_at < now() - interval '3 seconds'`;
+  return false;
+}

@@ -1,0 +1,73 @@
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { messageOf, PaddockError } from "#errors";
+import { readTemplateStream, type TemplateFolder, writeParts } from "#snapshot-format";
+import { findStoredSnapshots, type StateTransaction, templateStream, withTag } from "#state";
+import { type Catalogue, changeCatalogue } from "./catalogue.ts";
+import { isWhole } from "./choose-base.ts";
+import { abortUpload, openObject, recordStored, renewUpload } from "./uploads.ts";
+
+const templateFile = z.object({ version: z.literal(1), digest: z.string().regex(/^sha256:[0-9a-f]{64}$/) });
+const NO_NODE = "";
+
+/** Makes each name in the settings mean its folder. A template is stored if it is new, or its object is lost. */
+export async function takeInTemplates(catalogue: Catalogue, signal: AbortSignal): Promise<void> {
+  const { PADDOCK_BASE_TEMPLATE: base, PADDOCK_TEMPLATES: others } = catalogue.settings;
+  for (const entry of [...(base ? [`base=${base}`] : []), ...others]) {
+    const name = withTag(entry.slice(0, entry.indexOf("=")));
+    const template = await readTemplateFolder(entry.slice(entry.indexOf("=") + 1));
+    const { digest } = template;
+    const stored = (await findStoredSnapshots(catalogue.state.sql, [digest])).get(digest);
+    if (stored && (await isWhole(catalogue, stored))) {
+      await changeCatalogue(catalogue, (transaction) => tag(transaction, name, digest));
+    } else {
+      await store(catalogue, { ...template, name }, signal);
+    }
+  }
+}
+
+async function readTemplateFolder(dir: string): Promise<TemplateFolder> {
+  try {
+    return { dir, digest: templateFile.parse(JSON.parse(await readFile(join(dir, "template.json"), "utf8"))).digest };
+  } catch (error) {
+    throw new PaddockError(
+      "setup_failed",
+      `${dir} is not a template's folder (${messageOf(error)}); run "paddock setup"`,
+    );
+  }
+}
+
+async function store(
+  catalogue: Catalogue,
+  template: TemplateFolder & { name: string },
+  signal: AbortSignal,
+): Promise<void> {
+  const { name, digest } = template;
+  const upload = { nodeId: NO_NODE, snapshotId: digest, tenant: "", template: digest, booted: false };
+  const { id, key } = await openObject(catalogue, upload, "");
+  try {
+    const { output, inputBytes } = await readTemplateStream(template, signal);
+    const written = await writeParts(output, {
+      key,
+      snapshotId: digest,
+      async put(part, sealed) {
+        await renewUpload(catalogue.state.sql, id, NO_NODE);
+        await catalogue.backend.put({ objectId: id, part }, sealed);
+      },
+    });
+    await changeCatalogue(catalogue, async (transaction) => {
+      const row = await renewUpload(transaction.sql, id, NO_NODE);
+      await recordStored(transaction, row, { ...written, streamBytes: BigInt(inputBytes()) });
+      await tag(transaction, name, digest);
+    });
+  } catch (error) {
+    await abortUpload(catalogue, id, NO_NODE).catch(() => {});
+    throw error;
+  }
+}
+
+async function tag({ sql, record }: StateTransaction, name: string, digest: string): Promise<void> {
+  const [tagged] = await sql`select from templates where name = ${name} and digest = ${digest}`;
+  if (!tagged) await record({ stream: templateStream(name) }, { case: "templateTagged", value: { name, digest } });
+}

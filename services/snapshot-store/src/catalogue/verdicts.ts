@@ -1,0 +1,33 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { Sql } from "#event-log";
+import type { PollResponseSchema } from "#proto/node/v1/store_pb";
+import { findNeededSnapshots, findStoredSnapshots } from "#state";
+
+/** A booted snapshot stays in the store for as long as its node goes on naming it. */
+export async function noteBooted(sql: Sql, nodeId: string, bootedIds: string[]): Promise<void> {
+  await sql`insert into store_nodes values (${nodeId}, ${bootedIds}::text[], now())
+    on conflict (node_id) do update set booted_ids = excluded.booted_ids, seen_at = now()`;
+}
+
+export async function isWantedSince(sql: Sql, cursor: bigint): Promise<boolean> {
+  return (await sql`select from store_wants where serial > ${String(cursor)} limit 1`).length > 0;
+}
+
+export async function judge(sql: Sql, snapshotIds: string[]): Promise<MessageInitShape<typeof PollResponseSchema>> {
+  const needed = await findNeededSnapshots(sql, snapshotIds);
+  const stored = await findStoredSnapshots(sql, snapshotIds);
+  const wants = await sql<{ snapshotId: string; serial: string; open: boolean }[]>`
+    select snapshot_id, serial, not exists (select from stored_snapshots where id = snapshot_id) as open
+    from store_wants order by serial`;
+  return {
+    verdicts: snapshotIds.map((snapshotId) => ({
+      snapshotId,
+      needed: needed.has(snapshotId),
+      stored: stored.has(snapshotId),
+      baseId: stored.get(snapshotId)?.baseId,
+      streamBytes: BigInt(stored.get(snapshotId)?.streamBytes ?? 0),
+    })),
+    wantedIds: wants.filter(({ open }) => open).map(({ snapshotId }) => snapshotId),
+    cursor: BigInt(wants.at(-1)?.serial ?? 0),
+  };
+}

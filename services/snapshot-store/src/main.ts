@@ -1,0 +1,35 @@
+import { connectBus, subjects } from "#bus";
+import { createRpcServer, repeat, runService } from "#service";
+import { openState } from "#state";
+import { openBackend } from "./backends/open-backend.ts";
+import { collectGarbage } from "./catalogue/collect-garbage.ts";
+import { takeInTemplates } from "./catalogue/take-in-templates.ts";
+import { nodeRoutes } from "./node-routes.ts";
+import { storeSettings } from "./settings.ts";
+
+/** Enough for the hashes of the largest snapshot. */
+const MAX_REQUEST_BYTES = 20 * 1024 * 1024;
+
+await runService({ name: "snapshot-store", settings: storeSettings }, async ({ settings, log, signal, defer }) => {
+  const backend = await openBackend(settings, log);
+  const bus = await connectBus(settings, log);
+  defer(bus.close);
+  const onAppend = (): void => bus.notify(subjects.nudge, {});
+  const state = await openState({ databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
+  defer(state.close);
+
+  const catalogue = { state, backend, settings };
+  await takeInTemplates(catalogue, signal);
+  const server = await createRpcServer({
+    host: settings.PADDOCK_STORE_HOST,
+    port: settings.PADDOCK_STORE_PORT,
+    log,
+    readMaxBytes: MAX_REQUEST_BYTES,
+    routes: nodeRoutes(catalogue),
+    fallback: backend.serve,
+  });
+  defer(server.close);
+  const everyMs = settings.PADDOCK_GC_INTERVAL_SECONDS * 1000;
+  const collecting = repeat({ name: "garbage collection", everyMs, signal, log }, () => collectGarbage(catalogue));
+  defer(() => collecting);
+});

@@ -1,0 +1,64 @@
+import type { ConnectRouter, HandlerContext } from "@connectrpc/connect";
+import { PaddockError } from "#errors";
+import { SnapshotStoreService } from "#proto/node/v1/store_pb";
+import { nodeToken, sameText } from "#service";
+import { checkStorageId } from "#snapshot-format";
+import type { Catalogue } from "./catalogue/catalogue.ts";
+import { grantPart } from "./catalogue/grants.ts";
+import { askForSnapshot, findObject } from "./catalogue/locate.ts";
+import { abortUpload, beginUpload, commitUpload } from "./catalogue/uploads.ts";
+import { isWantedSince, judge, noteBooted } from "./catalogue/verdicts.ts";
+import { createLongPolls } from "./long-polls.ts";
+
+const LOCATE_WAIT_MS = 500;
+
+export function nodeRoutes(catalogue: Catalogue): (router: ConnectRouter) => void {
+  const { settings, state } = catalogue;
+  const commits = createLongPolls();
+  const wants = createLongPolls();
+
+  function authenticate({ requestHeader }: HandlerContext): string {
+    const nodeId = requestHeader.get("paddock-node");
+    const expected = nodeId && `Bearer ${nodeToken(settings.PADDOCK_CLUSTER_SECRET, nodeId)}`;
+    if (expected && sameText(requestHeader.get("authorization") ?? "", expected)) return nodeId;
+    throw new PaddockError("unauthenticated", "the store does not know this node; check PADDOCK_NODE_TOKEN");
+  }
+
+  return (router) =>
+    router.service(SnapshotStoreService, {
+      async locate({ snapshotId }, context) {
+        authenticate(context);
+        const found = await findObject(catalogue, snapshotId);
+        if (found) return found;
+        const uploading = await askForSnapshot(catalogue, snapshotId);
+        if (!uploading) wants.wake();
+        const wait = { forMs: LOCATE_WAIT_MS, signal: context.signal };
+        return (await commits.until(wait, () => findObject(catalogue, snapshotId))) ?? { uploading };
+      },
+      grant: async (request, context) => ({ url: await grantPart(catalogue, request, authenticate(context)) }),
+      async beginUpload(request, context) {
+        const nodeId = authenticate(context);
+        checkStorageId(request.snapshotId);
+        return { object: await beginUpload(catalogue, { ...request, nodeId }) };
+      },
+      async commitUpload({ objectId, contents }, context) {
+        const nodeId = authenticate(context);
+        if (!contents) throw new PaddockError("invalid_argument", "a commit needs the object's contents");
+        await commitUpload(catalogue, checkStorageId(objectId), nodeId, contents);
+        commits.wake();
+        return {};
+      },
+      async abortUpload({ objectId }, context) {
+        await abortUpload(catalogue, objectId, authenticate(context));
+        return {};
+      },
+      async poll({ snapshotIds, bootedIds, cursor }, context) {
+        await noteBooted(state.sql, authenticate(context), bootedIds);
+        if (cursor !== undefined) {
+          const wait = { forMs: settings.PADDOCK_GC_INTERVAL_SECONDS * 1000, signal: context.signal };
+          await wants.until(wait, async () => (await isWantedSince(state.sql, cursor)) || undefined);
+        }
+        return judge(state.sql, snapshotIds);
+      },
+    });
+}
