@@ -8,7 +8,7 @@ export { type Endpoint, endpointFile, findEndpoint, findHome, homeEndpoint } fro
 export type { NodeInfo, Nodes, PoolInfo, PoolOptions, Pools } from "./fleet.ts";
 export type { Exit, Output, ProcessInfo } from "./output.ts";
 export type { Process } from "./process.ts";
-export { isInputClosed, type RunOptions, type RunResult } from "./run.ts";
+export type { RunOptions, RunResult } from "./run.ts";
 export type { CheckpointOptions, ForkResult, Sandbox, WakeOptions } from "./sandbox.ts";
 export { type Isolation, type SandboxInfo, type SandboxState, sandboxStates } from "./sandbox-info.ts";
 export type {

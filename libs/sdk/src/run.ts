@@ -29,7 +29,7 @@ export async function runToEnd(process: Process, options: RunOptions): Promise<R
       .write(stdin, feeding)
       .then(() => process.closeInput(feeding))
       .catch((error) => {
-        if (feeding.signal.aborted || isInputClosed(error)) return;
+        if (feeding.signal.aborted) return;
         inputError = error;
         process.disconnect();
       });
@@ -56,11 +56,6 @@ export async function runToEnd(process: Process, options: RunOptions): Promise<R
     stdoutBytes: { value: stdoutBytes },
     stderrBytes: { value: stderrBytes },
   }) as RunResult;
-}
-
-/** A program may end, or close its input, without reading all of it. */
-export function isInputClosed(error: unknown): boolean {
-  return error instanceof PaddockError && ["command_failed", "wrong_state", "process_not_found"].includes(error.code);
 }
 
 function tooMuch(what: string): PaddockError {

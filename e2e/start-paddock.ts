@@ -1,0 +1,89 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdtemp, rm } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { fileURLToPath } from "node:url";
+import { createPaddock, homeEndpoint, type Paddock } from "#sdk";
+import { layoutOf } from "../infra/local/src/home/layout.ts";
+import { readStatus } from "../infra/local/src/status.ts";
+
+type Env = Record<string, string | undefined>;
+
+export interface CliResult {
+  code: number | null;
+  stdout: string;
+  stderr: string;
+  stdoutBytes: Buffer;
+}
+
+export interface TestHome {
+  home: string;
+  /** Runs the built CLI to its end. */
+  cli(args: string[], options?: { input?: string | Uint8Array; env?: Env }): Promise<CliResult>;
+  spawnCli(args: string[], env?: Env): ChildProcessWithoutNullStreams;
+  /** Of "postgres", "nats", "api", "scheduler", "snapshot-store", "supervisor", "node-1" and so on. */
+  pidOf(service: string): Promise<number>;
+  /** As the node-manager sees it, with its mounts. */
+  nodeDir(nodeId: string): string;
+  /** Takes it down without suspending, and removes the home. */
+  stop(): Promise<void>;
+}
+
+export interface TestPaddock extends TestHome {
+  client: Paddock;
+  url: string;
+  apiKey: string;
+}
+
+const CLI = fileURLToPath(new URL("../dist/bin/paddock.mjs", import.meta.url));
+
+/** An empty home in a private folder. `env` holds for every command. */
+export async function makeHome(env: Env = {}): Promise<TestHome> {
+  if (process.env.PADDOCK_SEALED !== "1") throw new Error("run this test with `npm run sealed`");
+  const home = await mkdtemp(join(tmpdir(), "paddock-home-"));
+  const own = { PADDOCK_URL: undefined, PADDOCK_API_KEY: undefined, PADDOCK_HOME: home };
+  const spawnCli: TestHome["spawnCli"] = (args, more) =>
+    spawn(process.execPath, [CLI, ...args], { env: { ...process.env, ...own, ...env, ...more } });
+  const cli: TestHome["cli"] = (args, options = {}) => finish(spawnCli(args, options.env), options.input);
+  return {
+    home,
+    cli,
+    spawnCli,
+    async pidOf(name) {
+      const pid = (await readStatus(home)).services.find((service) => service.name === name)?.pid;
+      if (!pid) throw new Error(`${name} is not running`);
+      return pid;
+    },
+    nodeDir: (nodeId) => join(layoutOf(home).mounted.nodes, nodeId),
+    async stop() {
+      const { code, stderr } = await cli(["down", "--no-suspend"]);
+      if (code !== 0) throw new Error(`paddock down failed in ${home}: ${stderr}`);
+      if (process.env.PADDOCK_KEEP_HOMES) console.log(`kept ${home}`);
+      else await rm(home, { recursive: true, force: true });
+    },
+  };
+}
+
+/** Starts a whole installation with the built CLI. Run `npm run build` first. */
+export async function startPaddock({ nodes = 1, env }: { nodes?: number; env?: Env } = {}): Promise<TestPaddock> {
+  const home = await makeHome(env);
+  const { code, stderr } = await home.cli(["up", "--nodes", String(nodes)]);
+  const endpoint = code === 0 ? homeEndpoint(home.home) : undefined;
+  if (!endpoint) {
+    await home.stop();
+    throw new Error(`paddock up failed: ${stderr}`);
+  }
+  return { ...home, ...endpoint, client: createPaddock(endpoint) };
+}
+
+export async function finish(child: ChildProcessWithoutNullStreams, input?: string | Uint8Array): Promise<CliResult> {
+  child.stdin.on("error", () => {}).end(input);
+  const [stdout, stderr, [code]] = await Promise.all([
+    buffer(child.stdout),
+    buffer(child.stderr),
+    once(child, "close"),
+  ]);
+  return { code, stdout: stdout.toString(), stderr: stderr.toString(), stdoutBytes: stdout };
+}

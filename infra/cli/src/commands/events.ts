@@ -1,0 +1,22 @@
+import { type JsonObject, toJson } from "@bufbuild/protobuf";
+import type { Command } from "commander";
+import { createPaddock, EventSchema, type EventsOptions } from "#sdk";
+import { print } from "../print.ts";
+import { notEmpty, wholeNumber } from "../values.ts";
+
+export function addEventCommands(program: Command): void {
+  program
+    .command("events")
+    .description("show what has happened, oldest first")
+    .option("--sandbox <id>", "only this sandbox's", notEmpty)
+    .option("--after <position>", "only those after this position in the log", wholeNumber(0))
+    .option("-f, --follow", "go on with new events")
+    .action(async (flags: EventsOptions) => {
+      for await (const event of createPaddock().events(flags)) {
+        const json = toJson(EventSchema, event) as JsonObject;
+        const type = event.payload.case ?? "unknown";
+        const line = [event.position, json.time, event.stream, type, JSON.stringify(json[type] ?? {})].join("  ");
+        await print({ type, ...json }, [line]);
+      }
+    });
+}

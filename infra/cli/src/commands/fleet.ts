@@ -1,0 +1,65 @@
+import type { Command } from "commander";
+import { createPaddock, type PoolOptions } from "#sdk";
+import { type SizeFlags, sizeOptions, withSizeFlags } from "../flags.ts";
+import { print, printList } from "../print.ts";
+import { formatSize, notEmpty, wholeNumber } from "../values.ts";
+
+type PoolFlags = SizeFlags & { template?: string };
+
+export function addFleetCommands(program: Command): void {
+  const node = program.command("node").description("list and drain nodes");
+  node
+    .command("ls")
+    .description("list nodes")
+    .action(async () =>
+      printList(await createPaddock().nodes.list(), {
+        ID: (item) => item.id,
+        STATE: (item) => item.state,
+        ISOLATION: (item) => item.isolation,
+        VMM: ({ vmm }) => `${vmm.name} ${vmm.version}`,
+        SANDBOXES: (item) => item.sandboxCount,
+        CPUS: ({ used, capacity }) => `${used.cpus}/${capacity.cpus}`,
+        "MEMORY MIB": ({ used, capacity }) => `${used.memoryMib}/${capacity.memoryMib}`,
+        "FREE DISK MIB": (item) => item.freeDiskMib,
+      }),
+    );
+  node
+    .command("drain <node>")
+    .description("close a node to new sandboxes, and move its own away alive")
+    .action(async (id: string) => print(await createPaddock().nodes.drain(id)));
+  node
+    .command("undrain <node>")
+    .description("open a node again")
+    .action(async (id: string) => print(await createPaddock().nodes.undrain(id)));
+
+  const pool = program.command("pool").description("keep VMs ready, so that a create is quick");
+  pool
+    .command("ls")
+    .description("list pools")
+    .action(async () =>
+      printList(await createPaddock().pools.list(), {
+        TEMPLATE: (item) => item.template,
+        SIZE: formatSize,
+        "EACH NODE": (item) => item.count,
+        READY: (item) => item.ready,
+        NODES: (item) => item.nodes.join(","),
+      }),
+    );
+  withPoolFlags(pool.command("set"))
+    .description("set the pool of a template and size")
+    .requiredOption("--count <n>", "VMs on each node", wholeNumber(0))
+    .action(async (flags: PoolFlags & { count: number }) =>
+      print(await createPaddock().pools.set({ ...poolOptions(flags), count: flags.count })),
+    );
+  withPoolFlags(pool.command("rm"))
+    .description("delete the pool of a template and size")
+    .action(async (flags: PoolFlags) => print(await createPaddock().pools.delete(poolOptions(flags))));
+}
+
+function withPoolFlags(command: Command): Command {
+  return withSizeFlags(command.option("--template <name>", "its template (default: base:latest)", notEmpty));
+}
+
+function poolOptions(flags: PoolFlags): PoolOptions {
+  return { template: flags.template, ...sizeOptions(flags) };
+}

@@ -1,0 +1,89 @@
+import type { Command } from "commander";
+import { findEndpoint, findHome } from "#sdk";
+import { interruptible } from "../interrupts.ts";
+import { align, note, print } from "../print.ts";
+import { wholeNumber } from "../values.ts";
+
+// Loaded only here, so that the other commands start fast and work on any system.
+const local = (): Promise<typeof import("../../../local/src/index.ts")> => import("../../../local/src/index.ts");
+
+export function addInstallationCommands(program: Command): void {
+  program
+    .command("setup")
+    .description("install and build what is missing; the only step that needs the internet")
+    .action(async () => {
+      const { assets } = await (await local()).prepare(note);
+      note("Set-up is complete.");
+      await print(assets);
+    });
+
+  program
+    .command("up")
+    .description("start Paddock on this machine")
+    .option("--port <n>", "the API's port (default: the first free one from 7420)", wholeNumber(1024, 65_535))
+    .option("--nodes <n>", "how many workers (default: 1, or as many as last time)", wholeNumber(1, 16))
+    .option("--if-down", "do nothing if it is running")
+    .action(async (flags: { port?: number; nodes?: number; ifDown?: boolean }) => {
+      const { up, readStatus } = await local();
+      await up({ ...flags, home: findHome(), progress: note, interruptible });
+      await print(await readStatus(findHome()));
+    });
+
+  program
+    .command("down")
+    .description("suspend the sandboxes, stop Paddock, and keep its data")
+    .option("--no-suspend", "end running sandboxes, which lose all since their last stored snapshot")
+    .action(async ({ suspend }: { suspend: boolean }) => {
+      const { down, readStatus } = await local();
+      await down({ home: findHome(), suspend, progress: note });
+      await print(await readStatus(findHome()));
+    });
+
+  program
+    .command("status")
+    .description("show this machine's services; fails unless all are running")
+    .action(async () => {
+      const status = await (await local()).readStatus(findHome());
+      const rows = status.services.map(({ name, pid, state, restarts }) => [name, pid, state, restarts]);
+      const table = rows.length > 0 ? ["", ...align([["SERVICE", "PID", "STATE", "RESTARTS"], ...rows])] : [];
+      await print(status, [
+        `Paddock is ${status.state} in ${status.home}${status.url ? `, at ${status.url}` : ""}`,
+        ...table,
+      ]);
+      if (status.state !== "running") process.exitCode = 1;
+    });
+
+  program
+    .command("logs [service...]")
+    .description("show the services' logs")
+    .option("-n, --lines <n>", "how many of each service's last lines", wholeNumber(0), 100)
+    .option("-f, --follow", "go on with new lines")
+    .action(async (services: string[], flags: { lines: number; follow?: boolean }) => {
+      for await (const entry of (await local()).readLogs(findHome(), { services, ...flags })) {
+        await print(entry, [services.length === 1 ? entry.line : `${entry.service} | ${entry.line}`]);
+      }
+    });
+
+  program
+    .command("doctor")
+    .description("check what this machine needs, and say what to do")
+    .action(async () => {
+      const checks = await (await local()).examine(findHome());
+      const ok = checks.every((check) => check.status !== "fail");
+      await print({ ok, checks }, align(checks.map(({ status, name, detail }) => [status, name, detail])));
+      if (!ok) process.exitCode = 1;
+    });
+
+  program
+    .command("env")
+    .description('print shell exports for clients: eval "$(paddock env)"')
+    .action(async () => {
+      const { url, apiKey } = findEndpoint();
+      const variables = { PADDOCK_URL: url, PADDOCK_API_KEY: apiKey };
+      const quote = (text: string): string => (/^[\w:/.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+      await print(
+        variables,
+        Object.entries(variables).map(([name, value]) => `export ${name}=${quote(value)}`),
+      );
+    });
+}

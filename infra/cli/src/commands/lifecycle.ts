@@ -1,0 +1,74 @@
+import type { Command } from "commander";
+import { PaddockError } from "#errors";
+import { type ChangeOptions, type CheckpointOptions, createPaddock, type Sandbox, type WakeOptions } from "#sdk";
+import { type ChildFlags, childOptions, envOption, keyOption, labelOption } from "../flags.ts";
+import { isJson, print, printError } from "../print.ts";
+import { notEmpty, parseDuration, wholeNumber } from "../values.ts";
+
+export function addLifecycleCommands(program: Command): void {
+  const add = (usage: string, description: string): Command =>
+    program.command(usage).description(description).addOption(keyOption());
+
+  add("pause <id>", "stop a sandbox's CPUs").action((id: string, flags: ChangeOptions) =>
+    change(id, (sandbox) => sandbox.pause(flags)),
+  );
+  add("suspend <id>", "store its memory and disk, and free the node").action((id: string, flags: ChangeOptions) =>
+    change(id, (sandbox) => sandbox.suspend(flags)),
+  );
+  add("stop <id>", "store its disk only, and free the node").action((id: string, flags: ChangeOptions) =>
+    change(id, (sandbox) => sandbox.stop(flags)),
+  );
+  add("wake <id>", "bring it back to running")
+    .option("--node <id>", "on this node", notEmpty)
+    .option("--force", "even if it is lost, and may still run on its node")
+    .action((id: string, flags: WakeOptions) => change(id, (sandbox) => sandbox.wake(flags)));
+
+  add("fork <id>", "copy it with its memory and processes, and print the children's ids")
+    .option("--count <n>", "how many children (default: 1)", wholeNumber(1))
+    .addOption(labelOption("add a label to each child"))
+    .addOption(envOption())
+    .option("--lifetime <time>", "end each child after this long (default: with the source)", parseDuration)
+    .option("--timeout <time>", "give up after this long (default: 240s)", parseDuration)
+    .action(fork);
+
+  add("checkpoint <id>", "take a snapshot of it, and print the snapshot's id")
+    .option("--name <name>", "a name to roll back to", notEmpty)
+    .option("--disk-only", "leave out memory and processes")
+    .option("--local", "keep it on the node, which is faster; it goes with the sandbox")
+    .action(async (id: string, flags: CheckpointOptions) => {
+      const snapshot = await createPaddock().sandbox(id).checkpoint(flags);
+      await print({ id: snapshot, sandbox: id }, [snapshot]);
+    });
+  add("rollback <id> <snapshot>", "return it to a checkpoint, by id or name").action(
+    (id: string, snapshot: string, flags: ChangeOptions) => change(id, (sandbox) => sandbox.rollback(snapshot, flags)),
+  );
+
+  program
+    .command("keep-alive <id>")
+    .description("start its idle rules over")
+    .action((id: string) => change(id, (sandbox) => sandbox.keepAlive()));
+}
+
+async function change(id: string, act: (sandbox: Sandbox) => Promise<unknown>): Promise<void> {
+  const sandbox = createPaddock().sandbox(id);
+  await act(sandbox);
+  if (isJson()) await print(await sandbox.info());
+}
+
+async function fork(
+  id: string,
+  flags: ChildFlags & ChangeOptions & { count?: number; timeout?: number },
+): Promise<void> {
+  const { count, timeout: timeoutMs, idempotencyKey } = flags;
+  const source = createPaddock().sandbox(id);
+  const { sandboxes, failures } = await source.fork({ ...childOptions(flags), count, timeoutMs, idempotencyKey });
+  await print(
+    {
+      sandboxes: isJson() && (await Promise.all(sandboxes.map((child) => child.info()))),
+      failures: failures.map(({ id, error }) => ({ id, code: error.code, message: error.message })),
+    },
+    sandboxes.map((child) => child.id),
+  );
+  for (const { id, error } of failures) printError(new PaddockError(error.code, `child ${id}: ${error.message}`));
+  if (failures.length > 0) process.exitCode = 1;
+}

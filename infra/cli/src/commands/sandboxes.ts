@@ -1,0 +1,140 @@
+import type { Command } from "commander";
+import { PaddockError, toPaddockError } from "#errors";
+import { createPaddock, type SandboxInfo, type SandboxState } from "#sdk";
+import {
+  type CreateFlags,
+  createOptions,
+  hasAny,
+  labelOption,
+  type TimerFlags,
+  timerOptions,
+  withCreateFlags,
+  withTimerFlags,
+} from "../flags.ts";
+import { interruptible } from "../interrupts.ts";
+import { align, type Cell, isJson, print, printError, printList } from "../print.ts";
+import { formatAge, formatDuration, formatSize, notEmpty } from "../values.ts";
+
+interface FilterFlags {
+  label?: Record<string, string>;
+  ancestor?: string;
+}
+
+export function addSandboxCommands(program: Command): void {
+  withCreateFlags(program.command("create"))
+    .description("create a sandbox and print its id")
+    .action(async (flags: CreateFlags) => {
+      const sandbox = await interruptible((signal) => createPaddock().create({ ...createOptions(flags), signal }));
+      await print(isJson() && (await sandbox.info()), [sandbox.id]);
+    });
+
+  withFilterFlags(program.command("ls"))
+    .description("list sandboxes, newest first")
+    .option("--state <states>", "only these, with commas between (default: all but deleted)", addStates)
+    .option("-q, --quiet", "print only the ids")
+    .action(async (flags: FilterFlags & { state?: SandboxState[]; quiet?: boolean }) => {
+      const found = await createPaddock().list({ states: flags.state, labels: flags.label, ancestor: flags.ancestor });
+      if (flags.quiet)
+        return print(
+          found,
+          found.map(({ id }) => id),
+        );
+      await printList(found, {
+        ID: (sandbox) => sandbox.id,
+        STATE: (sandbox) => sandbox.state,
+        NODE: (sandbox) => sandbox.node,
+        TEMPLATE: (sandbox) => sandbox.template,
+        SIZE: formatSize,
+        AGE: (sandbox) => formatAge(sandbox.createTime),
+        LABELS: formatLabels,
+      });
+    });
+
+  program
+    .command("get <id>")
+    .description("show a sandbox")
+    .action(async (id: string) => {
+      const info = await createPaddock().sandbox(id).info();
+      await print(info, align(describe(info).filter(([, value]) => value || value === 0)));
+    });
+
+  withTimerFlags(program.command("update <id>"))
+    .description("change a sandbox's lifetime, idle rules or checkpoint schedule; `never` removes one")
+    .action(async (id: string, flags: TimerFlags) => {
+      if (!hasAny(flags)) throw new PaddockError("invalid_argument", "say what to change, such as --lifetime 1h");
+      const sandbox = createPaddock().sandbox(id);
+      await sandbox.update(timerOptions(flags));
+      await print(isJson() && (await sandbox.info()));
+    });
+
+  withFilterFlags(program.command("rm [id...]"))
+    .description("delete sandboxes, by id or by filter")
+    .action(async (ids: string[], flags: FilterFlags) => {
+      if (ids.length > 0 === hasAny(flags)) {
+        throw new PaddockError("invalid_argument", "give either ids, or --label and --ancestor");
+      }
+      const paddock = createPaddock();
+      const deleted = hasAny(flags)
+        ? await paddock.deleteAll({ labels: flags.label, ancestor: flags.ancestor })
+        : await deleteEach(ids, (id) => paddock.sandbox(id).delete());
+      await print({ deleted });
+    });
+}
+
+/** One bad id does not spare the others. Gives those that were deleted. */
+export async function deleteEach(ids: string[], remove: (id: string) => Promise<unknown>): Promise<string[]> {
+  const deleted: string[] = [];
+  for (const id of new Set(ids)) {
+    try {
+      await remove(id);
+      deleted.push(id);
+    } catch (cause) {
+      const error = toPaddockError(cause);
+      if (error.code === "unavailable" || error.code === "unauthenticated") throw error;
+      printError(error);
+      process.exitCode = 1;
+    }
+  }
+  return deleted;
+}
+
+function withFilterFlags(command: Command): Command {
+  return command
+    .addOption(labelOption("only those with this label"))
+    .option("--ancestor <id>", "only that sandbox and all that descend from it by fork", notEmpty);
+}
+
+function addStates(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(",")];
+}
+
+function formatLabels({ labels }: SandboxInfo): string {
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(",");
+}
+
+function describe(info: SandboxInfo): Cell[][] {
+  const { idle, checkpoints, failure } = info;
+  const time = (ms?: number): Cell => (ms ? formatDuration(ms) : undefined);
+  return [
+    ["id", info.id],
+    ["state", info.state],
+    ["failure", failure && `${failure.code}: ${failure.message}`],
+    ["operation", info.operation],
+    ["node", info.node],
+    ["isolation", info.isolation === "emulated" ? "emulated (not a security boundary)" : info.isolation],
+    ["template", `${info.template} ${info.templateDigest}`],
+    ["size", formatSize(info)],
+    ["labels", formatLabels(info)],
+    ["parent", info.parent],
+    ["created", info.createTime?.toISOString()],
+    ["expires", info.expireTime && `${info.expireTime.toISOString()} (${info.onExpiry})`],
+    ["pause after", time(idle.pauseAfterMs)],
+    ["suspend after", time(idle.suspendAfterMs)],
+    ["delete after", time(idle.deleteAfterMs)],
+    ["wake", info.manualWake ? "manual" : undefined],
+    ["checkpoints", checkpoints && `every ${time(checkpoints.everyMs)}, keeping ${checkpoints.keep}`],
+    ["task status", info.taskExitCode],
+  ];
+}

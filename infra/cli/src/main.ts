@@ -1,0 +1,48 @@
+#!/usr/bin/env node
+import { Command, CommanderError } from "commander";
+import { PaddockError, toPaddockError } from "#errors";
+import { addEventCommands } from "./commands/events.ts";
+import { addFleetCommands } from "./commands/fleet.ts";
+import { addInstallationCommands } from "./commands/installation.ts";
+import { addLifecycleCommands } from "./commands/lifecycle.ts";
+import { addProcessCommands } from "./commands/processes.ts";
+import { addSandboxCommands } from "./commands/sandboxes.ts";
+import { addSnapshotCommands } from "./commands/snapshots.ts";
+import { failureStatus, USAGE_STATUS } from "./exit-status.ts";
+import { printError, useJson } from "./print.ts";
+
+/** Set by the build. */
+declare const PADDOCK_VERSION: string;
+
+const program = new Command("paddock")
+  .description("Run commands in microVM sandboxes that can pause, suspend, move and fork.")
+  .version(PADDOCK_VERSION)
+  .option("--json", "print JSON")
+  .on("option:json", useJson)
+  .configureHelp({ showGlobalOptions: true })
+  .configureOutput({
+    outputError: (text) => printError(new PaddockError("invalid_argument", text.replace(/^error: /, "").trim())),
+  })
+  .exitOverride();
+
+addInstallationCommands(program.commandsGroup("This machine:"));
+addSandboxCommands(program.commandsGroup("Sandboxes:"));
+addProcessCommands(program.commandsGroup("Commands in a sandbox:"));
+addLifecycleCommands(program.commandsGroup("Lifecycle:"));
+addSnapshotCommands(program.commandsGroup("Snapshots and templates:"));
+addFleetCommands(program.commandsGroup("Nodes and events:"));
+addEventCommands(program);
+
+try {
+  await program.parseAsync();
+} catch (cause) {
+  if (cause instanceof CommanderError) {
+    process.exitCode = cause.exitCode === 0 ? 0 : USAGE_STATUS;
+  } else {
+    const error = toPaddockError(cause);
+    printError(error);
+    process.exitCode = failureStatus(error, program.args[0]);
+  }
+}
+// An open standard input must not keep the process alive, and no output may be cut short.
+process.stdout.write("", () => process.stderr.write("", () => process.exit()));

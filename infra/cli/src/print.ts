@@ -1,0 +1,56 @@
+import type { PaddockError } from "#errors";
+
+let json = false;
+
+export function useJson(): void {
+  json = true;
+}
+
+export function isJson(): boolean {
+  return json;
+}
+
+/** Makes text from users and guests unable to move the cursor, set colours or forge a line. */
+export function printable(text: string): string {
+  return text.replace(/[\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu, (character) => {
+    return `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  });
+}
+
+/** Returns when the stream has taken the data or has failed, so that a slow reader slows the writer. */
+export function write(stream: NodeJS.WriteStream, data: string | Uint8Array): Promise<void> {
+  return new Promise((resolve) => stream.write(data, () => resolve()));
+}
+
+/** Prints `value` with --json, and otherwise the lines. */
+export function print(value: unknown, lines: string[] = []): Promise<void> {
+  return write(process.stdout, (json ? [JSON.stringify(value)] : lines).map((line) => `${printable(line)}\n`).join(""));
+}
+
+/** Progress and warnings, on standard error. */
+export function note(text: string): void {
+  process.stderr.write(`${text.split("\n").map(printable).join("\n")}\n`);
+}
+
+export function printError({ code, message }: PaddockError): void {
+  note(json ? JSON.stringify({ error: { code, message } }) : `paddock: ${code}: ${message}`);
+}
+
+export type Cell = string | number | null | undefined;
+
+export function align(rows: Cell[][]): string[] {
+  const cells = rows.map((row) => row.map((cell) => printable(String(cell ?? "")) || "-"));
+  const widths: number[] = [];
+  for (const row of cells) {
+    for (const [column, cell] of row.entries()) widths[column] = Math.max(widths[column] ?? 0, cell.length);
+  }
+  return cells.map((row) =>
+    row.map((cell, column) => (column < row.length - 1 ? cell.padEnd(widths[column] ?? 0) : cell)).join("  "),
+  );
+}
+
+/** An array with --json, and otherwise a table with these columns. */
+export function printList<T>(items: T[], columns: Record<string, (item: T) => Cell>): Promise<void> {
+  const rows = items.map((item) => Object.values(columns).map((cell) => cell(item)));
+  return print(items, align([Object.keys(columns), ...rows]));
+}

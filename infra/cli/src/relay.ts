@@ -1,0 +1,77 @@
+import { PaddockError } from "#errors";
+import type { Exit, Process } from "#sdk";
+import { commandStatus, signalStatus } from "./exit-status.ts";
+import { handlingSignals } from "./interrupts.ts";
+import { isJson, note, print, write } from "./print.ts";
+
+const MAX_JSON_BYTES = 64 * 1024 * 1024;
+
+export interface RelayOptions {
+  /** Pass this process's standard input on. */
+  stdin?: boolean;
+}
+
+/** Passes a guest process's bytes and exit status through. With --json it collects them into one object. */
+export async function relay(guest: Process, { stdin }: RelayOptions): Promise<void> {
+  const collected = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[], bytes: 0 };
+  let inputError: unknown;
+  if (stdin) {
+    feed(guest).catch((error) => {
+      inputError = error;
+      guest.disconnect();
+    });
+  }
+  let exit: Exit;
+  try {
+    for await (const { stream, data, missedBytes } of guest) {
+      if (missedBytes > 0) note(`paddock: ${missedBytes} bytes of ${stream} had left the sandbox's buffer`);
+      if (isJson()) {
+        collected[stream].push(data);
+        collected.bytes += data.length;
+      } else {
+        await write(process[stream], data);
+      }
+      if (collected.bytes > MAX_JSON_BYTES) {
+        throw new PaddockError("limit_exceeded", "--json holds up to 64 MiB of output; leave it out to stream more");
+      }
+    }
+    exit = await guest.wait();
+  } catch (error) {
+    throw inputError ?? error;
+  }
+  const [stdout, stderr] = [collected.stdout, collected.stderr].map((chunks) => Buffer.concat(chunks).toString());
+  if (isJson()) await print({ id: guest.id, ...exit, stdout, stderr });
+  else if (exit.timedOut) note("paddock: the command ran out of time and was killed");
+  process.exitCode = commandStatus(exit);
+}
+
+/** Starts a command and relays it. It gets this process's signals; a third one kills it. */
+export async function runInForeground(
+  start: (signal: AbortSignal) => Promise<Process>,
+  options: RelayOptions,
+): Promise<void> {
+  const givingUp = new AbortController();
+  const starting = start(givingUp.signal);
+  let count = 0;
+  const forward = (signal: NodeJS.Signals): void => {
+    count++;
+    if (count > 3 && signal !== "SIGPIPE") {
+      process.exitCode = signalStatus(signal);
+      givingUp.abort(new PaddockError("canceled", `interrupted by ${signal}`));
+    }
+    const sent = count < 3 ? signal : "SIGKILL";
+    starting.then((guest) => guest.kill(sent)).catch(() => {});
+  };
+  await handlingSignals(forward, async () => {
+    const guest = await starting;
+    await relay(guest, options).catch(async (error) => {
+      await guest.kill("SIGKILL", { signal: AbortSignal.timeout(2000) }).catch(() => {});
+      throw error;
+    });
+  });
+}
+
+async function feed(guest: Process): Promise<void> {
+  for await (const chunk of process.stdin) await guest.write(chunk);
+  await guest.closeInput();
+}

@@ -1,0 +1,64 @@
+import { InvalidArgumentError } from "commander";
+import { PaddockError } from "#errors";
+import type { SizeOptions } from "#sdk";
+
+const UNITS = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
+const PART = /(\d+(?:\.\d+)?)(ms|[smhd])/g;
+
+/** Such as "90s" or "1h30m". "0" and "never" are zero. */
+export function parseDuration(text: string): number {
+  if (text === "0" || text === "never") return 0;
+  if (text === "" || text.length > 64 || text.replace(PART, "") !== "") {
+    throw new InvalidArgumentError("Give a time with its unit, such as 500ms, 10s, 5m, 1h30m or 7d.");
+  }
+  const parts = [...text.matchAll(PART)].map(([, count, unit]) => Number(count) * UNITS[unit as keyof typeof UNITS]);
+  return Math.ceil(parts.reduce((sum, part) => sum + part));
+}
+
+export function formatDuration(ms: number): string {
+  const [unit, size] = Object.entries(UNITS).find(([, size]) => ms >= size && ms % size === 0) ?? ["ms", 1];
+  return ms === 0 ? "never" : `${ms / size}${unit}`;
+}
+
+export function formatAge(time: Date | null): string | undefined {
+  if (!time) return undefined;
+  const ms = Math.max(Date.now() - time.getTime(), 0);
+  const [unit, size] = Object.entries(UNITS).find(([, size]) => size >= 1000 && ms >= size) ?? ["s", 1000];
+  return `${Math.floor(ms / size)}${unit}`;
+}
+
+export function formatSize({ cpus, memoryMib }: SizeOptions): string {
+  return `${cpus} CPU, ${memoryMib} MiB`;
+}
+
+export function wholeNumber(least: number, most = Number.MAX_SAFE_INTEGER): (text: string) => number {
+  return (text) => {
+    if (/^\d+$/.test(text) && Number(text) >= least && Number(text) <= most) return Number(text);
+    throw new InvalidArgumentError(
+      `Give a whole number from ${least}${most < Number.MAX_SAFE_INTEGER ? ` to ${most}` : ""}.`,
+    );
+  };
+}
+
+export function addLabel(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const at = text.indexOf("=");
+  if (at < 1) throw new InvalidArgumentError("Give a label as KEY=VALUE.");
+  return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
+}
+
+/** NAME alone takes the value from this process, which keeps it off the command line. */
+export function addVariable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
+  const at = text.indexOf("=");
+  // Not commander's error, which would print the value.
+  if (at === 0) throw new PaddockError("invalid_argument", "--env needs a name before the =");
+  const value = at < 0 ? Object.hasOwn(process.env, text) && process.env[text] : text.slice(at + 1);
+  if (typeof value !== "string")
+    throw new InvalidArgumentError("Give NAME=VALUE, or the NAME of a variable that is set.");
+  return { ...earlier, [at < 0 ? text : text.slice(0, at)]: value };
+}
+
+/** An unset shell variable becomes an empty word, which the API would take for "no filter" or "the default". */
+export function notEmpty(text: string): string {
+  if (text === "") throw new InvalidArgumentError("It cannot be empty.");
+  return text;
+}

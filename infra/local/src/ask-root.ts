@@ -1,0 +1,44 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { type ErrorCode, PaddockError } from "#errors";
+import { binDir } from "./bin-dir.ts";
+import type { Assets } from "./setup/index.ts";
+
+export interface UpRequest {
+  action: "up";
+  home: string;
+  assets: Assets;
+  port?: number;
+  nodes?: number;
+  /** The operator's settings. They travel on standard input, where neither sudo nor `ps` sees them. */
+  env: Record<string, string>;
+}
+
+export type RootRequest = UpRequest | { action: "down"; home: string };
+
+export interface RootReply {
+  failure?: { code: ErrorCode; message: string };
+}
+
+/** Has a root process do the work. After an abort it still waits for that process, which cleans up. */
+export async function askRoot(request: RootRequest, signal?: AbortSignal): Promise<void> {
+  signal?.throwIfAborted();
+  const argv = [process.execPath, join(binDir(), "as-root.mjs")];
+  const [program = "", ...args] = process.getuid?.() === 0 ? argv : ["sudo", "--", ...argv];
+  const child = spawn(program, args, { stdio: ["pipe", "pipe", "inherit"] });
+  const interrupt = (): boolean => child.kill("SIGTERM");
+  signal?.addEventListener("abort", interrupt);
+  child.stdin.on("error", () => {}).end(JSON.stringify(request));
+  const [output, [status, killedBy]] = await Promise.all([text(child.stdout), once(child, "close")]).finally(() =>
+    signal?.removeEventListener("abort", interrupt),
+  );
+  if (status !== 0) {
+    signal?.throwIfAborted();
+    const advice = "if sudo refused, run this as root; `paddock down` clears what is left";
+    throw new PaddockError("unsupported_host", `${program} ended with ${killedBy ?? `status ${status}`}; ${advice}`);
+  }
+  const { failure }: RootReply = JSON.parse(output);
+  if (failure) throw new PaddockError(failure.code, failure.message);
+}

@@ -1,0 +1,25 @@
+// The part of `up` and `down` that needs root. The CLI starts it, through sudo if need be, and it ends with them.
+import { json } from "node:stream/consumers";
+import { PaddockError, toPaddockError } from "#errors";
+import type { RootReply, RootRequest } from "../ask-root.ts";
+import { startHome } from "../root/start-home.ts";
+import { stopHome } from "../root/stop-home.ts";
+
+const interrupted = new AbortController();
+for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+  process.on(name, () => interrupted.abort(new PaddockError("canceled", "interrupted")));
+}
+process.stdout.on("error", () => {});
+process.umask(0o022);
+process.chdir("/");
+process.env.PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+const reply: RootReply = {};
+try {
+  const request = (await json(process.stdin)) as RootRequest;
+  await (request.action === "up" ? startHome(request, interrupted.signal) : stopHome(request.home));
+} catch (error) {
+  const { code, message } = toPaddockError(error);
+  reply.failure = { code, message };
+}
+process.stdout.write(JSON.stringify(reply), () => process.exit(0));

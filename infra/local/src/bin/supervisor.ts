@@ -1,0 +1,35 @@
+// Runs Postgres, NATS and every service but the node-managers, as the system account.
+import { mkdir } from "node:fs/promises";
+import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { messageOf } from "#errors";
+import { initPostgres, natsAnswers, natsCommand, postgresAnswers, postgresCommand } from "#servers";
+import type { SupervisorPlan } from "../root/plan.ts";
+import { createKeeper, type Kept } from "../supervise/keep-running.ts";
+
+const { logDir, env, postgres, nats, programs } = (await json(process.stdin)) as SupervisorPlan;
+const keep = createKeeper(logDir);
+const servers: Kept[] = [];
+const services: Kept[] = [];
+
+async function stop(status: number): Promise<void> {
+  for (const group of [services, servers]) await Promise.all(group.map((program) => program.stop()));
+  process.exit(status);
+}
+
+process.on("SIGTERM", () => stop(0));
+try {
+  await mkdir(nats.dir, { recursive: true });
+  servers.push(keep({ name: "nats", argv: await natsCommand(nats), env }));
+  await initPostgres(postgres);
+  const database = keep({ name: "postgres", argv: postgresCommand(postgres), env, stopSignal: "INT" });
+  servers.push(database);
+  // `up` holds the deadline for this.
+  while (!postgresAnswers(postgres.dataDir, database.child.process?.pid ?? 0) || !(await natsAnswers(nats.port))) {
+    await sleep(25);
+  }
+  services.push(...programs.map(keep));
+} catch (error) {
+  console.error(messageOf(error));
+  await stop(1);
+}

@@ -1,0 +1,104 @@
+import { spawnSync } from "node:child_process";
+import { existsSync, readFileSync, statfsSync } from "node:fs";
+import { totalmem } from "node:os";
+import { dirname } from "node:path";
+import { messageOf } from "#errors";
+import { createPaddock } from "#sdk";
+import { findProgram } from "#servers";
+import { hostProblem } from "./host.ts";
+import { ensureVmm, findAssets } from "./setup/index.ts";
+import { readStatus } from "./status.ts";
+
+export interface Check {
+  name: string;
+  status: "ok" | "warn" | "fail";
+  /** What was found and, unless all is well, what to do. */
+  detail: string;
+}
+
+type Finding = [Check["status"], string];
+type Probes = Record<string, () => Finding | Promise<Finding>>;
+
+const GIB = 2 ** 30;
+
+/** Changes nothing, and needs no root. */
+export async function examine(home: string): Promise<Check[]> {
+  const problem = hostProblem();
+  const probes: Probes = {
+    // A client of another machine's Paddock needs nothing of this one.
+    host: () =>
+      problem
+        ? [process.env.PADDOCK_URL ? "warn" : "fail", problem]
+        : ["ok", `Linux on x86-64, Node ${process.version}`],
+    ...(problem ? {} : machineProbes(home)),
+    ...((process.env.PADDOCK_URL || (await readStatus(home)).state !== "down") && { api: probeApi }),
+  };
+  return Promise.all(
+    Object.entries(probes).map(async ([name, probe]): Promise<Check> => {
+      try {
+        const [status, detail] = await probe();
+        return { name, status, detail };
+      } catch (error) {
+        return { name, status: "fail", detail: messageOf(error) };
+      }
+    }),
+  );
+}
+
+function machineProbes(home: string): Probes {
+  return {
+    setup: async () =>
+      (await findAssets())
+        ? ["ok", "the packages, the guest kernel and the base template are there"]
+        : ["fail", "something is missing or out of date; run `paddock setup`"],
+    async isolation() {
+      const { isolation, summary } = await ensureVmm({ download: false });
+      return [isolation === "kvm" ? "ok" : "warn", summary];
+    },
+    tun: () => kernelFeature("tun", existsSync("/dev/net/tun")),
+    loop: () => kernelFeature("loop", existsSync("/dev/loop-control")),
+    btrfs: () => kernelFeature("btrfs", /\bbtrfs\b/.test(readFileSync("/proc/filesystems", "utf8"))),
+    cgroups: () =>
+      /^\S+ \S+ cgroup2? rw/m.test(readFileSync("/proc/mounts", "utf8"))
+        ? ["ok", "mounted and writable"]
+        : ["fail", "no writable cgroup filesystem; in a container, make it privileged"],
+    memory: () => enough(totalmem(), 2, "of memory", "a sandbox takes 512 MiB, and the host keeps 1 GiB"),
+    disk() {
+      let folder = home;
+      while (!existsSync(folder)) folder = dirname(folder);
+      const { bavail, bsize } = statfsSync(folder);
+      return enough(bavail * bsize, 10, `free for ${home}`, "make room, or set PADDOCK_HOME on a larger disk");
+    },
+    async services() {
+      const { state, services } = await readStatus(home);
+      const unwell = services.filter((service) => service.state !== "running").map((service) => service.name);
+      if (state === "running") return ["ok", "all are running"];
+      if (state === "down") return ["warn", "not running; start them with `paddock up`"];
+      return [
+        "fail",
+        `not running: ${unwell.join(", ")}; ${state === "crashed" ? "run `paddock up`" : "see `paddock logs`"}`,
+      ];
+    },
+  };
+}
+
+async function probeApi(): Promise<Finding> {
+  const client = createPaddock();
+  const nodes = await client.nodes.list({ signal: AbortSignal.timeout(10_000) });
+  const ready = nodes.filter((node) => node.state === "ready").length;
+  const detail = `${client.url} answers, and ${ready} of ${nodes.length} nodes are ready`;
+  return ready > 0 ? ["ok", detail] : ["fail", `${detail}; see \`paddock node ls\``];
+}
+
+function kernelFeature(module: string, present: boolean): Finding {
+  if (present) return ["ok", "the kernel has it"];
+  const loadable = spawnSync(findProgram("modprobe") ?? "modprobe", ["--dry-run", module]).status === 0;
+  return loadable
+    ? ["warn", `the module is not loaded; if \`up\` fails, run \`sudo modprobe ${module}\``]
+    : ["fail", "the kernel lacks it; install your distribution's full kernel modules"];
+}
+
+function enough(bytes: number, wantedGib: number, what: string, advice: string): Finding {
+  const found = `${(bytes / GIB).toFixed(1)} GiB ${what}`;
+  return bytes >= wantedGib * GIB ? ["ok", found] : ["warn", `${found}, which is under ${wantedGib}; ${advice}`];
+}

@@ -1,0 +1,33 @@
+import { join } from "node:path";
+import { readTail, writeJson } from "./files.ts";
+import type { ProcessId } from "./process-id.ts";
+
+export interface Child {
+  name: string;
+  /** Absent while it waits for its restart. */
+  process?: ProcessId;
+  /** How often it has ended without being asked to. */
+  deaths: number;
+}
+
+export const SERVICE_NAME = /^[a-z][a-z0-9-]{0,39}$/;
+
+export function writeChildren(logDir: string, children: Child[]): void {
+  writeJson(join(logDir, "children.json"), { version: 1, children }, { mode: 0o640 });
+}
+
+/** The supervisor's list is written by the account, so it is for display only. The keeper's is root's own. */
+export function readChildren(logDir: string): Child[] {
+  const text = readTail(join(logDir, "children.json"), 64 * 1024)?.bytes.toString();
+  try {
+    return JSON.parse(text ?? "").children.filter(
+      ({ name, deaths, process }: Child) =>
+        typeof name === "string" &&
+        SERVICE_NAME.test(name) &&
+        Number.isInteger(deaths) &&
+        (process === undefined || Number.isInteger(process.pid)),
+    );
+  } catch {
+    return [];
+  }
+}

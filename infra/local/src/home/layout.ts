@@ -1,0 +1,61 @@
+import { createHash } from "node:crypto";
+import { existsSync, realpathSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+
+export const RUN_ROOT = "/run/paddock";
+
+/** Where the parts of the home's `state` folder lie. Only `data` and `serviceLogs` belong to the account. */
+export interface StatePaths {
+  root: string;
+  homeFile: string;
+  lock: string;
+  bin: string;
+  data: string;
+  nodes: string;
+  serviceLogs: string;
+  nodeLogs: string;
+}
+
+export interface Layout {
+  /** Names this home on its machine. */
+  id: string;
+  home: string;
+  state: StatePaths;
+  /** Exists from `up` to `down`. */
+  runDir: string;
+  runFile: string;
+  /** The same state, mounted where paths are short and no private folder stands in the way. */
+  mounted: StatePaths;
+}
+
+export function layoutOf(path: string): Layout {
+  const home = realPath(path);
+  const id = createHash("sha256").update(home).digest("hex").slice(0, 8);
+  const runDir = join(RUN_ROOT, id);
+  return {
+    id,
+    home,
+    state: statePaths(join(home, "state")),
+    runDir,
+    runFile: join(runDir, "run.json"),
+    mounted: statePaths(join(runDir, "state")),
+  };
+}
+
+function statePaths(root: string): StatePaths {
+  return {
+    root,
+    homeFile: join(root, "home.json"),
+    lock: join(root, "lock"),
+    bin: join(root, "bin"),
+    data: join(root, "data"),
+    nodes: join(root, "nodes"),
+    serviceLogs: join(root, "logs/services"),
+    nodeLogs: join(root, "logs/nodes"),
+  };
+}
+
+/** Also for a path that does not exist, so that `down` can clean up after a home that was deleted. */
+function realPath(path: string): string {
+  return existsSync(path) ? realpathSync(path) : join(realPath(dirname(path)), basename(path));
+}

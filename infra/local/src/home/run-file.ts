@@ -1,0 +1,38 @@
+import { existsSync, readFileSync } from "node:fs";
+import { PaddockError } from "#errors";
+import { writeJson } from "./files.ts";
+import type { Layout } from "./layout.ts";
+import { isAlive, type ProcessId } from "./process-id.ts";
+
+/** What root has started for a home. Only root writes it, and it holds no secret. */
+export interface Run {
+  version: 1;
+  home: string;
+  url: string;
+  supervisor?: ProcessId;
+  keeper?: ProcessId;
+  /** The port of each service's health check. */
+  healthPorts: Record<string, number>;
+}
+
+export function readRun({ runFile }: Layout): Run | undefined {
+  if (!existsSync(runFile)) return undefined;
+  const run: Run = JSON.parse(readFileSync(runFile, "utf8"));
+  if (run.version === 1) return run;
+  throw new PaddockError("unsupported_host", "a newer Paddock started this home; use that one's `paddock down`");
+}
+
+export function writeRun({ runFile }: Layout, run: Run): void {
+  writeJson(runFile, run, { mode: 0o644 });
+}
+
+export function isUp(run: Run | undefined): run is Run {
+  return run !== undefined && isAlive(run.supervisor) && isAlive(run.keeper);
+}
+
+export function alreadyRunning({ home, url }: Run): PaddockError {
+  return new PaddockError(
+    "already_running",
+    `Paddock is already running in ${home}, at ${url}; stop it with \`paddock down\`, or set PADDOCK_HOME for a second one`,
+  );
+}

@@ -1,0 +1,37 @@
+import { spawnSync } from "node:child_process";
+import { PaddockError } from "#errors";
+import { findProgram } from "#servers";
+
+const REMOTE = "or set PADDOCK_URL and PADDOCK_API_KEY to use Paddock on another machine";
+
+export interface Host {
+  platform: string;
+  arch: string;
+  /** Whether this process is root, or there is a sudo to try. */
+  canBeRoot: boolean;
+}
+
+export function thisHost(): Host {
+  return {
+    platform: process.platform,
+    arch: process.arch,
+    canBeRoot: process.getuid?.() === 0 || !!findProgram("sudo"),
+  };
+}
+
+/** Why Paddock's servers cannot run here at all, if so. */
+export function hostProblem({ platform, arch, canBeRoot }: Host = thisHost()): string | undefined {
+  if (platform !== "linux" || arch !== "x64") {
+    return `sandboxes cannot run on ${platform === "darwin" ? "macOS" : platform} (${arch}); use Linux on x86-64, ${REMOTE}`;
+  }
+  return canBeRoot ? undefined : `Paddock needs root and there is no sudo; run it as root, ${REMOTE}`;
+}
+
+/** Fails at once where Paddock cannot run. For a user with sudo, this is where it asks for the password. */
+export function checkHost(): void {
+  const problem = hostProblem();
+  if (problem) throw new PaddockError("unsupported_host", problem);
+  if (process.getuid?.() === 0 || spawnSync("sudo", ["true"], { stdio: ["ignore", "ignore", "inherit"] }).status === 0)
+    return;
+  throw new PaddockError("unsupported_host", `Paddock needs root and sudo refused; run it as root, ${REMOTE}`);
+}

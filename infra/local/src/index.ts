@@ -1,0 +1,5 @@
+export { examine } from "./doctor.ts";
+export { down } from "./down.ts";
+export { readLogs } from "./logs.ts";
+export { readStatus } from "./status.ts";
+export { prepare, up } from "./up.ts";

@@ -1,0 +1,46 @@
+import { existsSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { PaddockError } from "#errors";
+import { SERVICE_NAME } from "./home/children-file.ts";
+import { readTail, type Tail } from "./home/files.ts";
+import { layoutOf } from "./home/layout.ts";
+
+export interface LogsOptions {
+  /** Default: all. */
+  services: string[];
+  /** How many of each service's last lines to begin with. */
+  lines: number;
+  follow?: boolean;
+}
+
+const MAX_READ_BYTES = 16 * 1024 * 1024;
+
+/** The logs stay in the home, so this works after `down` too. */
+export async function* readLogs(home: string, options: LogsOptions): AsyncGenerator<{ service: string; line: string }> {
+  const { serviceLogs, nodeLogs } = layoutOf(home).state;
+  if (!existsSync(serviceLogs)) throw new PaddockError("not_running", `${home} has no logs; run \`paddock up\``);
+  const all = [serviceLogs, nodeLogs].flatMap((folder) =>
+    readdirSync(folder)
+      .filter((file) => file.endsWith(".log") && SERVICE_NAME.test(file.slice(0, -4)))
+      .map((file) => ({ service: file.slice(0, -4), path: join(folder, file), seen: undefined as Tail | undefined })),
+  );
+  const unknown = options.services.find((name) => all.every((log) => log.service !== name));
+  if (unknown !== undefined) {
+    const names = all.map((log) => log.service).join(", ");
+    throw new PaddockError("invalid_argument", `there is no service "${unknown}"; choose from ${names}`);
+  }
+  const logs = all.filter((log) => options.services.length === 0 || options.services.includes(log.service));
+  for (let limit = options.lines; ; limit = Number.POSITIVE_INFINITY) {
+    for (const log of logs) {
+      const tail = readTail(log.path, MAX_READ_BYTES, log.seen);
+      if (!tail) continue;
+      const whole = tail.bytes.lastIndexOf("\n") + 1;
+      log.seen = { ...tail, size: tail.size - (tail.bytes.length - whole) };
+      const lines = tail.bytes.toString("utf8", 0, whole).split("\n").slice(0, -1);
+      for (const line of lines.slice(Math.max(0, lines.length - limit))) yield { service: log.service, line };
+    }
+    if (!options.follow) return;
+    await sleep(200);
+  }
+}

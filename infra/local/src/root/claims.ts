@@ -1,0 +1,69 @@
+import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { PaddockError } from "#errors";
+import { isPortFree } from "#servers";
+import { RUN_ROOT } from "../home/layout.ts";
+
+// What homes must not share is claimed with a symbolic link to the owner's name: only one can make it.
+const CLAIMS = join(RUN_ROOT, "claims");
+const DEFAULT_PORT = 7420;
+// Above the ranges that shadow-utils and systemd give to containers, and below 2^31.
+const FIRST_UID = 29_000 * 65_536;
+const ATTEMPTS = 1000;
+
+/** The first of 65,536 uids that no other node on this machine has. */
+export function claimUids(homeId: string, nodeId: string): number {
+  const owner = `${homeId}/${nodeId}`;
+  const held = claimsOf(homeId).find((name) => ownerOf(name) === owner);
+  if (held) return Number(held.replace("uids-", ""));
+  for (let base = FIRST_UID; base < FIRST_UID + ATTEMPTS * 65_536; base += 65_536) {
+    if (claim(`uids-${base}`, owner)) return base;
+  }
+  throw new PaddockError("limit_exceeded", `this machine has ${ATTEMPTS} nodes already; take some homes down`);
+}
+
+/** The port that was asked for, or else the first free one from the default up. */
+export async function claimApiPort(homeId: string, host: string, asked?: number): Promise<number> {
+  const owner = `${homeId}/api`;
+  if (asked !== undefined) {
+    if (!(await isPortFree(asked, host))) {
+      throw new PaddockError(
+        "port_in_use",
+        `port ${asked} is in use; stop what uses it, or choose another with --port`,
+      );
+    }
+    claim(`port-${asked}`, owner);
+    return asked;
+  }
+  for (let port = DEFAULT_PORT; port < DEFAULT_PORT + ATTEMPTS; port++) {
+    if ((await isPortFree(port, host)) && claim(`port-${port}`, owner)) return port;
+  }
+  throw new PaddockError("port_in_use", `no port near ${DEFAULT_PORT} is free; choose one with --port`);
+}
+
+export function releaseClaims(homeId: string): void {
+  for (const name of claimsOf(homeId)) rmSync(join(CLAIMS, name));
+}
+
+function claim(name: string, owner: string): boolean {
+  mkdirSync(CLAIMS, { recursive: true });
+  try {
+    symlinkSync(owner, join(CLAIMS, name));
+    return true;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+    return ownerOf(name) === owner;
+  }
+}
+
+function claimsOf(homeId: string): string[] {
+  return existsSync(CLAIMS) ? readdirSync(CLAIMS).filter((name) => ownerOf(name)?.startsWith(`${homeId}/`)) : [];
+}
+
+function ownerOf(name: string): string | undefined {
+  try {
+    return readlinkSync(join(CLAIMS, name));
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,48 @@
+import { readdirSync, readlinkSync, statSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { PaddockError } from "#errors";
+import { readChildren } from "../home/children-file.ts";
+import type { Layout } from "../home/layout.ts";
+import { identify, isAlive, type ProcessId } from "../home/process-id.ts";
+import type { Run } from "../home/run-file.ts";
+
+/** Ends the node-managers, then the other services, also those whose parent has crashed. The VMs run on. */
+export async function endProcesses(layout: Layout, run: Run): Promise<void> {
+  const managers = readChildren(layout.mounted.nodeLogs).map((child) => child.process);
+  await end([run.keeper], 20_000);
+  await end(managers, 12_000);
+  await end([run.supervisor], 35_000);
+  await end(workingIn(layout.mounted.data), 12_000);
+}
+
+async function end(ids: (ProcessId | undefined)[], graceMs: number): Promise<void> {
+  for (const signal of ["SIGTERM", "SIGKILL"]) {
+    for (const { pid } of ids.filter(isAlive)) {
+      try {
+        process.kill(pid, signal);
+      } catch {
+        // It has just ended.
+      }
+    }
+    const deadline = performance.now() + graceMs;
+    while (ids.some(isAlive) && performance.now() < deadline) await sleep(20);
+  }
+  const left = ids.filter(isAlive).map(({ pid }) => pid);
+  if (left.length > 0) throw new PaddockError("internal", `process ${left.join(", ")} does not end, even when killed`);
+}
+
+/** The account's processes that stand in its folder. The kernel says so; a pid that the account wrote could be any. */
+function workingIn(folder: string): (ProcessId | undefined)[] {
+  const uid = statSync(folder, { throwIfNoEntry: false })?.uid;
+  if (!uid) return [];
+  return readdirSync("/proc")
+    .filter((name) => {
+      try {
+        const here = /^\d+$/.test(name) && `${readlinkSync(`/proc/${name}/cwd`)}/`.startsWith(`${folder}/`);
+        return here && statSync(`/proc/${name}`).uid === uid;
+      } catch {
+        return false;
+      }
+    })
+    .map((name) => identify(Number(name)));
+}

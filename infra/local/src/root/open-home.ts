@@ -1,0 +1,104 @@
+import { spawnSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import { chmodSync, chownSync, existsSync, lstatSync, mkdirSync, openSync, readdirSync, readFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { z } from "zod";
+import { PaddockError } from "#errors";
+import type { Account } from "#servers";
+import { writeJson } from "../home/files.ts";
+import type { Layout } from "../home/layout.ts";
+
+const FORMAT = 1;
+const LOCK_TIMEOUT_SECONDS = 600;
+
+const homeFileSchema = z.object({
+  version: z.literal(FORMAT),
+  nodes: z.int().min(1),
+  apiKey: z.string(),
+  clusterSecret: z.string(),
+  storeKey: z.string(),
+  databasePassword: z.string(),
+});
+
+export type HomeFile = z.infer<typeof homeFileSchema>;
+
+export function randomHex(bytes: number): string {
+  return randomBytes(bytes).toString("hex");
+}
+
+/** Root runs code from the state, so the account must be unable to replace it or any folder above it. */
+export function checkTrusted({ home, state }: Layout, account: Account): void {
+  for (let folder = home; folder !== "/"; folder = dirname(folder)) {
+    const { uid, gid, mode } = lstatSync(folder);
+    const writable = mode & (gid === account.gid ? 0o022 : 0o002) && !(mode & 0o1000);
+    if (uid === account.uid || writable) {
+      throw badHome(
+        home,
+        `other accounts can write to ${folder}; run \`chmod o-w\` on it, or set another PADDOCK_HOME`,
+      );
+    }
+  }
+  const stats = lstatSync(state.root, { throwIfNoEntry: false });
+  if (!stats) return;
+  if (!stats.isDirectory() || stats.uid !== 0 || stats.mode & 0o022) {
+    throw badHome(home, `${state.root} is not a folder that only root can write; set another PADDOCK_HOME`);
+  }
+  if (!existsSync(state.lock) && !existsSync(state.homeFile) && readdirSync(state.root).length > 0) {
+    throw badHome(home, `${state.root} holds files that are not Paddock's; set another PADDOCK_HOME`);
+  }
+}
+
+/** Waits until no other `up` or `down` works on the home. The lock ends with this process. */
+export function lockHome({ home, state }: Layout): void {
+  mkdirSync(state.root, { recursive: true });
+  const stdio = ["ignore", "ignore", "inherit", openSync(state.lock, "a", 0o600)] as const;
+  if (spawnSync("flock", ["--wait", String(LOCK_TIMEOUT_SECONDS), "3"], { stdio: [...stdio] }).status !== 0) {
+    throw new PaddockError("already_running", `another \`paddock up\` or \`down\` is at work in ${home}; wait for it`);
+  }
+}
+
+/** Reads the home's keys, or makes them. */
+export function readHomeFile(layout: Layout): HomeFile {
+  const { home, state } = layout;
+  if (!existsSync(state.homeFile)) {
+    if (existsSync(state.data)) throw badHome(home, `${state.homeFile} is gone; restore it from a backup`);
+    const keys = { clusterSecret: randomHex(32), storeKey: randomHex(32), databasePassword: randomHex(24) };
+    writeHomeFile(layout, { version: FORMAT, nodes: 1, apiKey: `pdk_${randomHex(24)}`, ...keys });
+  }
+  let content: { version?: unknown } | undefined;
+  try {
+    content = JSON.parse(readFileSync(state.homeFile, "utf8"));
+  } catch {
+    // The parser's message would quote the keys.
+  }
+  if (typeof content?.version === "number" && content.version > FORMAT) {
+    throw badHome(home, `it has format ${content.version}, and this Paddock reads format ${FORMAT}; upgrade Paddock`);
+  }
+  const { data } = homeFileSchema.safeParse(content);
+  if (!data) throw badHome(home, `${state.homeFile} is damaged; restore it from a backup`);
+  return data;
+}
+
+export function writeHomeFile({ state }: Layout, content: HomeFile): void {
+  writeJson(state.homeFile, content, { mode: 0o600, sync: true });
+}
+
+/** The logs take the home's group, so that its owner reads them without sudo. */
+export function makeFolders({ home, state }: Layout, account: Account): void {
+  const { gid } = lstatSync(home);
+  const folders: [string, Account, number][] = [
+    [state.data, account, 0o700],
+    [state.nodes, { uid: 0, gid: 0 }, 0o700],
+    [state.serviceLogs, { uid: account.uid, gid }, 0o2750],
+    [state.nodeLogs, { uid: 0, gid }, 0o2750],
+  ];
+  for (const [path, owner, mode] of folders) {
+    mkdirSync(path, { recursive: true });
+    chownSync(path, owner.uid, owner.gid);
+    chmodSync(path, mode);
+  }
+}
+
+function badHome(home: string, reason: string): PaddockError {
+  return new PaddockError("invalid_argument", `cannot use ${home} as a home: ${reason}`);
+}

@@ -1,0 +1,23 @@
+import type { BusRole } from "#bus";
+
+export type Env = Record<string, string>;
+
+// What clients read, and what `up` decides by itself.
+const NEVER =
+  /^PADDOCK_(HOME|URL|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|NODE_TOKEN|NATS_.*)$/;
+
+/** The variables of the operator's environment that are settings of some service. */
+export function settingsIn(env: NodeJS.ProcessEnv): Env {
+  return pick(env, (name) => /^(PADDOCK_|OTEL_|NODE_EXTRA_CA_CERTS$)/.test(name) && !NEVER.test(name));
+}
+
+/** Those that one service gets. Only the store has the keys of the object storage. */
+export function operatorSettings(env: Env, service: BusRole["service"]): Env {
+  return pick(settingsIn(env), (name) => service === "snapshot-store" || !name.startsWith("PADDOCK_S3_"));
+}
+
+function pick(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Env {
+  return Object.fromEntries(
+    Object.entries(env).flatMap(([name, value]) => (value && wanted(name) ? [[name, value]] : [])),
+  );
+}

@@ -1,0 +1,122 @@
+import { createHash } from "node:crypto";
+import { join } from "node:path";
+import { type BusRole, busPermissions } from "#bus";
+import { type NatsOptions, type NatsUser, type PostgresOptions, postgresUrl } from "#servers";
+import { nodeToken } from "#service";
+import type { Layout } from "../home/layout.ts";
+import type { Run } from "../home/run-file.ts";
+import type { Assets } from "../setup/index.ts";
+import type { Program } from "../supervise/keep-running.ts";
+import { type HomeFile, randomHex } from "./open-home.ts";
+import { type Env, operatorSettings } from "./operator-settings.ts";
+import type { Reachable } from "./run-dir.ts";
+
+export interface KeeperPlan {
+  logDir: string;
+  programs: Program[];
+}
+
+export interface SupervisorPlan extends KeeperPlan {
+  env: Env;
+  postgres: PostgresOptions;
+  nats: NatsOptions;
+}
+
+export interface PlanInput {
+  layout: Layout;
+  keys: HomeFile;
+  assets: Assets;
+  reachable: Reachable;
+  env: Env;
+  apiPort: number;
+  nodes: { id: string; uidBase: number; memoryMib: number }[];
+  /** Gives another free port at each call. */
+  nextPort(): number;
+}
+
+export interface Plan extends Pick<Run, "healthPorts"> {
+  supervisor: SupervisorPlan;
+  keeper: KeeperPlan;
+}
+
+/** Decides what runs with which settings. Each process gets only the secrets that it needs. */
+export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes, nextPort }: PlanInput): Plan {
+  const { bin, data, serviceLogs, nodeLogs } = layout.mounted;
+  const base = { PATH: process.env.PATH ?? "", LANG: "C.UTF-8" };
+  const postgres = { dataDir: join(data, "postgres"), port: nextPort(), password: keys.databasePassword };
+  const nats = { dir: join(data, "nats"), port: nextPort(), users: [] as NatsUser[] };
+  const healthPorts: Run["healthPorts"] = {};
+  const storePort = nextPort();
+
+  function program(name: string, role: BusRole, settings: Env, defaults: Env = {}): Program {
+    const password = randomHex(24);
+    nats.users.push({ user: name, password, permissions: busPermissions(name, role) });
+    healthPorts[name] = nextPort();
+    return {
+      name,
+      argv: [reachable.node, join(bin, `${role.service}.mjs`)],
+      env: {
+        ...base,
+        ...defaults,
+        ...operatorSettings(env, role.service),
+        ...settings,
+        PADDOCK_HEALTH_PORT: String(healthPorts[name]),
+        PADDOCK_NATS_URL: `nats://127.0.0.1:${nats.port}`,
+        PADDOCK_NATS_USER: name,
+        PADDOCK_NATS_PASSWORD: password,
+      },
+    };
+  }
+
+  const control = { PADDOCK_DATABASE_URL: postgresUrl(postgres), PADDOCK_CLUSTER_SECRET: keys.clusterSecret };
+  const services = [
+    program("scheduler", { service: "scheduler" }, control),
+    program(
+      "snapshot-store",
+      { service: "snapshot-store" },
+      {
+        ...control,
+        PADDOCK_STORE_PORT: String(storePort),
+        PADDOCK_STORE_KEY: keys.storeKey,
+        PADDOCK_BASE_TEMPLATE: reachable.template,
+      },
+      { PADDOCK_STORE_DIR: join(data, "store") },
+    ),
+    program(
+      "api",
+      { service: "api" },
+      {
+        ...control,
+        PADDOCK_API_PORT: String(apiPort),
+        PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
+      },
+    ),
+  ];
+
+  const managers = nodes.map(({ id, uidBase, memoryMib }) =>
+    program(
+      id,
+      { service: "node-manager", nodeId: id },
+      {
+        PADDOCK_NODE_ID: id,
+        PADDOCK_NODE_DIR: join(layout.mounted.nodes, id),
+        PADDOCK_NODE_PORT: String(nextPort()),
+        PADDOCK_NODE_TOKEN: nodeToken(keys.clusterSecret, id),
+        PADDOCK_STORE_URL: `http://127.0.0.1:${storePort}`,
+        PADDOCK_UID_BASE: String(uidBase),
+        PADDOCK_CGROUP: `paddock-${layout.id}-${id}`,
+      },
+      {
+        PADDOCK_KERNEL: assets.kernelPath,
+        PADDOCK_INITRAMFS: assets.initramfsPath,
+        PADDOCK_NODE_MEMORY_MIB: String(memoryMib),
+      },
+    ),
+  );
+
+  return {
+    supervisor: { logDir: serviceLogs, env: base, postgres, nats, programs: services },
+    keeper: { logDir: nodeLogs, programs: managers },
+    healthPorts,
+  };
+}

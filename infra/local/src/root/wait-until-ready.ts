@@ -1,0 +1,68 @@
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { isErrorCode, PaddockError } from "#errors";
+import { createPaddock, type Endpoint } from "#sdk";
+import { readChildren } from "../home/children-file.ts";
+import { readTail } from "../home/files.ts";
+import type { Layout } from "../home/layout.ts";
+import { isAlive } from "../home/process-id.ts";
+import type { Run } from "../home/run-file.ts";
+import { isHealthy } from "../status.ts";
+import type { KeeperPlan } from "./plan.ts";
+
+export interface Patience {
+  signal: AbortSignal;
+  /** By `performance.now()`. */
+  deadline: number;
+}
+
+// One death may be chance, such as a Postgres whose predecessor is still leaving.
+const MAX_DEATHS = 3;
+
+export async function waitForServices(layout: Layout, run: Run, plan: KeeperPlan, patience: Patience): Promise<void> {
+  const { nodeLogs } = layout.mounted;
+  await waitFor(patience, async () => {
+    if (!isAlive(run.supervisor)) throw startFailure(nodeLogs, "supervisor");
+    if (plan.logDir === nodeLogs && !isAlive(run.keeper)) throw startFailure(nodeLogs, "node-manager-keeper");
+    const dying = readChildren(plan.logDir).find((child) => child.deaths >= MAX_DEATHS);
+    if (dying) throw startFailure(plan.logDir, dying.name);
+    for (const { name } of plan.programs) if (!(await isHealthy(run.healthPorts[name]))) return name;
+    return undefined;
+  });
+}
+
+/** Asks the API for what a create needs. */
+export async function waitForNodes(endpoint: Endpoint, ids: string[], patience: Patience): Promise<void> {
+  const client = createPaddock(endpoint);
+  await waitFor(patience, async () => {
+    if ((await client.templates.list(patience)).length === 0) return "the base template";
+    const nodes = await client.nodes.list(patience);
+    return ids.find((id) => !nodes.some((node) => node.id === id && node.state !== "lost"));
+  });
+}
+
+async function waitFor(
+  { signal, deadline }: Patience,
+  whatIsMissing: () => Promise<string | undefined>,
+): Promise<void> {
+  for (let missing = await whatIsMissing(); missing; missing = await whatIsMissing()) {
+    if (performance.now() > deadline) {
+      throw new PaddockError("deadline_exceeded", `${missing} did not become ready; \`paddock logs\` may say why`);
+    }
+    await sleep(50, undefined, { signal });
+  }
+}
+
+/** A service's last error has a code and says what to do. Other programs get the end of their log. */
+function startFailure(logDir: string, name: string): PaddockError {
+  const lines = (readTail(join(logDir, `${name}.log`), 16_384)?.bytes.toString() ?? "").trim().split("\n");
+  for (const line of lines.toReversed()) {
+    try {
+      const { level, code, msg } = JSON.parse(line);
+      if (level === "error" && isErrorCode(code)) return new PaddockError(code, `${name} did not start: ${msg}`);
+    } catch {
+      break;
+    }
+  }
+  return new PaddockError("setup_failed", `${name} did not start. Its log ends:\n${lines.slice(-12).join("\n")}`);
+}

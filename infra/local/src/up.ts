@@ -1,0 +1,49 @@
+import { mkdirSync } from "node:fs";
+import { messageOf, PaddockError } from "#errors";
+import type { VmmChoice } from "#vmm";
+import { askRoot } from "./ask-root.ts";
+import { layoutOf } from "./home/layout.ts";
+import { alreadyRunning, isUp, readRun } from "./home/run-file.ts";
+import { checkHost } from "./host.ts";
+import { settingsIn } from "./root/operator-settings.ts";
+import { type Assets, ensureVmm, type Progress, setup } from "./setup/index.ts";
+
+export interface UpOptions {
+  home: string;
+  port?: number;
+  nodes?: number;
+  /** A home that is running is then no error. */
+  ifDown?: boolean;
+  progress: Progress;
+  /** Runs the part that must clean up after an interrupt. Set-up needs no such care. */
+  interruptible(work: (signal: AbortSignal) => Promise<void>): Promise<void>;
+}
+
+/** Installs, builds and downloads what is missing. */
+export async function prepare(progress: Progress): Promise<{ assets: Assets; vmm: VmmChoice }> {
+  checkHost();
+  const assets = await setup({ progress });
+  const vmm = await ensureVmm({ progress });
+  progress(vmm.summary);
+  return { assets, vmm };
+}
+
+/** Returns once a sandbox can be created. */
+export async function up({ home, port, nodes, ifDown, progress, interruptible }: UpOptions): Promise<void> {
+  const layout = layoutOf(home);
+  const run = readRun(layout);
+  if (isUp(run)) {
+    if (!ifDown) throw alreadyRunning(run);
+    return progress(`Paddock is running at ${run.url}`);
+  }
+  const { assets, vmm } = await prepare(progress);
+  try {
+    mkdirSync(home, { recursive: true, mode: 0o700 });
+  } catch (error) {
+    throw new PaddockError("invalid_argument", `cannot make the home (${messageOf(error)}); set another PADDOCK_HOME`);
+  }
+  progress(`Starting Paddock in ${home}`);
+  const env = { ...settingsIn(process.env), ...vmm.env };
+  await interruptible((signal) => askRoot({ action: "up", home, assets, port, nodes, env }, signal));
+  progress(`Paddock is running at ${readRun(layout)?.url}`);
+}
