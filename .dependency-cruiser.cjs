@@ -46,7 +46,8 @@ module.exports = {
   ].map((rule) => ({ severity: "error", ...rule })),
   options: {
     parser: "swc",
-    doNotFollow: { path: "node_modules|libs/proto/gen" },
+    // The parser does not know `await using`, which tests use. No rule limits what a test imports.
+    doNotFollow: { path: "node_modules|libs/proto/gen|[.](unit|integration|e2e|long)[.]ts$" },
     exclude: { path: "^libs/[^/]+/dist/" },
     enhancedResolveOptions: { exportsFields: ["exports"], conditionNames: ["import", "require", "node", "default"] },
   },

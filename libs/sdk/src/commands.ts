@@ -2,7 +2,7 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
 import type { CommandSchema } from "#proto/api/v1/process_pb";
 import type { CallOptions } from "./connection.ts";
-import { toDuration } from "./units.ts";
+import { toDuration, toTextMap } from "./units.ts";
 
 /** A program and its arguments, which no shell reads, or one line for `/bin/sh -c`. */
 export type Command = string | readonly string[];
@@ -45,7 +45,7 @@ export function toCommand(command: Command, options: CommandOptions): MessageIni
   const { env, cwd, user, timeoutMs } = options;
   return {
     argv: toArgv(command),
-    env,
+    env: toTextMap("env", env),
     cwd,
     user,
     timeout: timeoutMs === 0 ? undefined : toDuration("timeoutMs", timeoutMs),

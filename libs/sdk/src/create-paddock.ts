@@ -11,6 +11,7 @@ import { Sandbox } from "./sandbox.ts";
 import { type SandboxInfo, type SandboxState, sandboxInfo, toStateValue } from "./sandbox-info.ts";
 import type { CreateOptions } from "./sandbox-options.ts";
 import { createSnapshots, createTemplates, type Snapshots, type Templates } from "./snapshots.ts";
+import { toTextMap } from "./units.ts";
 
 /** `url` and `apiKey` default to PADDOCK_URL and PADDOCK_API_KEY, then to those of this machine's installation. */
 export interface PaddockOptions extends Partial<Endpoint> {
@@ -75,5 +76,5 @@ export function createPaddock(options: PaddockOptions = {}): Paddock {
 }
 
 function toFilter({ states, labels, ancestor }: SandboxFilter): MessageInitShape<typeof SandboxFilterSchema> {
-  return { states: states?.map(toStateValue), labels, ancestorId: ancestor };
+  return { states: states?.map(toStateValue), labels: toTextMap("labels", labels), ancestorId: ancestor };
 }

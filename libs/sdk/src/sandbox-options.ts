@@ -9,7 +9,7 @@ import type {
 import { ExpiryAction, type HookSchema, type SizeSchema } from "#proto/events/v1/types_pb";
 import { type Command, toArgv } from "./commands.ts";
 import type { ChangeOptions } from "./connection.ts";
-import { toCount, toDuration } from "./units.ts";
+import { toCount, toDuration, toTextMap } from "./units.ts";
 
 export interface SizeOptions {
   /** Default: 1. */
@@ -87,8 +87,8 @@ export function createRequest(options: CreateOptions): MessageInitShape<typeof C
   return {
     ...timers(options),
     template,
-    labels,
-    env,
+    labels: toTextMap("labels", labels),
+    env: toTextMap("env", env),
     manualWake,
     size: toSize(options),
     onExpiry: onExpiry === "suspend" ? ExpiryAction.SUSPEND : ExpiryAction.DELETE,
@@ -136,7 +136,11 @@ export function toSize({ cpus, memoryMib }: SizeOptions): MessageInitShape<typeo
 }
 
 function toChild({ labels, env, lifetimeMs }: ChildOptions): MessageInitShape<typeof ChildOptionsSchema> {
-  return { labels, env, lifetime: toDuration("lifetimeMs", lifetimeMs) };
+  return {
+    labels: toTextMap("labels", labels),
+    env: toTextMap("env", env),
+    lifetime: toDuration("lifetimeMs", lifetimeMs),
+  };
 }
 
 function toHook(hook: Hook | undefined): MessageInitShape<typeof HookSchema> | undefined {

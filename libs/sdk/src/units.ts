@@ -23,3 +23,10 @@ export function fromDuration(duration: Duration | undefined): number | undefined
 export function fromTimestamp(time: Timestamp | undefined): Date | undefined {
   return time && timestampDate(time);
 }
+
+/** Protobuf would send the value of an unset variable as the word "undefined". */
+export function toTextMap(name: string, map: Record<string, string> = {}): Record<string, string> {
+  const key = Object.keys(map).find((key) => typeof map[key] !== "string");
+  if (key === undefined) return map;
+  throw new PaddockError("invalid_argument", `${name}.${key} must be a string, not ${typeof map[key]}`);
+}

@@ -1,0 +1,247 @@
+// The SDK against a scripted server, behind a relay that can cut every connection. e2e/ has it against the real one.
+import assert from "node:assert/strict";
+import { connect, createServer } from "node:net";
+import { PaddockError } from "#errors";
+import { EventService } from "#proto/api/v1/event_pb";
+import { OperationService } from "#proto/api/v1/operation_pb";
+import { ProcessService } from "#proto/api/v1/process_pb";
+import { SandboxService } from "#proto/api/v1/sandbox_pb";
+import { createPaddock } from "#sdk";
+import { freePorts } from "#servers";
+import { createLogger, createRpcServer, listen } from "#service";
+import { eventually } from "#testbed";
+
+const host = "127.0.0.1";
+const started = { event: { kind: { case: "started", value: { id: "p" } } } };
+const exited = (code) => ({ event: { kind: { case: "exited", value: { code } } } });
+const stdout = (offset, text) => ({
+  event: { kind: { case: "stdout", value: { offset: BigInt(offset), data: Buffer.from(text) } } },
+});
+const done = { operation: { id: "op", sandboxId: "sbx", done: true } };
+const closed = ({ signal }) => new Promise((resolve) => signal.addEventListener("abort", resolve));
+
+describe("the SDK", () => {
+  const releases = [];
+  const sockets = new Set();
+  const cut = () => {
+    for (const socket of sockets) socket.destroy();
+  };
+  afterEach(async () => {
+    cut();
+    for (const release of releases.splice(0)) await release();
+  });
+
+  async function serve({ sandboxes = {}, operations = {}, processes = {}, events = {} }) {
+    let tokens = 0;
+    const server = await createRpcServer({
+      ...{ host, port: 0, log: createLogger("test", "silent"), readMaxBytes: 2 ** 22 },
+      routes: (router) =>
+        router
+          .service(SandboxService, { createAttachment: () => ({ token: `token-${++tokens}` }), ...sandboxes })
+          .service(OperationService, operations)
+          .service(ProcessService, processes)
+          .service(EventService, events),
+    });
+    const relay = createServer((near) => {
+      const far = connect(server.port, host);
+      for (const socket of [near, far]) sockets.add(socket.on("error", () => {}));
+      near.pipe(far).pipe(near);
+      near.on("close", () => far.destroy());
+    });
+    releases.push(server.close, () => relay.close());
+    return createPaddock({ url: `http://${host}:${await listen(relay, { host, port: 0 })}`, apiKey: "key" });
+  }
+
+  it("repeats a create whose answer was lost, under the same idempotency key", async () => {
+    const keys = [];
+    const createSandbox = ({ idempotencyKey }) => {
+      if (keys.push(idempotencyKey) === 1) cut();
+      return done;
+    };
+    const client = await serve({ sandboxes: { createSandbox } });
+    assert.equal((await client.create()).id, "sbx");
+    await client.create();
+    assert.equal(keys.length, 3);
+    assert.equal(keys[1], keys[0]);
+    assert.notEqual(keys[2], keys[0]);
+  });
+
+  it("throws a coded error at once, from a call or from its operation", async () => {
+    let calls = 0;
+    const client = await serve({
+      sandboxes: {
+        getSandbox() {
+          calls++;
+          throw new PaddockError("sandbox_not_found", "no such sandbox");
+        },
+        pauseSandbox: () => ({ operation: { id: "op" } }),
+      },
+      operations: {
+        waitOperation: () => ({ operation: { done: true, failure: { code: "disk_full", message: "full" } } }),
+      },
+    });
+    await assert.rejects(client.sandbox("x").info(), { name: "PaddockError", code: "sandbox_not_found" });
+    assert.equal(calls, 1);
+    await assert.rejects(client.sandbox("x").pause(), { code: "disk_full", message: "full" });
+  });
+
+  it("names the URL when nothing listens there", async () => {
+    const url = `http://${host}:${(await freePorts(1))[0]}`;
+    await assert.rejects(createPaddock({ url, apiKey: "key" }).list(), { code: "unavailable", message: RegExp(url) });
+  });
+
+  it("deletes a sandbox whose create was aborted before the answer came", async () => {
+    const abort = new AbortController();
+    const deleted = [];
+    const client = await serve({
+      sandboxes: {
+        createSandbox() {
+          abort.abort();
+          return { operation: { id: "op", sandboxId: "sbx" } };
+        },
+        deleteSandbox: ({ sandboxId }) => deleted.push(sandboxId) && done,
+      },
+    });
+    await assert.rejects(client.create({ signal: abort.signal }), { code: "canceled" });
+    assert.deepEqual(deleted, ["sbx"]);
+  });
+
+  it("deletes a sandbox at the end of `await using`", async () => {
+    const deleted = [];
+    const deleteSandbox = ({ sandboxId }) => deleted.push(sandboxId) && done;
+    const client = await serve({ sandboxes: { createSandbox: () => done, deleteSandbox } });
+    {
+      await using sandbox = await client.create();
+      assert.deepEqual([sandbox.id, deleted], ["sbx", []]);
+    }
+    assert.deepEqual(deleted, ["sbx"]);
+  });
+
+  it("resumes output at its offset, gives no byte twice, and reports a gap", async () => {
+    const offsets = [];
+    const client = await serve({
+      processes: {
+        async *startProcess(_, context) {
+          yield* [started, stdout(0, "abc")];
+          await closed(context);
+        },
+        async *attachProcess({ stdoutOffset }) {
+          offsets.push(stdoutOffset);
+          yield* [started, stdout(1, "bcde"), {}, stdout(9, "j"), exited(3)];
+        },
+      },
+    });
+    const process = await client.sandbox("x").start("anything");
+    const seen = [];
+    for await (const { data, offset, missedBytes } of process) {
+      if (seen.push([Buffer.from(data).toString(), offset, missedBytes]) === 1) cut();
+    }
+    assert.deepEqual(seen, [
+      ["abc", 0, 0],
+      ["de", 3, 0],
+      ["j", 9, 4],
+    ]);
+    assert.deepEqual(offsets, [3n]);
+    assert.deepEqual(await process.wait(), { exitCode: 3, signal: null, timedOut: false });
+  });
+
+  it("closes the connection when a loop is left, and goes on from there in the next", async () => {
+    let open = true;
+    const client = await serve({
+      processes: {
+        async *startProcess(_, context) {
+          yield* [started, stdout(0, "a"), stdout(1, "b")];
+          await closed(context);
+          open = false;
+        },
+        async *attachProcess({ stdoutOffset }) {
+          yield* [started, stdout(stdoutOffset, "abc".slice(Number(stdoutOffset))), exited(0)];
+        },
+      },
+    });
+    const process = await client.sandbox("x").start("anything");
+    for await (const _ of process) break;
+    await eventually(() => !open);
+    const rest = [];
+    for await (const { data } of process) rest.push(data);
+    assert.equal(Buffer.concat(rest).toString(), "bc");
+  });
+
+  it("kills the command of a `run` that is aborted, or that writes too much", async () => {
+    const signals = [];
+    const client = await serve({
+      processes: {
+        async *startProcess(_, context) {
+          yield* [started, stdout(0, "abc")];
+          await closed(context);
+        },
+        signalProcess: ({ signal }) => signals.push(signal) && {},
+      },
+    });
+    const sandbox = client.sandbox("x");
+    await assert.rejects(sandbox.run("anything", { signal: AbortSignal.timeout(100) }), { code: "deadline_exceeded" });
+    await assert.rejects(sandbox.run("anything", { maxOutputBytes: 2 }), { code: "limit_exceeded" });
+    assert.deepEqual(signals, ["SIGKILL", "SIGKILL"]);
+  });
+
+  it("repeats a write of input at the same offset", async () => {
+    const writes = [];
+    const client = await serve({
+      processes: {
+        async *startProcess() {
+          yield started;
+        },
+        writeInput({ offset, data, close }) {
+          if (writes.push([offset, data.length, close]) === 2) cut();
+          return {};
+        },
+      },
+    });
+    const process = await client.sandbox("x").start("cat", { stdin: true, detach: true });
+    await Promise.all([process.write("ab"), process.write("cde"), process.closeInput()]);
+    assert.deepEqual(writes, [
+      [0n, 2, false],
+      [2n, 3, false],
+      [2n, 3, false],
+      [5n, 0, true],
+    ]);
+  });
+
+  it("keeps its attachment token until it is refused, and never shows the API key to a data route", async () => {
+    const shown = [];
+    const listProcesses = (_, { requestHeader }) => {
+      if (shown.push(requestHeader.get("authorization")) === 2) throw new PaddockError("unauthenticated", "expired");
+      return {};
+    };
+    const sandbox = (await serve({ processes: { listProcesses } })).sandbox("x");
+    await sandbox.processes();
+    await sandbox.processes();
+    assert.deepEqual(shown, ["Bearer token-1", "Bearer token-1", "Bearer token-2"]);
+  });
+
+  it("follows events across a cut, with none missed or repeated", async () => {
+    async function* watchEvents({ afterPosition }, context) {
+      yield { event: { position: afterPosition + 1n } };
+      await closed(context);
+    }
+    const positions = [];
+    for await (const event of (await serve({ events: { watchEvents } })).events({ follow: true })) {
+      if (positions.push(event.position) === 3) break;
+      cut();
+    }
+    assert.deepEqual(positions, [1n, 2n, 3n]);
+  });
+
+  it("refuses values that the wire would turn into defaults or cannot carry", async () => {
+    const client = await serve({ sandboxes: { createSandbox: () => done } });
+    for (const options of [
+      { cpus: 0 },
+      { memoryMib: 1.5 },
+      { lifetimeMs: Number.NaN },
+      { env: { A: {} } },
+      { task: [] },
+    ]) {
+      await assert.rejects(client.create(options), { code: "invalid_argument" }, JSON.stringify(options));
+    }
+  });
+});
