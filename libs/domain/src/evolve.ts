@@ -35,10 +35,24 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
 
   switch (payload.case) {
     case "sandboxCreated": {
-      const { spec, template, ancestorIds } = payload.value;
+      const { spec, template, ancestorIds, policy } = payload.value;
       const times = { createTime: time, activeTime: time, checkpointTime: time };
-      return { ...enter(SandboxState.CREATING), spec, template, ancestorIds, ...times };
+      return {
+        ...enter(SandboxState.CREATING),
+        spec,
+        template,
+        ancestorIds,
+        policy,
+        policyRevision: event.version,
+        ...times,
+      };
     }
+    case "policySet":
+      return {
+        policy: payload.value.policy,
+        policyRevision: event.version,
+        policyOperationIds: [...sandbox.policyOperationIds, event.operationId],
+      };
     case "sandboxUpdated":
       return { spec: payload.value.spec, activeTime: time };
     case "operationAccepted": {
@@ -60,7 +74,9 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
         failedSteps: (operation?.failedSteps ?? 0) + 1,
       });
     case "operationFinished":
-      return operation ? finish(sandbox, operation, event, payload.value.failure?.code) : {};
+      return operation
+        ? finish(sandbox, operation, event, payload.value.failure?.code)
+        : { policyOperationIds: sandbox.policyOperationIds.filter((id) => id !== event.operationId) };
     case "sandboxPlaced": {
       const { nodeId, epoch, vmm } = payload.value;
       return { nodeId, epoch, vmm, placement: Placement.STARTING };

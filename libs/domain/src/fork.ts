@@ -21,7 +21,7 @@ export function childCommands(parent: Sandbox, nowMs: number): { sandboxId: stri
   const [fork] = parent.operations;
   const action = nextAction(parent);
   if (!fork || !parent.spec || action.kind !== "await-children") return [];
-  const { spec, template } = parent;
+  const { spec, template, policy } = parent;
   return action.children.map(({ sandboxId, operationId, labels, expireTime }) => ({
     sandboxId,
     command: {
@@ -29,6 +29,7 @@ export function childCommands(parent: Sandbox, nowMs: number): { sandboxId: stri
       created: create(SandboxCreatedSchema, {
         spec: { ...spec, labels: { ...spec.labels, ...labels }, expireTime: expireTime ?? inherited(parent, nowMs) },
         template,
+        policy,
         ancestorIds: [...parent.ancestorIds, parent.id],
         snapshotId: fork.snapshot?.id,
       }),

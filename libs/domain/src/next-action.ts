@@ -95,10 +95,10 @@ function step({ epoch }: Sandbox, { id, deadline, cause }: PendingOperation, goa
 
 /** What the sandbox's node is told. */
 export function assignmentOf(sandbox: Sandbox): Assignment {
-  const { id: sandboxId, tenant, epoch, version: revision, spec } = sandbox;
+  const { id: sandboxId, tenant, epoch, version: revision, spec, policy, policyRevision } = sandbox;
   const action = nextAction(sandbox);
   const step = action.kind === "step" ? action.step : undefined;
-  return create(AssignmentSchema, { sandboxId, tenant, epoch, revision, spec, step });
+  return create(AssignmentSchema, { sandboxId, tenant, epoch, revision, spec, step, policy, policyRevision });
 }
 
 /** For a node that holds the sandbox under `epoch`: its tombstone, if the log says that this placement has ended. */

@@ -6,11 +6,13 @@ import type { Draft } from "./draft.ts";
 import { failureOf } from "./failure.ts";
 import { nextAction } from "./next-action.ts";
 import { goneError, isAwake } from "./sandbox.ts";
+import { finishPolicyChanges } from "./settle.ts";
 
 /** Takes a node's word. Reports come late, twice and out of order, and only one that fits changes anything. */
 export function takeReport(draft: Draft, nodeId: string, report: Report): void {
   const { sandbox } = draft;
   if (nodeId !== sandbox.nodeId || report.epoch !== sandbox.epoch) return;
+  if (report.policyRevision >= sandbox.policyRevision) finishPolicyChanges(draft);
   const action = nextAction(sandbox);
   const step = action.kind === "step" ? action.step : undefined;
 

@@ -1,3 +1,4 @@
+import { PaddockError } from "#errors";
 import { ExpiryAction, type Failure, SandboxState } from "#proto/events/v1/types_pb";
 import type { PendingOperation } from "#proto/state/v1/sandbox_pb";
 import type { Draft } from "./draft.ts";
@@ -13,8 +14,19 @@ export function settle(draft: Draft): void {
     const { kind } = nextAction(draft.sandbox);
     if (operation && kind === "begin") begin(draft, operation);
     else if (operation && kind === "finish") conclude(draft, operation);
-    else return;
+    else break;
   }
+  // With no node there is no traffic, and the next node is given the policy with its first command.
+  const { id, nodeId, state } = draft.sandbox;
+  if (!nodeId) finishPolicyChanges(draft);
+  else if (state === SandboxState.LOST) {
+    const message = `the policy of sandbox ${id} is stored, but ${nodeId} does not answer and may not enforce it yet`;
+    finishPolicyChanges(draft, failureOf(new PaddockError("node_lost", message)));
+  }
+}
+
+export function finishPolicyChanges(draft: Draft, failure?: Failure): void {
+  for (const id of draft.sandbox.policyOperationIds) finish(draft, id, failure);
 }
 
 export function finish(draft: Draft, operationId: string, failure?: Failure): void {

@@ -31,7 +31,7 @@ export function createHandlers({ state, driver, fleet }: { state: State; driver:
       switch (payload.case) {
         case "operationAccepted": {
           const sandboxId = idIn(stream, "sandbox");
-          return sandboxId && payload.value.intent ? driver.advance(sandboxId) : undefined;
+          return sandboxId ? driver.advance(sandboxId) : undefined;
         }
         case "nodeDrained":
         case "nodeUndrained":

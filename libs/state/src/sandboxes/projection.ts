@@ -68,7 +68,7 @@ async function write(sql: Sql, sandbox: Sandbox): Promise<void> {
       (id, tenant, state, node_id, cpus, memory_mib, labels, lineage, create_time, busy, due_time, record)
     values (${id}, ${tenant}, ${stateName(sandbox.state)}, ${sandbox.nodeId || null}, ${spec?.size?.cpus ?? 0},
       ${spec?.size?.memoryMib ?? 0}, ${sql.json(spec?.labels ?? {})}, ${[...ancestorIds, id]}::text[],
-      ${new Date(timeMsOf(sandbox.createTime))}, ${sandbox.operations.length > 0},
+      ${new Date(timeMsOf(sandbox.createTime))}, ${sandbox.operations.length + sandbox.policyOperationIds.length > 0},
       ${dueMs === undefined ? null : new Date(dueMs)}, ${toBinary(SandboxRecordSchema, sandbox)})
     on conflict (id) do update set state = excluded.state, node_id = excluded.node_id, labels = excluded.labels,
       busy = excluded.busy, due_time = excluded.due_time, record = excluded.record`;

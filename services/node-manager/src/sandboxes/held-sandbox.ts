@@ -15,8 +15,8 @@ export interface HeldSandbox {
   gate: Gate;
   /** Lets clients in again, if the VM runs. */
   reopen(): void;
-  /** The step in progress. */
-  step?: { epoch: number; controller: AbortController };
+  /** Aborts the step in progress. */
+  step?: AbortController;
   /** When its epoch ended here, on the clock of `performance.now()`. */
   endedMs?: number;
 }

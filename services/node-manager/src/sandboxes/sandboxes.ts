@@ -126,7 +126,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
 
   async function attempt(held: HeldSandbox, step: Step): Promise<Partial<Report>> {
     const controller = new AbortController();
-    held.step = { epoch: held.entry.epoch, controller };
+    held.step = controller;
     const deadline = {
       inMs: timeMsOf(step.deadline) - Date.now(),
       error: () => new PaddockError("deadline_exceeded", "the operation ran out of time"),
@@ -167,10 +167,12 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     idle: () => queue.idle(),
 
     accept(assignment, { generation, traceparent }) {
-      const { sandboxId, epoch, step } = assignment;
-      const current = all.get(sandboxId)?.step;
-      if (current && step?.goal.case === "release" && current.epoch <= epoch) {
-        current.controller.abort(new PaddockError("canceled", "the sandbox was deleted first"));
+      const { sandboxId, step } = assignment;
+      const held = all.get(sandboxId);
+      // A tombstone goes ahead of the step in progress, which a guest could otherwise drag out.
+      if (held?.step && step?.goal.case === "release" && !isLate(held.entry, assignment, generation)) {
+        held.step.abort(new PaddockError("canceled", "the sandbox was deleted first"));
+        held.machine?.vm.stop().catch(() => {});
       }
       const attributes = { "paddock.sandbox.id": sandboxId };
       const name = `node.${step?.goal.case ?? "check"}`;

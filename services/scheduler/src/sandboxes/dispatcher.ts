@@ -8,14 +8,14 @@ export interface Dispatcher {
   send(nodeId: string, kind: MessageInitShape<typeof NodeCommandSchema>["kind"]): Promise<void>;
   /** Tells the sandbox's node what should be true. */
   assign(sandbox: Sandbox): Promise<void>;
-  /** The same, but only if there is a step that was not sent a moment ago. */
+  /** The same, but only if the node has a step or a policy to answer for, which was not sent a moment ago. */
   assignStep(sandbox: Sandbox): Promise<void>;
 }
 
 const RESEND_MS = 10_000;
 
 export function createDispatcher({ bus, generation }: { bus: Bus; generation: number }): Dispatcher {
-  const sent = new Map<string, { stepId: string; atMs: number }>();
+  const sent = new Map<string, { work: string; atMs: number }>();
 
   const send: Dispatcher["send"] = (nodeId, kind) => bus.publish(subjects.commands(nodeId), { generation, kind });
 
@@ -32,11 +32,12 @@ export function createDispatcher({ bus, generation }: { bus: Bus; generation: nu
     assign,
     async assignStep(sandbox) {
       const { step } = assignmentOf(sandbox);
-      if (!step) return void sent.delete(sandbox.id);
+      if (!step && sandbox.policyOperationIds.length === 0) return void sent.delete(sandbox.id);
+      const work = `${step?.id}/${sandbox.policyRevision}`;
       const last = sent.get(sandbox.id);
-      if (last?.stepId === step.id && performance.now() - last.atMs < RESEND_MS) return;
+      if (last?.work === work && performance.now() - last.atMs < RESEND_MS) return;
       await assign(sandbox);
-      sent.set(sandbox.id, { stepId: step.id, atMs: performance.now() });
+      sent.set(sandbox.id, { work, atMs: performance.now() });
     },
   };
 }
