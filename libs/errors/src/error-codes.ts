@@ -27,6 +27,7 @@ export const errorCodes = {
   snapshot_not_found: "NotFound",
   operation_not_found: "NotFound",
   node_not_found: "NotFound",
+  secret_not_found: "NotFound",
   name_taken: "AlreadyExists",
   wrong_state: "FailedPrecondition",
   queue_full: "ResourceExhausted",

@@ -24,6 +24,15 @@ export {
   sandboxesOn,
 } from "./sandboxes/queries.ts";
 export { runCommand } from "./sandboxes/run-command.ts";
+export {
+  deleteSealedSecret,
+  findSealedSecret,
+  listSecrets,
+  secretMayGoTo,
+  secretsStream,
+  writeSealedSecret,
+} from "./secrets/secrets.ts";
+export { countSpends, spendsStream } from "./secrets/spends.ts";
 export { openState, projections, type State, type StateTransaction, stateSettings } from "./state.ts";
 export {
   findNeededSnapshots,

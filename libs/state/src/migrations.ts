@@ -1,4 +1,5 @@
 import type { Migration } from "#event-log";
+import { secretsMigration } from "./secrets/migration.ts";
 import { storeMigration } from "./store/migration.ts";
 
 /** The tables that do not follow from the log: private values, and what changes too often to be an event. */
@@ -23,4 +24,5 @@ export const migrations: Migration[] = [
       );`,
   },
   storeMigration,
+  secretsMigration,
 ];

@@ -10,6 +10,8 @@ import { templateProjection } from "./fleet/templates.ts";
 import { migrations } from "./migrations.ts";
 import { operationProjection } from "./operations.ts";
 import { sandboxProjection } from "./sandboxes/projection.ts";
+import { secretProjection } from "./secrets/secrets.ts";
+import { spendProjection } from "./secrets/spends.ts";
 import { storedSnapshotProjection } from "./store/stored-snapshots.ts";
 
 export const stateSettings = { PADDOCK_DATABASE_URL: z.url() };
@@ -21,6 +23,8 @@ export const projections: Projection[] = [
   poolProjection,
   templateProjection,
   storedSnapshotProjection,
+  secretProjection,
+  spendProjection,
 ];
 
 export interface StateTransaction {

@@ -1,0 +1,1 @@
+export { createGrpcClient, type GrpcClient } from "./grpc-client.ts";

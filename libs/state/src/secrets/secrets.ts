@@ -1,0 +1,65 @@
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { timestampFromDate } from "@bufbuild/protobuf/wkt";
+import type { Projection, Sql } from "#event-log";
+import { matchesHost } from "#policy/decision";
+import { type Secret, SecretSchema } from "#proto/api/v1/secret_pb";
+import { projectEvents } from "../event-codec.ts";
+
+export function secretsStream(tenant: string): string {
+  return `secrets/${tenant}`;
+}
+
+export const secretProjection: Projection = {
+  name: "secrets",
+  version: 1,
+  tables: ["secrets"],
+  schema: `
+    create table secrets (
+      tenant text not null,
+      name text not null,
+      record bytea not null,
+      primary key (tenant, name)
+    );`,
+  apply: projectEvents(async (sql, { tenant, payload }, time) => {
+    if (payload.case === "secretSet") {
+      const { name, version, hosts, provider } = payload.value;
+      const secret = create(SecretSchema, { name, version, hosts, provider, updateTime: timestampFromDate(time) });
+      await sql`insert into secrets values (${tenant}, ${name}, ${toBinary(SecretSchema, secret)})
+        on conflict (tenant, name) do update set record = excluded.record`;
+    }
+    if (payload.case === "secretDeleted") {
+      await sql`delete from secrets where tenant = ${tenant} and name = ${payload.value.name}`;
+    }
+  }),
+};
+
+/** By name, and without values. */
+export async function listSecrets(sql: Sql, tenant: string): Promise<Secret[]> {
+  const rows = await sql<{ record: Uint8Array }[]>`select record from secrets where tenant = ${tenant} order by name`;
+  return rows.map(({ record }) => fromBinary(SecretSchema, record));
+}
+
+export async function findSealedSecret(
+  sql: Sql,
+  tenant: string,
+  name: string,
+): Promise<{ secret: Secret; sealed: Buffer } | undefined> {
+  const [row] = await sql<{ record: Uint8Array; sealed: Buffer }[]>`
+    select record, sealed from secrets join secret_values using (tenant, name)
+    where tenant = ${tenant} and name = ${name}`;
+  return row && { secret: fromBinary(SecretSchema, row.record), sealed: row.sealed };
+}
+
+export async function writeSealedSecret(sql: Sql, tenant: string, name: string, sealed: Uint8Array): Promise<void> {
+  await sql`insert into secret_values values (${tenant}, ${name}, ${sealed})
+    on conflict (tenant, name) do update set sealed = excluded.sealed`;
+}
+
+export async function deleteSealedSecret(sql: Sql, tenant: string, name: string): Promise<void> {
+  await sql`delete from secret_values where tenant = ${tenant} and name = ${name}`;
+}
+
+/** Whether the secret's binding lets it be sent to `host`, which is in normal form. */
+export function secretMayGoTo({ hosts }: Secret, host: string): boolean {
+  return hosts.length === 0 || hosts.some((pattern) => matchesHost(pattern, host));
+}

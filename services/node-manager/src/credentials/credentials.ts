@@ -1,0 +1,65 @@
+import { create } from "@bufbuild/protobuf";
+import { z } from "zod";
+import { messageOf } from "#errors";
+import { createGrpcClient } from "#grpc-client";
+import { CredentialRefusal, type EgressTarget } from "#proto/events/v1/egress_pb";
+import type { CredentialRule } from "#proto/events/v1/policy_pb";
+import { type SecretAnswer, SecretAnswerSchema } from "#proto/gateway/v1/link_pb";
+import { CredentialService } from "#proto/node/v1/credentials_pb";
+import type { SettingsOf } from "#service";
+
+export const credentialSettings = { PADDOCK_CREDENTIALS_URL: z.url({ protocol: /^https?$/ }) };
+
+interface Placement {
+  sandboxId: string;
+  epoch: number;
+}
+
+/** The node's side of the credential manager. */
+export interface Credentials {
+  /** As PEM. It never changes, so only the first call that works leaves the node. */
+  rootCertificate(signal: AbortSignal): Promise<string>;
+  /** One use of a secret. Every failure but an abort is a refusal. Zero the answer's `value` once it is sent on. */
+  resolve(
+    question: Placement & { rule: CredentialRule; target: EgressTarget },
+    signal: AbortSignal,
+  ): Promise<SecretAnswer>;
+  /** As PEM. Fails with `stale_epoch` unless this node holds the sandbox at that epoch. */
+  signIntermediate(question: Placement & { publicKey: Uint8Array }, signal: AbortSignal): Promise<string>;
+  close(): void;
+}
+
+/** Longer than the credential manager waits for a provider. */
+const TIMEOUT_MS = 8000;
+
+export function createCredentials(options: {
+  settings: SettingsOf<typeof credentialSettings>;
+  nodeId: string;
+  nodeToken: string;
+}): Credentials {
+  const { call, close } = createGrpcClient({
+    title: "the credential manager",
+    url: options.settings.PADDOCK_CREDENTIALS_URL,
+    headers: { "paddock-node": options.nodeId, authorization: `Bearer ${options.nodeToken}` },
+    timeoutMs: TIMEOUT_MS,
+  });
+  const { getRootCertificate, resolveSecret, signIntermediate } = CredentialService.method;
+  let root: string | undefined;
+  return {
+    async rootCertificate(signal) {
+      root ??= (await call(getRootCertificate, {}, signal)).certificate;
+      return root;
+    },
+    async resolve(question, signal) {
+      try {
+        const { value, refusal, reason } = await call(resolveSecret, question, signal);
+        return create(SecretAnswerSchema, { value, refusal, reason });
+      } catch (error) {
+        signal.throwIfAborted();
+        return create(SecretAnswerSchema, { refusal: CredentialRefusal.UNAVAILABLE, reason: messageOf(error) });
+      }
+    },
+    signIntermediate: async (question, signal) => (await call(signIntermediate, question, signal)).certificate,
+    close,
+  };
+}
