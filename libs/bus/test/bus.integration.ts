@@ -1,0 +1,108 @@
+import assert from "node:assert/strict";
+import { create, toBinary } from "@bufbuild/protobuf";
+import {
+  busPermissions,
+  connectBus,
+  consumers,
+  createEventSink,
+  ensureNodeConsumer,
+  ensureStreams,
+  subjects,
+} from "#bus";
+import { EventSchema } from "#proto/events/v1/event_pb";
+import { createLogger } from "#service";
+import { eventually, startNats } from "#testbed";
+
+const roles = {
+  scheduler: { service: "scheduler" },
+  api: { service: "api" },
+  "node-1": { service: "node-manager", nodeId: "node-1" },
+  "node-2": { service: "node-manager", nodeId: "node-2" },
+};
+const traceparent = `00-${"a".repeat(32)}-${"b".repeat(16)}-01`;
+const data = toBinary(EventSchema, create(EventSchema, { stream: "s" }));
+const at = (...positions) => positions.map((position) => ({ position, tenant: "acme", type: "t", traceparent, data }));
+
+describe("the bus", function () {
+  this.timeout(60_000);
+  const stop = new AbortController();
+  const buses = {};
+  let nats;
+
+  function collect(user, consumer) {
+    const got = [];
+    void buses[user].consume(consumer, stop.signal, (delivery) => got.push(delivery));
+    return got;
+  }
+
+  before(async () => {
+    const users = Object.entries(roles).map(([user, role]) => ({
+      user,
+      password: user,
+      permissions: busPermissions(user, role),
+    }));
+    nats = await startNats({ users });
+    for (const user of Object.keys(roles)) {
+      const settings = { PADDOCK_NATS_URL: nats.url, PADDOCK_NATS_USER: user, PADDOCK_NATS_PASSWORD: user };
+      buses[user] = await connectBus(settings, createLogger(user, "silent"));
+    }
+    await ensureStreams(buses.scheduler.manager);
+    for (const nodeId of ["node-1", "node-2"]) await ensureNodeConsumer(buses.scheduler.manager, nodeId);
+  });
+
+  after(async () => {
+    stop.abort();
+    for (const bus of Object.values(buses)) await bus.close();
+    await nats.stop();
+  });
+
+  it("lets a node speak as itself and as nobody else", async () => {
+    const reports = collect("scheduler", consumers.reports);
+    await assert.rejects(buses["node-1"].publish(subjects.reports("node-2"), {}), /permission/i);
+    await assert.rejects(buses["node-1"].publish(subjects.commands("node-2"), {}), /permission/i);
+    await assert.rejects(buses["node-1"].publish(subjects.events("acme", "t"), {}), /permission/i);
+    await assert.rejects(buses.api.publish(subjects.commands("node-1"), {}), /permission/i);
+    await buses["node-1"].publish(subjects.reports("node-1"), {}, { traceparent });
+    await eventually(() =>
+      assert.deepEqual(
+        reports.map((r) => [r.sender, r.traceparent]),
+        [["node-1", traceparent]],
+      ),
+    );
+  });
+
+  it("gives a node its own commands and no other's", async () => {
+    const { stream, name } = consumers.commands("node-2");
+    await assert.rejects(buses["node-1"].manager.consumers.info(stream, name), /permission/i);
+    const own = collect("node-2", consumers.commands("node-2"));
+    await buses.scheduler.publish(subjects.commands("node-1"), { generation: 1 });
+    await buses.scheduler.publish(subjects.commands("node-2"), { generation: 2 });
+    await eventually(() =>
+      assert.deepEqual(
+        own.map(({ message }) => message.generation),
+        [2],
+      ),
+    );
+  });
+
+  it("takes events only in order, and from the start again once NATS has lost its data", async () => {
+    const sink = createEventSink(buses.scheduler);
+    const events = collect("scheduler", consumers.events);
+    await sink.publish(at(1, 2, 3));
+    await assert.rejects(sink.publish(at(5)), /sequence/);
+    await assert.rejects(sink.publish(at(3)), /sequence/);
+    await assert.rejects(sink.publish(at(1)), /sequence/);
+    assert.equal(await sink.lastPosition(), 3);
+    await eventually(() => events.length === 3);
+
+    await nats.restart({ wipe: true });
+    await eventually(async () => assert.equal(await sink.lastPosition(), 0));
+    await sink.publish(at(1));
+    await eventually(() =>
+      assert.deepEqual(
+        events.map(({ message }) => Number(message.position)),
+        [1, 2, 3, 1],
+      ),
+    );
+  });
+});

@@ -1,0 +1,54 @@
+import assert from "node:assert/strict";
+import { capacityOf, checkSizeFits, chooseNode } from "#domain";
+import { vmm } from "./given.ts";
+
+const size = { cpus: 1, memoryMib: 512 };
+const node = (id, fields = {}) => ({
+  id,
+  vmm,
+  host: { cpus: 4, memoryMib: 4096 },
+  capacity: { cpus: 16, memoryMib: 2048 },
+  used: { cpus: 0, memoryMib: 0 },
+  freeDiskMib: 100_000,
+  ...fields,
+});
+const using = (memoryMib) => ({ used: { cpus: 1, memoryMib } });
+
+describe("placement", () => {
+  it("takes the reserve off before it overcommits", () => {
+    const rules = { cpuOvercommit: 4, memoryOvercommit: 1.5, reservedCpus: 1, reservedMemoryMib: 1024 };
+    assert.deepEqual(capacityOf({ cpus: 4, memoryMib: 4096 }, rules), { cpus: 12, memoryMib: 4608 });
+  });
+
+  it("prefers a node that has the data, and then the emptiest", () => {
+    assert.equal(chooseNode({ size }, [node("a", using(512)), node("b")]).id, "b");
+    assert.equal(chooseNode({ size }, [node("a", { ...using(512), warm: true }), node("b")]).id, "a");
+    assert.equal(chooseNode({ size }, [node("a", { ...using(1537), warm: true }), node("b")]).id, "b");
+  });
+
+  it("fills a node exactly, and keeps the disk space that suspending everything would need", () => {
+    assert.equal(chooseNode({ size }, [node("a", using(1536))]).id, "a");
+    assert.throws(() => chooseNode({ size }, [node("a", using(1537))]), { code: "no_capacity" });
+    assert.throws(() => chooseNode({ size }, [node("a", { ...using(512), freeDiskMib: 1023 })]), /disk space/);
+  });
+
+  it("places a snapshot with memory only where it can load, and a disk anywhere", () => {
+    const nodes = [node("a"), node("b", { ...using(512), vmm: { compatibility: "firecracker-1.15" } })];
+    const source = { id: "snap", hasMemory: true, compatibility: "firecracker-1.15" };
+    assert.equal(chooseNode({ size, source }, nodes).id, "b");
+    assert.throws(() => chooseNode({ size, source, nodeId: "a" }, nodes), { code: "no_compatible_node" });
+    assert.equal(chooseNode({ size, source: { ...source, hasMemory: false } }, nodes).id, "a");
+  });
+
+  it("passes over draining and lost nodes", () => {
+    const nodes = [node("a", { draining: true }), node("b", { lost: true })];
+    assert.throws(() => chooseNode({ size }, nodes), { code: "no_capacity" });
+    assert.equal(chooseNode({ size, evenIfDraining: true }, nodes).id, "a");
+  });
+
+  it("refuses a VM larger than any host, whatever the overcommit, and says what would fit", () => {
+    checkSizeFits({ cpus: 4, memoryMib: 2048 }, [node("a", using(2048))]);
+    const expected = { code: "size_unavailable", message: /at most 4 CPUs and 2048 MiB/ };
+    assert.throws(() => checkSizeFits({ cpus: 5, memoryMib: 512 }, [node("a")]), expected);
+  });
+});
