@@ -3,16 +3,11 @@ package main
 import (
 	"os"
 	"sync"
-	"syscall"
 	"time"
-	"unsafe"
 )
 
 // How long a command waits for a reader to come back. Tests shorten it.
 var patience = 60 * time.Second
-
-// Takes what background children write after their command's end. Nothing reads it.
-var discarded [64 << 10]byte
 
 // offsets has a position in stdout and one in stderr.
 type offsets [2]uint64
@@ -46,38 +41,6 @@ func newOutput(pipes [2]*os.File, capacity int, detached bool) (*output, error) 
 	return o, nil
 }
 
-// pump runs until the pipe's last writer has gone, so that a background child never meets a broken pipe.
-func (o *output) pump(i int) {
-	defer o.pipes[i].Close()
-	raw, err := o.pipes[i].SyscallConn()
-	for open := true; open && err == nil; {
-		err = raw.Read(func(fd uintptr) bool {
-			size, err := o.readPipe(i, fd)
-			open = size > 0 || err == syscall.EINTR
-			return err != syscall.EAGAIN
-		})
-	}
-}
-
-func (o *output) readPipe(i int, fd uintptr) (int, error) {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	for !o.ended {
-		if room := o.roomIn(i); room > 0 {
-			size, err := o.rings[i].fill(fd, room)
-			if size > 0 {
-				o.wakeReaders()
-			}
-			return size, err
-		}
-		if len(o.readers) == 0 && o.waiting == nil {
-			o.startWaiting()
-		}
-		o.room.Wait()
-	}
-	return syscall.Read(int(fd), discarded[:])
-}
-
 func (o *output) roomIn(i int) uint64 {
 	if o.detached || o.abandoned {
 		return windowBytes
@@ -104,27 +67,6 @@ func (o *output) stopWaiting() {
 		o.waiting.Stop()
 	}
 	o.waiting, o.abandoned = nil, false
-}
-
-// end takes what the pipes hold now, which is all that the ended command wrote. A ring has room for it past the window.
-func (o *output) end() {
-	o.mutex.Lock()
-	defer o.mutex.Unlock()
-	for i, pipe := range o.pipes {
-		if raw, err := pipe.SyscallConn(); err == nil {
-			_ = raw.Control(func(fd uintptr) {
-				var left int32
-				_ = ioctl(fd, syscall.TIOCINQ, unsafe.Pointer(&left))
-				for size := 1; left > 0 && size > 0; left -= int32(size) {
-					size, _ = o.rings[i].fill(fd, uint64(left))
-				}
-			})
-		}
-	}
-	o.ended = true
-	o.stopWaiting()
-	o.room.Broadcast()
-	o.wakeReaders()
 }
 
 // keptBytes is the memory that the output will hold once its readers have left.

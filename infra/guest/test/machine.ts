@@ -1,0 +1,46 @@
+import assert from "node:assert/strict";
+import { AGENT_PORT } from "#guest-client";
+import { signal } from "./start-guest.ts";
+
+export function describeMachine(the) {
+  it("has the base template's tools, and nothing of the host that built it", async () => {
+    const { sh } = the.guest;
+    const attributes = "import os; os.setxattr('.', 'user.a', b'b'); print(os.getxattr('.', 'user.a'))";
+    assert.equal(await sh(`python -c "${attributes}"; sudo -n id -u`), "b'b'\n0");
+    await sh(
+      "for p in bash python3 pip git curl ps; do command -v $p || exit 1; done; test -s /etc/ssl/certs/ca-*.crt",
+    );
+    assert.equal(await sh("cat /etc/resolv.conf /etc/hostname"), "nameserver 10.213.0.1\nfirst");
+    await sh("! grep -ri proxy /etc/apt /etc/environment && ! test -e /etc/machine-id");
+    assert.equal(
+      await sh("ip route show default; ip neigh").then((text) => /via 10.213.0.1 .*:01 PERMANENT/s.test(text)),
+      true,
+    );
+  });
+
+  it("mounts overlays, and loads other modules on demand", () =>
+    the.guest.sh(
+      `cd $(mktemp -d) && mkdir l u w m && mount -t overlay -o lowerdir=l,upperdir=u,workdir=w none m && umount m &&
+      ! grep -q veth /proc/modules && unshare -n ip link add name one type veth peer name two`,
+      { user: "root" },
+    ));
+
+  it("answers the host's address only", async () => {
+    const hello = Buffer.from('\x01\0\0\0\x0c{"hello":{}}');
+    const line = `exec 3<>/dev/tcp/10.213.0.2/${AGENT_PORT} && printf '${hello.toString("hex").replace(/../g, "\\x$&")}' >&3 && head -c 15 <&3`;
+    const inside = await the.guest.run("", { argv: ["bash", "-c", line], user: "root" });
+    assert.equal(inside.stdout.length, 0);
+    assert.doesNotMatch(String(inside.stderr), /refused/);
+    const outside = await the.guest.vm.dial(AGENT_PORT, signal);
+    outside.end(hello);
+    assert.match(Buffer.concat(await outside.toArray()).toString(), /"ready"/);
+  });
+
+  it("outlives signals and the OOM killer", async () => {
+    const { run, sh } = the.guest;
+    await sh("for s in HUP INT QUIT ABRT SEGV BUS TERM KILL STOP; do kill -$s 1; done", { user: "root" });
+    const nearlyAll = "$(($(sed -n 's/MemTotal:\\(.*\\)kB/\\1/p' /proc/meminfo) - 4096))K";
+    assert.equal((await run(`exec dd if=/dev/zero of=/dev/null count=1 bs=${nearlyAll}`)).exit.signal, "SIGKILL");
+    assert.match(await sh("cat /proc/vmstat"), /oom_kill [1-9]/);
+  });
+}
