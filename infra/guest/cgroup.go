@@ -2,13 +2,20 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
+	"strconv"
 	"strings"
 	"syscall"
 	"time"
 )
 
-const cgroupRoot = "/sys/fs/cgroup"
+const (
+	cgroupRoot  = "/sys/fs/cgroup"
+	allCommands = cgroup(cgroupRoot + "/paddock")
+	// Go ends a program that cannot start a thread.
+	reservedThreads = 384
+)
 
 // A cgroup is the folder that holds one command's whole tree, whatever its members do to sessions and parents.
 type cgroup string
@@ -38,6 +45,25 @@ func (c cgroup) write(file, value string) error {
 	return os.WriteFile(string(c)+"/"+file, []byte(value), 0)
 }
 
+// reserveForAgent keeps the agent able to answer, however many processes the commands start: together they get no
+// more CPU than it does, and cannot take the kernel's last threads.
+func reserveForAgent() error {
+	if err := cgroup(cgroupRoot).write("cgroup.subtree_control", "+cpu +pids"); err != nil {
+		return err
+	}
+	if err := os.Mkdir(string(allCommands), 0o755); err != nil {
+		return err
+	}
+	threads := math.MaxInt
+	for _, name := range []string{"threads-max", "pid_max"} {
+		text, _ := os.ReadFile("/proc/sys/kernel/" + name)
+		if limit, err := strconv.Atoi(strings.TrimSpace(string(text))); err == nil && limit < threads {
+			threads = limit
+		}
+	}
+	return allCommands.write("pids.max", strconv.Itoa(threads-reservedThreads))
+}
+
 type cgroupSet struct {
 	made int
 	// Those of ended commands whose children lived on.
@@ -46,7 +72,7 @@ type cgroupSet struct {
 
 func (s *cgroupSet) create() (cgroup, error) {
 	s.made++
-	path := fmt.Sprintf("%s/paddock/%d", cgroupRoot, s.made)
+	path := fmt.Sprintf("%s/%d", allCommands, s.made)
 	return cgroup(path), os.MkdirAll(path, 0o755)
 }
 

@@ -26,6 +26,13 @@ func spawn(request *startRequest, command *command, group cgroup, ringBytes int)
 			}
 		}(i)
 	}
+	if !request.Stdin {
+		// Programs such as ripgrep take a pipe, even an empty one, as the input that they are meant to work on.
+		if null, err := syscall.Open("/dev/null", syscall.O_RDONLY|syscall.O_CLOEXEC|syscall.O_NONBLOCK, 0); err == nil {
+			_ = syscall.Close(int(theirs[0]))
+			theirs[0] = uintptr(null)
+		}
+	}
 	output, err := newOutput([2]*os.File{ours[1], ours[2]}, ringBytes, request.Detached)
 	if err != nil {
 		return nil, startFailure(command, err)

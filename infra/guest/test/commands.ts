@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { randomBytes } from "node:crypto";
-import { eventually } from "#testbed";
-import { read, signal } from "./start-guest.ts";
+import { read, signal, soon } from "./start-guest.ts";
 
 const killed = { code: 137, signal: "SIGKILL", timedOut: false };
 const escapingTree = (marker) => `setsid sleep ${marker} & (sudo setsid sleep ${marker} &); sleep ${marker}`;
@@ -17,8 +16,10 @@ export function describeCommands(the) {
   });
 
   it("runs as user, at home, with the usual environment and no stray descriptor", async () => {
-    const shown = await the.guest.sh("echo $(id -un) $PWD $HOME $USER $LANG $(umask); ls /proc/$$/fd");
-    assert.equal(shown, "user /home/user /home/user user C.UTF-8 0022\n0\n1\n2");
+    const shown = await the.guest.sh(
+      "echo $(id -un) $PWD $HOME $USER $LANG $(umask) $(readlink /proc/$$/fd/0); ls /proc/$$/fd",
+    );
+    assert.equal(shown, "user /home/user /home/user user C.UTF-8 0022 /dev/null\n0\n1\n2");
   });
 
   it("takes a user, a folder and variables, and reads groups afresh", async () => {
@@ -67,7 +68,7 @@ export function describeCommands(the) {
   it("lists a process, and signals its group", async () => {
     const { client, run } = the.guest;
     const { pid } = await run("sleep 700 | sleep 700", { id: "group", detached: true });
-    await eventually(async () => (await count("sleep 700")) === 2);
+    await soon(async () => (await count("sleep 700")) === 2);
     const listed = async () => (await client.listProcesses(signal)).find(({ id }) => id === "group");
     const { argv, user, exit, ...rest } = await listed();
     assert.deepEqual([rest.pid, argv, user, exit], [pid, ["sh", "-c", "sleep 700 | sleep 700"], "user", undefined]);
@@ -77,12 +78,12 @@ export function describeCommands(the) {
     await client.signalProcess({ id: "group", signal: "SIGTERM" }, signal);
     assert.equal((await client.waitProcess("group", signal)).code, 143);
     assert.equal((await listed()).exit.signal, "SIGTERM");
-    await eventually(async () => (await count("sleep 700")) === 0);
+    await soon(async () => (await count("sleep 700")) === 0);
   });
 
   it("ends the whole tree on SIGKILL, past setsid, a double fork and sudo", async () => {
     const result = the.guest.run(escapingTree(701), { id: "tree" });
-    await eventually(async () => (await count("sleep 701")) === 3);
+    await soon(async () => (await count("sleep 701")) === 3);
     await the.guest.client.signalProcess({ id: "tree" }, signal);
     assert.deepEqual((await result).exit, killed);
     assert.equal(await count("sleep 701"), 0);
@@ -97,7 +98,7 @@ export function describeCommands(the) {
     const child = "(until [ -e go ]; do sleep 0.2; done; head -c 3000000 /dev/zero && exec sleep 703) &";
     assert.equal((await the.guest.sh(`${child} seq 100000`, { id: "parent" })).split("\n").length, 100_000);
     await the.guest.sh("touch go");
-    await eventually(async () => (await count("sleep 703")) === 1);
+    await soon(async () => (await count("sleep 703")) === 1);
     await the.guest.client.signalProcess({ id: "parent" }, signal);
     assert.equal(await count("sleep 703"), 0);
   });
@@ -106,7 +107,7 @@ export function describeCommands(the) {
     const numbers = Array.from({ length: 30 }, (_, i) => String(i));
     assert.deepEqual(await Promise.all(numbers.map((i) => the.guest.sh(`(true &); echo ${i}`))), numbers);
     const left = "ps -eo stat | grep -c Z; ls -l /proc/1/fd | grep -c pipe:; ls -d /sys/fs/cgroup/paddock/*/ | wc -l";
-    await eventually(async () => {
+    await soon(async () => {
       const [zombies, pipes, cgroups] = (await the.guest.sh(left, { user: "root" })).split("\n").map(Number);
       // This command has two pipes and a cgroup, and some versions of Go keep a pipe of their own.
       assert.ok(zombies === 0 && pipes <= 4 && cgroups === 1, `${zombies} ${pipes} ${cgroups}`);

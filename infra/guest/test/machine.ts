@@ -36,6 +36,20 @@ export function describeMachine(the) {
     assert.match(Buffer.concat(await outside.toArray()).toString(), /"ready"/);
   });
 
+  it("keeps threads for itself, and says when the commands have used theirs", async () => {
+    const { client, run, sh, start } = the.guest;
+    const file = "/sys/fs/cgroup/paddock/pids.max";
+    const [limit, kernelLimit] = (await sh(`cat ${file} /proc/sys/kernel/threads-max`)).split("\n").map(Number);
+    assert.ok(limit > 1000 && limit < kernelLimit, `${limit} of ${kernelLimit}`);
+    const lower = `echo 1 > ${file}; echo lowered; read line; echo ${limit} > ${file}`;
+    for await (const { kind } of start(lower, { id: "limit", user: "root", stdin: true })) {
+      if (kind.case !== "stdout") continue;
+      await assert.rejects(run("true"), { code: "limit_exceeded" });
+      await client.writeInput({ id: "limit", data: new Uint8Array(), close: true }, signal);
+    }
+    await sh("true");
+  });
+
   it("outlives signals and the OOM killer", async () => {
     const { run, sh } = the.guest;
     await sh("for s in HUP INT QUIT ABRT SEGV BUS TERM KILL STOP; do kill -$s 1; done", { user: "root" });

@@ -1,7 +1,6 @@
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { eventually } from "#testbed";
-import { read, signal } from "./start-guest.ts";
+import { read, signal, soon } from "./start-guest.ts";
 
 const MIB = 2 ** 20;
 
@@ -17,7 +16,7 @@ export function describeOutput(the) {
     let pulled = 0;
     while (pulled < 3 * MIB) pulled += (await events.next()).value.kind.value.data?.length ?? 0;
     const written = async () => Number(await sh("sed -n 's/wchar: //p' /proc/$(pgrep -x head)/io"));
-    await eventually(async () => (await written()) > pulled);
+    await soon(async () => (await written()) > pulled);
     await sleep(500);
     await events.return();
     await sleep(500);

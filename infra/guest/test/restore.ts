@@ -6,8 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { guestLink, run as runOnHost } from "#host";
-import { eventually } from "#testbed";
-import { read, signal } from "./start-guest.ts";
+import { read, signal, soon } from "./start-guest.ts";
 
 const host = guestLink.hostAddress;
 
@@ -71,7 +70,7 @@ export function describeRestore(the) {
     const argv = ["python3", "-c", holdConnections(await serve(await selfSigned()))];
     await sh("echo '192.0.2.1 mine' >> /etc/hosts", { user: "root" });
     const cut = assert.rejects(run("", { id: "holder", argv }));
-    await eventually(() => sh("test -e connected"), { timeoutMs: 60_000 });
+    await soon(() => sh("test -e connected"));
     await sh("date -s '1 hour ago'", { user: "root" });
     await the.guest.snapshot();
     const seen = new Set();

@@ -7,11 +7,15 @@ import { join } from "node:path";
 import { z } from "zod";
 import { AGENT_PORT, createGuestClient, type StartProcessOptions } from "#guest-client";
 import { run as runOnHost } from "#host";
+import { eventually } from "#testbed";
 import { createVmmDriver, vmmSettings } from "#vmm";
 import { setup } from "../../local/src/setup/index.ts";
 
 export const signal = new AbortController().signal;
 setMaxListeners(0, signal);
+
+/** Each look starts a command, which a busy emulated guest needs time for. */
+export const soon = (check) => eventually(check, { timeoutMs: 120_000, intervalMs: 200 });
 
 export async function read(events) {
   const result = { pid: 0, stdout: [], stderr: [], offsets: [], exit: undefined };
