@@ -48,7 +48,15 @@ mkfs.ext4 -q -b 4096 -I 256 -m 1 -U "$3" -E lazy_itable_init=0,lazy_journal_init
 `;
 
 export function imageDir(recipe: ImageRecipe): string {
-  return entryDir(recipe.name, [1, recipe.suite, recipe.packages, CUSTOMISE, FORMAT, basename(kernelDir())]);
+  return entryDir(recipe.name, [
+    1,
+    recipe.suite,
+    recipe.packages,
+    CUSTOMISE,
+    FORMAT,
+    IMAGE_FILES,
+    basename(kernelDir()),
+  ]);
 }
 
 /** The cache must be locked and hold the kernel, whose modules go into the image. */
