@@ -1,3 +1,4 @@
+import { channel } from "node:diagnostics_channel";
 import { once } from "node:events";
 import { type IncomingMessage, request } from "node:http";
 import { PaddockError } from "#errors";
@@ -10,25 +11,43 @@ export interface ApiRequest {
   body: object;
 }
 
+export interface Exchange extends ApiRequest {
+  status: number;
+  reply: string;
+}
+
+/** Carries the `Exchange[]` of each call, for whoever records them. */
+export const exchangeChannel = channel("paddock:firecracker");
+
 const maxReplyChars = 65_536;
 
 /** Sends requests to Firecracker's API in order, and stops at the first that it refuses. */
 export async function callFirecracker(root: string, requests: ApiRequest[], signal: AbortSignal): Promise<void> {
-  for (const { method, path, body } of requests) {
-    const socket = await connectToVmm(root, signal);
-    try {
-      const call = request({ method, path, signal, createConnection: () => socket }).on("error", () => {});
-      call.setHeader("Content-Type", "application/json").end(JSON.stringify(body));
-      const [response] = (await once(call, "response")) as [IncomingMessage];
-      if (response.statusCode === 204) continue;
-      let reply = "";
-      for await (const text of response.setEncoding("utf8")) {
-        reply += text;
-        if (reply.length > maxReplyChars) break;
-      }
-      throw new PaddockError("vmm_failed", `${method} ${path} gave ${response.statusCode} ${printableTail(reply)}`);
-    } finally {
-      socket.destroy();
+  const exchanges: Exchange[] = [];
+  for (const next of requests) {
+    exchanges.push(await exchange(root, next, signal));
+    if (exchanges.at(-1)?.status !== 204) break;
+  }
+  exchangeChannel.publish(exchanges);
+  const refused = exchanges.find(({ status }) => status !== 204);
+  if (!refused) return;
+  const { method, path, status, reply } = refused;
+  throw new PaddockError("vmm_failed", `${method} ${path} gave ${status} ${printableTail(reply)}`);
+}
+
+async function exchange(root: string, { method, path, body }: ApiRequest, signal: AbortSignal): Promise<Exchange> {
+  const socket = await connectToVmm(root, signal);
+  try {
+    const call = request({ method, path, signal, createConnection: () => socket }).on("error", () => {});
+    call.setHeader("Content-Type", "application/json").end(JSON.stringify(body));
+    const [response] = (await once(call, "response")) as [IncomingMessage];
+    let reply = "";
+    for await (const text of response.setEncoding("utf8")) {
+      reply += text;
+      if (reply.length > maxReplyChars) break;
     }
+    return { method, path, body, status: response.statusCode ?? 0, reply };
+  } finally {
+    socket.destroy();
   }
 }
