@@ -19,10 +19,12 @@ export interface ChooseOptions {
   release(): Promise<{ firecracker: string; jailer: string }>;
   /** Default: this machine's. */
   cpu?: HostCpu;
+  /** Default: /dev/kvm. */
+  kvmDevice?: string;
 }
 
 /** Takes Firecracker wherever the CPU can run it. If it is then unusable, that is an error and never a fallback. */
-export async function chooseVmm({ env, release, cpu }: ChooseOptions): Promise<VmmChoice> {
+export async function chooseVmm({ env, release, cpu, kvmDevice }: ChooseOptions): Promise<VmmChoice> {
   const parsed = z.object(vmmSettings).safeParse(Object.fromEntries(Object.entries(env).filter(([, value]) => value)));
   if (!parsed.success) throw new PaddockError("invalid_argument", z.prettifyError(parsed.error));
   const { PADDOCK_VMM, PADDOCK_FIRECRACKER, PADDOCK_JAILER } = parsed.data;
@@ -34,7 +36,7 @@ export async function chooseVmm({ env, release, cpu }: ChooseOptions): Promise<V
     return { name: "qemu", isolation: "emulated", summary, env: { PADDOCK_VMM: "qemu" } };
   }
 
-  await checkKvm(host);
+  await checkKvm(host, kvmDevice);
   const named = PADDOCK_FIRECRACKER || PADDOCK_JAILER;
   const paths = named ? { firecracker: PADDOCK_FIRECRACKER, jailer: PADDOCK_JAILER } : await release();
   const { firecracker, jailer, version } = await checkBinaries(paths);

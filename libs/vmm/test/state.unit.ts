@@ -1,0 +1,44 @@
+import assert from "node:assert/strict";
+import fc from "fast-check";
+import { printableTail } from "../src/jail/process.ts";
+import { unwrapState, wrapState } from "../src/snapshot/state.ts";
+
+const machine = { compatibility: "firecracker 1.15 on AuthenticAMD 25/1", size: { cpus: 1, memoryMib: 512 } };
+const states = fc.uint8Array({ minLength: 1 }).map((bytes) => Buffer.from(bytes));
+
+describe("a state file", () => {
+  it("gives back the VMM's bytes", () =>
+    fc.assert(
+      fc.property(states, (state) => unwrapState(wrapState(state, machine), machine).equals(state)),
+      { seed: 1 },
+    ));
+
+  it("is refused when any bit is changed or its end is cut", () =>
+    fc.assert(
+      fc.property(states, fc.nat(), fc.nat(7), (state, position, bit) => {
+        const file = wrapState(state, machine);
+        const at = position % file.length;
+        assert.throws(() => unwrapState(file.subarray(0, at), machine), { code: "snapshot_damaged" });
+        file[at] ^= 1 << bit;
+        assert.throws(() => unwrapState(file, machine), { code: /^snapshot_(damaged|incompatible)$/ });
+      }),
+      { seed: 1 },
+    ));
+
+  it("loads only into a machine of its own size", () => {
+    const larger = { ...machine, size: { cpus: 2, memoryMib: 512 } };
+    assert.throws(() => unwrapState(wrapState(Buffer.of(1), machine), larger), { code: "snapshot_incompatible" });
+  });
+});
+
+describe("a console's tail", () => {
+  it("is short and plain, whatever the guest printed", () =>
+    fc.assert(
+      fc.property(fc.string({ unit: "binary" }), fc.nat(500), (text, times) => {
+        const tail = printableTail(`\u001b]0;${text}\n`.repeat(times));
+        assert.match(tail, /^[\n\t -~]{0,4000}$/);
+        assert.ok(tail.split("\n").length <= 40);
+      }),
+      { seed: 1 },
+    ));
+});
