@@ -1,0 +1,171 @@
+import assert from "node:assert/strict";
+import { execFileSync, spawnSync } from "node:child_process";
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { createServer } from "node:net";
+import { join } from "node:path";
+import { listen } from "#service";
+import { eventually } from "#testbed";
+import { processesOf, resourcesOf } from "./machine.ts";
+import { finish, makeHome, startPaddock } from "./start-paddock.ts";
+
+const timeoutMs = 60_000 * Number(process.env.PADDOCK_DEADLINE_SCALE ?? 1);
+
+async function succeeds(home, ...args) {
+  const { code, stdout, stderr } = await home.cli(args);
+  assert.equal(code, 0, stderr);
+  return stdout;
+}
+
+describe("an installation", function () {
+  this.timeout(5 * timeoutMs);
+  let paddock;
+  let sandbox;
+  let sleeper;
+  const stillRuns = async () => assert.equal((await sandbox.run(`kill -0 ${sleeper} && cat note`)).stdout, "kept\n");
+
+  before(async () => {
+    paddock = await startPaddock({ env: { PADDOCK_S3_SECRET_ACCESS_KEY: "only-for-the-store" } });
+    sandbox = await paddock.client.create();
+    sleeper = (await sandbox.run("echo kept > note; setsid sleep 9999 >/dev/null 2>&1 & echo $!")).stdout.trim();
+  });
+  after(() => paddock?.stop());
+
+  it("refuses a second `up`, and runs on", async () => {
+    const { code, stderr } = await paddock.cli(["up"]);
+    assert.equal(code, 1);
+    assert.match(stderr, /already_running: .*paddock down/);
+    await succeeds(paddock, "up", "--if-down");
+    await stillRuns();
+  });
+
+  it("leaves only the node-manager and its restart loop as root", () => {
+    const processes = processesOf(paddock.home);
+    const programs = (uid) => processes.filter((p) => p.uid === uid).map(({ command }) => /[\w-]+(?=\.mjs)|postgres|nats-server/.exec(command)?.[0]);
+    assert.deepEqual(programs(0).sort(), ["node-manager", "node-manager-keeper"]);
+    const account = new Set(programs(Number(execFileSync("id", ["-u", "paddock"]))));
+    assert.deepEqual(account, new Set(["supervisor", "postgres", "nats-server", "api", "scheduler", "snapshot-store"]));
+  });
+
+  it("lets the account write only its own data and logs", () => {
+    const runDir = join(paddock.nodeDir("node-1"), "../../..");
+    const asAccount = ["--reuid=paddock", "--regid=paddock", "--clear-groups"];
+    const find = ["find", runDir, "-writable", "-not", "-type", "l", "-prune", "-printf", "%P\n"];
+    const { stdout } = spawnSync("setpriv", [...asAccount, ...find], { encoding: "utf8", cwd: "/" });
+    assert.deepEqual(stdout.trim().split("\n").sort(), ["state/data", "state/logs/services"]);
+  });
+
+  it("gives each secret only to the services that need it", async () => {
+    const holders = async (name) => {
+      const found = [];
+      for (const service of ["supervisor", "nats", "api", "scheduler", "snapshot-store", "node-1"]) {
+        if (readFileSync(`/proc/${await paddock.pidOf(service)}/environ`, "utf8").includes(name)) found.push(service);
+      }
+      return found;
+    };
+    assert.deepEqual(await holders("PADDOCK_DATABASE_URL"), ["api", "scheduler", "snapshot-store"]);
+    assert.deepEqual(await holders("only-for-the-store"), ["snapshot-store"]);
+    assert.deepEqual(await holders(paddock.apiKey), []);
+  });
+
+  it("listens on loopback only", () => {
+    const addresses = execFileSync("ss", ["-Hltn"], { encoding: "utf8" }).trim().split("\n").map((line) => line.split(/\s+/)[3]);
+    assert.deepEqual(addresses.filter((address) => !address.startsWith("127.0.0.1:")), []);
+  });
+
+  it("restarts every service that is killed, around the running VM", async () => {
+    const names = ["api", "scheduler", "snapshot-store", "nats", "postgres", "node-1"];
+    for (const pid of await Promise.all(names.map(paddock.pidOf))) process.kill(pid, "SIGKILL");
+    await eventually(
+      async () => {
+        const { services } = JSON.parse(await succeeds(paddock, "status", "--json"));
+        return names.every((name) => services.find((service) => service.name === name).restarts > 0);
+      },
+      { timeoutMs, intervalMs: 500 },
+    );
+    await stillRuns();
+    assert.match(await succeeds(paddock, "logs", "api"), /api ended with SIGKILL/);
+  });
+
+  it("runs beside a second home, which `down` releases after a crash too", async () => {
+    const second = await startPaddock();
+    try {
+      assert.notEqual(second.url, paddock.url);
+      assert.deepEqual(await second.client.list(), []);
+      const uids = async (home) => /PADDOCK_UID_BASE=(\d+)/.exec(readFileSync(`/proc/${await home.pidOf("node-1")}/environ`, "utf8"))[1];
+      assert.ok(Math.abs((await uids(second)) - (await uids(paddock))) >= 65_536);
+      for (const { pid } of processesOf(second.home).filter(({ command }) => /supervisor|keeper/.test(command))) {
+        process.kill(pid, "SIGKILL");
+      }
+      await succeeds(second, "down");
+      assert.deepEqual(resourcesOf(second.home), []);
+    } finally {
+      await second.stop();
+    }
+    await stillRuns();
+  });
+
+  it("starts again around the running VM after its supervisor is killed", async () => {
+    process.kill(await paddock.pidOf("supervisor"), "SIGKILL");
+    await eventually(async () => JSON.parse((await paddock.cli(["status", "--json"])).stdout).state === "crashed");
+    await succeeds(paddock, "up", "--port", new URL(paddock.url).port);
+    await stillRuns();
+  });
+
+  it("leaves nothing after `down`, and has the sandbox's processes and files after `up`", async () => {
+    const kinds = new Set(resourcesOf(paddock.home).map((line) => line.split(" ")[0]));
+    for (const kind of ["process", "mount", "cgroup", "claim", "folder"]) assert.ok(kinds.has(kind), kind);
+    await succeeds(paddock, "down");
+    assert.deepEqual(resourcesOf(paddock.home), []);
+    await succeeds(paddock, "down");
+    assert.match((await paddock.cli(["ls"])).stderr, /unavailable: .*paddock up/);
+
+    await succeeds(paddock, "up", "--port", new URL(paddock.url).port);
+    assert.equal((await sandbox.info()).state, "suspended");
+    await stillRuns();
+  });
+});
+
+describe("an `up` that fails", function () {
+  this.timeout(2 * timeoutMs);
+  let home;
+  before(async () => {
+    home = await makeHome();
+  });
+  after(() => home.stop());
+  afterEach(() => assert.deepEqual(resourcesOf(home.home), []));
+
+  it("names a port that is in use", async () => {
+    const server = createServer();
+    const port = await listen(server, { host: "127.0.0.1", port: 0 });
+    const { code, stderr } = await home.cli(["up", "--port", String(port)]).finally(() => server.close());
+    assert.equal(code, 1);
+    assert.match(stderr, RegExp(`port_in_use: port ${port} .*--port`));
+  });
+
+  it("names a bad setting", async () => {
+    const { code, stderr } = await home.cli(["up"], { env: { PADDOCK_CPU_OVERCOMMIT: "many" } });
+    assert.equal(code, 1);
+    assert.match(stderr, /invalid_argument: scheduler did not start: .*PADDOCK_CPU_OVERCOMMIT/);
+  });
+
+  it("cleans up when it is interrupted", async () => {
+    const up = home.spawnCli(["up"]);
+    await eventually(() => processesOf(home.home).length > 2, { timeoutMs });
+    up.kill("SIGINT");
+    assert.equal((await finish(up)).code, 130);
+  });
+
+  it("refuses a home that any account can write", async () => {
+    chmodSync(home.home, 0o777);
+    const { stderr } = await home.cli(["up"]);
+    chmodSync(home.home, 0o700);
+    assert.match(stderr, /invalid_argument: .*other accounts can write/);
+  });
+
+  it("refuses a home of a newer format, and leaves it as it is", async () => {
+    const path = join(home.home, "state/home.json");
+    writeFileSync(path, '{"version":2}');
+    assert.match((await home.cli(["up"])).stderr, /format 2.*upgrade Paddock/);
+    assert.equal(readFileSync(path, "utf8"), '{"version":2}');
+  });
+});
