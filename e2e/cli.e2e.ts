@@ -3,15 +3,15 @@ import { execFileSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { eventually } from "#testbed";
-import { finish, startPaddock } from "./start-paddock.ts";
+import { finish, startPaddock, type TestPaddock } from "./start-paddock.ts";
 
 const timeoutMs = 60_000 * Number(process.env.PADDOCK_DEADLINE_SCALE ?? 1);
 const ONE_ID = /^[a-z]+-[a-z0-9]+\n$/;
 
 describe("the CLI", function () {
   this.timeout(5 * timeoutMs);
-  let paddock;
-  let id;
+  let paddock: TestPaddock;
+  let id: string;
 
   async function out(...args) {
     const { code, stdout, stderr } = await paddock.cli(args);
@@ -27,13 +27,26 @@ describe("the CLI", function () {
 
   before(async () => {
     paddock = await startPaddock();
-    id = await make("create", "--label", "team=a=b", "--env", "FROM=create", "--lifetime", "1h30m", "--pause-after", "1h");
+    id = await make(
+      "create",
+      "--label",
+      "team=a=b",
+      "--env",
+      "FROM=create",
+      "--lifetime",
+      "1h30m",
+      "--pause-after",
+      "1h",
+    );
   });
   after(() => paddock?.stop());
 
   it("shows a sandbox, a node and a template", async () => {
     const sandbox = await json("get", id);
-    assert.deepEqual([sandbox.id, sandbox.state, sandbox.node, sandbox.labels], [id, "running", "node-1", { team: "a=b" }]);
+    assert.deepEqual(
+      [sandbox.id, sandbox.state, sandbox.node, sandbox.labels],
+      [id, "running", "node-1", { team: "a=b" }],
+    );
     assert.equal(Math.round((Date.parse(sandbox.expireTime) - Date.parse(sandbox.createTime)) / 60_000), 90);
     assert.deepEqual(await json("ls", "--label", "team=a=b", "--state", "running,paused"), [sandbox]);
     assert.deepEqual(await json("ls", "--label", "team=other"), []);
@@ -98,7 +111,10 @@ describe("the CLI", function () {
     await out("exec", id, "--", "touch", "later");
     await out("rollback", id, "clean");
     assert.equal((await paddock.cli(["exec", id, "--", "test", "-e", "later"])).code, 1);
-    assert.deepEqual((await json("snapshot", "ls", "--sandbox", id)).map((item) => [item.id, item.name]), [[snapshot, "clean"]]);
+    assert.deepEqual(
+      (await json("snapshot", "ls", "--sandbox", id)).map((item) => [item.id, item.name]),
+      [[snapshot, "clean"]],
+    );
     assert.deepEqual(await json("snapshot", "rm", snapshot), { deleted: [snapshot] });
 
     const children = (await out("fork", id, "--count", "2", "--label", "role=child")).trim().split("\n");
@@ -117,7 +133,10 @@ describe("the CLI", function () {
 
   it("sets and deletes a pool", async () => {
     await out("template", "fetch", "base");
-    assert.deepEqual((await json("pool", "ls")).map((pool) => [pool.template, pool.count]), [["base:latest", 0]]);
+    assert.deepEqual(
+      (await json("pool", "ls")).map((pool) => [pool.template, pool.count]),
+      [["base:latest", 0]],
+    );
     await out("pool", "set", "--count", "1");
     await eventually(async () => (await json("pool", "ls"))[0].ready === 1, { timeoutMs, intervalMs: 500 });
     await out("pool", "rm");
@@ -125,7 +144,10 @@ describe("the CLI", function () {
   });
 
   it("prints a line for each event, and follows new ones", async () => {
-    const events = (await out("events", "--sandbox", id, "--json")).trim().split("\n").map((line) => JSON.parse(line));
+    const events = (await out("events", "--sandbox", id, "--json"))
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
     assert.equal(events[0].type, "sandboxCreated");
     const follower = paddock.spawnCli(["events", "--follow", "--sandbox", id, "--after", events.at(-1).position]);
     let printed = "";

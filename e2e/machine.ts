@@ -32,9 +32,14 @@ export function resourcesOf(home: string): string[] {
   const ours = (line: string): boolean => line.includes(runDir) || line.includes(home);
   return [
     ...processesOf(home).map(({ command }) => `process ${command}`),
-    ...readFileSync("/proc/mounts", "utf8").split("\n").filter(ours).map((line) => `mount ${line}`),
+    ...readFileSync("/proc/mounts", "utf8")
+      .split("\n")
+      .filter(ours)
+      .map((line) => `mount ${line}`),
     // Once its mount is gone, a loop device's file has another path, so it is found by its inode.
-    ...lines("find", `${home}/state/nodes`, "-maxdepth", "2", "-type", "f", "-exec", "losetup", "-j", "{}", ";").map((line) => `loop ${line}`),
+    ...lines("find", `${home}/state/nodes`, "-maxdepth", "2", "-type", "f", "-exec", "losetup", "-j", "{}", ";").map(
+      (line) => `loop ${line}`,
+    ),
     ...lines("find", "/sys/fs/cgroup", "-type", "d", "-name", `paddock-${id}*`).map((line) => `cgroup ${line}`),
     ...lines("find", `${RUN_ROOT}/claims`, "-lname", `${id}/*`).map((line) => `claim ${line}`),
     ...(existsSync(runDir) ? [`folder ${runDir}`] : []),

@@ -3,10 +3,11 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
+import type { Sandbox } from "#sdk";
 import { listen } from "#service";
 import { eventually } from "#testbed";
 import { processesOf, resourcesOf } from "./machine.ts";
-import { finish, makeHome, startPaddock } from "./start-paddock.ts";
+import { finish, makeHome, startPaddock, type TestHome, type TestPaddock } from "./start-paddock.ts";
 
 const timeoutMs = 60_000 * Number(process.env.PADDOCK_DEADLINE_SCALE ?? 1);
 
@@ -18,9 +19,9 @@ async function succeeds(home, ...args) {
 
 describe("an installation", function () {
   this.timeout(5 * timeoutMs);
-  let paddock;
-  let sandbox;
-  let sleeper;
+  let paddock: TestPaddock;
+  let sandbox: Sandbox;
+  let sleeper: string;
   const stillRuns = async () => assert.equal((await sandbox.run(`kill -0 ${sleeper} && cat note`)).stdout, "kept\n");
 
   before(async () => {
@@ -40,7 +41,10 @@ describe("an installation", function () {
 
   it("leaves only the node-manager and its restart loop as root", () => {
     const processes = processesOf(paddock.home);
-    const programs = (uid) => processes.filter((p) => p.uid === uid).map(({ command }) => /[\w-]+(?=\.mjs)|postgres|nats-server/.exec(command)?.[0]);
+    const programs = (uid) =>
+      processes
+        .filter((p) => p.uid === uid)
+        .map(({ command }) => /[\w-]+(?=\.mjs)|postgres|nats-server/.exec(command)?.[0]);
     assert.deepEqual(programs(0).sort(), ["node-manager", "node-manager-keeper"]);
     const account = new Set(programs(Number(execFileSync("id", ["-u", "paddock"]))));
     assert.deepEqual(account, new Set(["supervisor", "postgres", "nats-server", "api", "scheduler", "snapshot-store"]));
@@ -68,8 +72,14 @@ describe("an installation", function () {
   });
 
   it("listens on loopback only", () => {
-    const addresses = execFileSync("ss", ["-Hltn"], { encoding: "utf8" }).trim().split("\n").map((line) => line.split(/\s+/)[3]);
-    assert.deepEqual(addresses.filter((address) => !address.startsWith("127.0.0.1:")), []);
+    const addresses = execFileSync("ss", ["-Hltn"], { encoding: "utf8" })
+      .trim()
+      .split("\n")
+      .map((line) => line.split(/\s+/)[3]);
+    assert.deepEqual(
+      addresses.filter((address) => !address.startsWith("127.0.0.1:")),
+      [],
+    );
   });
 
   it("restarts every service that is killed, around the running VM", async () => {
@@ -91,7 +101,8 @@ describe("an installation", function () {
     try {
       assert.notEqual(second.url, paddock.url);
       assert.deepEqual(await second.client.list(), []);
-      const uids = async (home) => /PADDOCK_UID_BASE=(\d+)/.exec(readFileSync(`/proc/${await home.pidOf("node-1")}/environ`, "utf8"))[1];
+      const uids = async (home) =>
+        /PADDOCK_UID_BASE=(\d+)/.exec(readFileSync(`/proc/${await home.pidOf("node-1")}/environ`, "utf8"))[1];
       assert.ok(Math.abs((await uids(second)) - (await uids(paddock))) >= 65_536);
       for (const { pid } of processesOf(second.home).filter(({ command }) => /supervisor|keeper/.test(command))) {
         process.kill(pid, "SIGKILL");
@@ -127,7 +138,7 @@ describe("an installation", function () {
 
 describe("an `up` that fails", function () {
   this.timeout(2 * timeoutMs);
-  let home;
+  let home: TestHome;
   before(async () => {
     home = await makeHome();
   });

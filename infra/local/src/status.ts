@@ -33,9 +33,9 @@ export async function readStatus(home: string): Promise<Status> {
     readChildren(logDir).map((child) => describe(child.name, child.process, child.deaths));
   const services = await Promise.all([
     describe("supervisor", run.supervisor),
-    ...children(layout.mounted.serviceLogs),
+    ...children(layout.state.serviceLogs),
     describe("node-manager-keeper", run.keeper),
-    ...children(layout.mounted.nodeLogs),
+    ...children(layout.state.nodeLogs),
   ]);
   const whole = services.every((service) => service.state === "running");
   return { home: layout.home, state: isUp(run) ? (whole ? "running" : "degraded") : "crashed", url: run.url, services };

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { type CommandOptions, createPaddock, type Sandbox } from "#sdk";
+import { createSandbox } from "../create-sandbox.ts";
 import { type CreateFlags, createOptions, envOption, withCreateFlags } from "../flags.ts";
 import { interruptible } from "../interrupts.ts";
 import { note, print, printList } from "../print.ts";
@@ -22,7 +23,7 @@ export function addProcessCommands(program: Command): void {
     .action(async (argv: string[], flags: CreateFlags & CommandFlags) => {
       const options = createOptions({ deleteAfter: ABANDONED_AFTER_MS, ...flags });
       await interruptible(async (signal) => {
-        const sandbox = await createPaddock().create({ ...options, signal });
+        const sandbox = await createSandbox({ ...options, signal });
         await exec(sandbox, argv, { ...flags, env: undefined }).finally(() =>
           sandbox[Symbol.asyncDispose]().catch((error) =>
             note(`paddock: could not delete ${sandbox.id}: ${error.message}`),

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { PaddockError, toPaddockError } from "#errors";
 import { createPaddock, type SandboxInfo, type SandboxState } from "#sdk";
+import { createSandbox } from "../create-sandbox.ts";
 import {
   type CreateFlags,
   createOptions,
@@ -24,7 +25,7 @@ export function addSandboxCommands(program: Command): void {
   withCreateFlags(program.command("create"))
     .description("create a sandbox and print its id")
     .action(async (flags: CreateFlags) => {
-      const sandbox = await interruptible((signal) => createPaddock().create({ ...createOptions(flags), signal }));
+      const sandbox = await interruptible((signal) => createSandbox({ ...createOptions(flags), signal }));
       await print(isJson() && (await sandbox.info()), [sandbox.id]);
     });
 
