@@ -6,6 +6,7 @@ export interface HomeProcess {
   pid: number;
   uid: number;
   command: string;
+  inVm: boolean;
 }
 
 /** Every process whose command, folder or cgroup belongs to the home, found without asking Paddock. */
@@ -17,7 +18,14 @@ export function processesOf(home: string): HomeProcess[] {
       const command = read("cmdline").replaceAll("\0", " ").trim();
       const traces = `${command} ${readlinkSync(`/proc/${pid}/cwd`)} ${read("cgroup")}`;
       if (!traces.includes(`${RUN_ROOT}/${id}`) && !traces.includes(`paddock-${id}`)) return [];
-      return [{ pid: Number(pid), uid: Number(/^Uid:\s+(\d+)/m.exec(read("status"))?.[1]), command }];
+      return [
+        {
+          pid: Number(pid),
+          uid: Number(/^Uid:\s+(\d+)/m.exec(read("status"))?.[1]),
+          command,
+          inVm: read("cgroup").includes("/vm-"),
+        },
+      ];
     } catch {
       return [];
     }

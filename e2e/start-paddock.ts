@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { createPaddock, homeEndpoint, type Paddock } from "#sdk";
+import { managerName } from "../infra/local/src/home/children-file.ts";
 import { layoutOf } from "../infra/local/src/home/layout.ts";
 import { readStatus } from "../infra/local/src/status.ts";
 
@@ -52,7 +53,7 @@ export async function makeHome(env: Env = {}): Promise<TestHome> {
     cli,
     spawnCli,
     async pidOf(name) {
-      const pid = (await readStatus(home)).services.find((service) => service.name === name)?.pid;
+      const pid = (await readStatus(home)).services.find((service) => service.name === managerName(name))?.pid;
       if (!pid) throw new Error(`${name} is not running`);
       return pid;
     },

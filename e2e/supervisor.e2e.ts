@@ -39,8 +39,9 @@ describe("an installation", function () {
     await stillRuns();
   });
 
-  it("leaves only the node-manager and its restart loop as root", () => {
-    const processes = processesOf(paddock.home);
+  it("runs no service as root but the node-manager and its restart loop", () => {
+    // The VMM's own tests look inside a VM's cgroup.
+    const processes = processesOf(paddock.home).filter(({ inVm }) => !inVm);
     const programs = (uid) =>
       processes
         .filter((p) => p.uid === uid)
@@ -83,7 +84,7 @@ describe("an installation", function () {
   });
 
   it("restarts every service that is killed, around the running VM", async () => {
-    const names = ["api", "scheduler", "snapshot-store", "nats", "postgres", "node-1"];
+    const names = ["api", "scheduler", "snapshot-store", "nats", "postgres", "node-manager-1"];
     for (const pid of await Promise.all(names.map(paddock.pidOf))) process.kill(pid, "SIGKILL");
     await eventually(
       async () => {

@@ -2,7 +2,7 @@ import { existsSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PaddockError } from "#errors";
-import { SERVICE_NAME } from "./home/children-file.ts";
+import { managerName, SERVICE_NAME } from "./home/children-file.ts";
 import { readTail, type Tail } from "./home/files.ts";
 import { layoutOf } from "./home/layout.ts";
 
@@ -25,12 +25,13 @@ export async function* readLogs(home: string, options: LogsOptions): AsyncGenera
       .filter((file) => file.endsWith(".log") && SERVICE_NAME.test(file.slice(0, -4)))
       .map((file) => ({ service: file.slice(0, -4), path: join(folder, file), seen: undefined as Tail | undefined })),
   );
-  const unknown = options.services.find((name) => all.every((log) => log.service !== name));
+  const wanted = options.services.map(managerName);
+  const unknown = wanted.find((name) => all.every((log) => log.service !== name));
   if (unknown !== undefined) {
     const names = all.map((log) => log.service).join(", ");
     throw new PaddockError("invalid_argument", `there is no service "${unknown}"; choose from ${names}`);
   }
-  const logs = all.filter((log) => options.services.length === 0 || options.services.includes(log.service));
+  const logs = all.filter((log) => wanted.length === 0 || wanted.includes(log.service));
   for (let limit = options.lines; ; limit = Number.POSITIVE_INFINITY) {
     for (const log of logs) {
       const tail = readTail(log.path, MAX_READ_BYTES, log.seen);

@@ -32,10 +32,10 @@ export async function readStatus(home: string): Promise<Status> {
   const children = (logDir: string): Promise<ServiceStatus>[] =>
     readChildren(logDir).map((child) => describe(child.name, child.process, child.deaths));
   const services = await Promise.all([
-    describe("supervisor", run.supervisor),
     ...children(layout.state.serviceLogs),
-    describe("node-manager-keeper", run.keeper),
     ...children(layout.state.nodeLogs),
+    describe("supervisor", run.supervisor),
+    describe("node-manager-keeper", run.keeper),
   ]);
   const whole = services.every((service) => service.state === "running");
   return { home: layout.home, state: isUp(run) ? (whole ? "running" : "degraded") : "crashed", url: run.url, services };

@@ -12,6 +12,11 @@ export interface Child {
 
 export const SERVICE_NAME = /^[a-z][a-z0-9-]{0,39}$/;
 
+/** The service "node-manager-1" runs the node "node-1". */
+export function managerName(nodeId: string): string {
+  return nodeId.replace(/^node-(?=\d)/, "node-manager-");
+}
+
 export function writeChildren(logDir: string, children: Child[]): void {
   writeJson(join(logDir, "children.json"), { version: 1, children }, { mode: 0o640 });
 }

@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { type BusRole, busPermissions } from "#bus";
 import { type NatsOptions, type NatsUser, type PostgresOptions, postgresUrl } from "#servers";
 import { nodeToken } from "#service";
+import { managerName } from "../home/children-file.ts";
 import type { Layout } from "../home/layout.ts";
 import type { Run } from "../home/run-file.ts";
 import type { Assets } from "../setup/index.ts";
@@ -96,7 +97,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
 
   const managers = nodes.map(({ id, uidBase, memoryMib }) =>
     program(
-      id,
+      managerName(id),
       { service: "node-manager", nodeId: id },
       {
         PADDOCK_NODE_ID: id,
