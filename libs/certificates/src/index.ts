@@ -1,0 +1,8 @@
+export {
+  type CertificateOptions,
+  createKeyPair,
+  createRoot,
+  type Issuer,
+  issueCertificate,
+  signIntermediate,
+} from "./issue-certificate.ts";

@@ -1,0 +1,1 @@
+export { MAX_SECRET_BYTES, SecretValue } from "./secret-value.ts";
