@@ -48,7 +48,10 @@ describe("an installation", function () {
         .map(({ command }) => /[\w-]+(?=\.mjs)|postgres|nats-server/.exec(command)?.[0]);
     assert.deepEqual(programs(0).sort(), ["node-manager", "node-manager-keeper"]);
     const account = new Set(programs(Number(execFileSync("id", ["-u", "paddock"]))));
-    assert.deepEqual(account, new Set(["supervisor", "postgres", "nats-server", "api", "scheduler", "snapshot-store"]));
+    assert.deepEqual(
+      account,
+      new Set(["supervisor", "postgres", "nats-server", "api", "scheduler", "snapshot-store", "credential-manager"]),
+    );
   });
 
   it("lets the account write only its own data and logs", () => {
@@ -62,12 +65,26 @@ describe("an installation", function () {
   it("gives each secret only to the services that need it", async () => {
     const holders = async (name) => {
       const found = [];
-      for (const service of ["supervisor", "nats", "api", "scheduler", "snapshot-store", "node-1"]) {
+      for (const service of [
+        "supervisor",
+        "nats",
+        "api",
+        "scheduler",
+        "snapshot-store",
+        "credential-manager",
+        "node-1",
+      ]) {
         if (readFileSync(`/proc/${await paddock.pidOf(service)}/environ`, "utf8").includes(name)) found.push(service);
       }
       return found;
     };
-    assert.deepEqual(await holders("PADDOCK_DATABASE_URL"), ["api", "scheduler", "snapshot-store"]);
+    assert.deepEqual(await holders("PADDOCK_DATABASE_URL"), [
+      "api",
+      "scheduler",
+      "snapshot-store",
+      "credential-manager",
+    ]);
+    assert.deepEqual(await holders("PADDOCK_SECRETS_KEYS"), ["credential-manager"]);
     assert.deepEqual(await holders("only-for-the-store"), ["snapshot-store"]);
     assert.deepEqual(await holders(paddock.apiKey), []);
   });
@@ -84,7 +101,7 @@ describe("an installation", function () {
   });
 
   it("restarts every service that is killed, around the running VM", async () => {
-    const names = ["api", "scheduler", "snapshot-store", "nats", "postgres", "node-manager-1"];
+    const names = ["api", "scheduler", "snapshot-store", "credential-manager", "nats", "postgres", "node-manager-1"];
     for (const pid of await Promise.all(names.map(paddock.pidOf))) process.kill(pid, "SIGKILL");
     await eventually(
       async () => {

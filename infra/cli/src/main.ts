@@ -7,6 +7,7 @@ import { addInstallationCommands } from "./commands/installation.ts";
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
 import { addProcessCommands } from "./commands/processes.ts";
 import { addSandboxCommands } from "./commands/sandboxes.ts";
+import { addSecretCommands } from "./commands/secrets.ts";
 import { addSnapshotCommands } from "./commands/snapshots.ts";
 import { failureStatus, USAGE_STATUS } from "./exit-status.ts";
 import { printError, useJson } from "./print.ts";
@@ -30,6 +31,7 @@ addSandboxCommands(program.commandsGroup("Sandboxes:"));
 addProcessCommands(program.commandsGroup("Commands in a sandbox:"));
 addLifecycleCommands(program.commandsGroup("Lifecycle:"));
 addSnapshotCommands(program.commandsGroup("Snapshots and templates:"));
+addSecretCommands(program.commandsGroup("Secrets:"));
 addFleetCommands(program.commandsGroup("Nodes and events:"));
 addEventCommands(program);
 

@@ -12,6 +12,7 @@ export interface UpRequest {
   assets: Assets;
   port?: number;
   nodes?: number;
+  rotateSecretsKey?: boolean;
   /** The operator's settings. They travel on standard input, where neither sudo nor `ps` sees them. */
   env: Record<string, string>;
 }

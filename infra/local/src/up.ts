@@ -12,6 +12,7 @@ export interface UpOptions {
   home: string;
   port?: number;
   nodes?: number;
+  rotateSecretsKey?: boolean;
   /** A home that is running is then no error. */
   ifDown?: boolean;
   progress: Progress;
@@ -29,11 +30,11 @@ export async function prepare(progress: Progress): Promise<{ assets: Assets; vmm
 }
 
 /** Returns once a sandbox can be created. */
-export async function up({ home, port, nodes, ifDown, progress, interruptible }: UpOptions): Promise<void> {
+export async function up({ home, ifDown, progress, interruptible, ...choices }: UpOptions): Promise<void> {
   const layout = layoutOf(home);
   const run = readRun(layout);
   if (isUp(run)) {
-    if (!ifDown) throw alreadyRunning(run);
+    if (!ifDown || choices.rotateSecretsKey) throw alreadyRunning(run);
     return progress(`Paddock is running at ${run.url}`);
   }
   const { assets, vmm } = await prepare(progress);
@@ -44,6 +45,6 @@ export async function up({ home, port, nodes, ifDown, progress, interruptible }:
   }
   progress(`Starting Paddock in ${home}`);
   const env = { ...settingsIn(process.env), ...vmm.env };
-  await interruptible((signal) => askRoot({ action: "up", home, assets, port, nodes, env }, signal));
+  await interruptible((signal) => askRoot({ action: "up", home, assets, env, ...choices }, signal));
   progress(`Paddock is running at ${readRun(layout)?.url}`);
 }

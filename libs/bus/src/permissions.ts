@@ -1,7 +1,9 @@
 import { consumers } from "./streams.ts";
 import { subjects } from "./subjects.ts";
 
-export type BusRole = { service: "api" | "scheduler" | "snapshot-store" } | { service: "node-manager"; nodeId: string };
+export type BusRole =
+  | { service: "api" | "scheduler" | "snapshot-store" | "credential-manager" }
+  | { service: "node-manager"; nodeId: string };
 
 /** As nats-server's configuration takes them. */
 export interface BusPermissions {
@@ -30,6 +32,7 @@ function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
     case "api":
       return { publish: [subjects.nudge.name], subscribe: [subjects.events().name] };
     case "snapshot-store":
+    case "credential-manager":
       return { publish: [subjects.nudge.name], subscribe: [] };
     case "scheduler":
       return {

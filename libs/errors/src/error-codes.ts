@@ -56,6 +56,9 @@ export const errorCodes = {
   store_unavailable: "Unavailable",
   disk_full: "ResourceExhausted",
 
+  // Secrets
+  secret_unreadable: "DataLoss",
+
   // Installation
   unsupported_host: "FailedPrecondition",
   setup_failed: "FailedPrecondition",

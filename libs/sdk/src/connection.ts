@@ -7,6 +7,7 @@ import { NodeService } from "#proto/api/v1/node_pb";
 import { type Operation, OperationService } from "#proto/api/v1/operation_pb";
 import { ProcessService } from "#proto/api/v1/process_pb";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
+import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import type { Endpoint } from "./find-endpoint.ts";
 import { createRetrier, type Retrier } from "./retrier.ts";
@@ -34,6 +35,7 @@ export interface Rpc {
   sandboxes: Client<typeof SandboxService>;
   operations: Client<typeof OperationService>;
   snapshots: Client<typeof SnapshotService>;
+  secrets: Client<typeof SecretService>;
   nodes: Client<typeof NodeService>;
   events: Client<typeof EventService>;
 }
@@ -58,6 +60,7 @@ export class Connection {
       sandboxes: createClient(SandboxService, transport),
       operations: createClient(OperationService, transport),
       snapshots: createClient(SnapshotService, transport),
+      secrets: createClient(SecretService, transport),
       nodes: createClient(NodeService, transport),
       events: createClient(EventService, transport),
     };

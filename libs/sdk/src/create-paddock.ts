@@ -10,6 +10,7 @@ import { allPages } from "./pages.ts";
 import { Sandbox } from "./sandbox.ts";
 import { type SandboxInfo, type SandboxState, sandboxInfo, toStateValue } from "./sandbox-info.ts";
 import type { CreateOptions } from "./sandbox-options.ts";
+import { createSecrets, type Secrets } from "./secrets.ts";
 import { createSnapshots, createTemplates, type Snapshots, type Templates } from "./snapshots.ts";
 import { toTextMap } from "./units.ts";
 
@@ -42,6 +43,7 @@ export interface Paddock {
   events(options?: EventsOptions): AsyncGenerator<Event, void>;
   readonly snapshots: Snapshots;
   readonly templates: Templates;
+  readonly secrets: Secrets;
   readonly nodes: Nodes;
   readonly pools: Pools;
   readonly rpc: Rpc;
@@ -69,6 +71,7 @@ export function createPaddock(options: PaddockOptions = {}): Paddock {
     events: (options = {}) => watchEvents(connection, options),
     snapshots: createSnapshots(connection),
     templates: createTemplates(connection),
+    secrets: createSecrets(connection),
     nodes: createNodes(connection),
     pools: createPools(connection),
     rpc: connection.rpc,

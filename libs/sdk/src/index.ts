@@ -21,4 +21,5 @@ export type {
   SizeOptions,
   UpdateOptions,
 } from "./sandbox-options.ts";
+export type { AwsSecret, GitHubApp, SecretInfo, SecretOptions, Secrets } from "./secrets.ts";
 export type { SnapshotInfo, Snapshots, TemplateInfo, Templates } from "./snapshots.ts";

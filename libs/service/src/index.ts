@@ -10,4 +10,4 @@ export { runService, type ServiceContext } from "./run-service.ts";
 export { clusterSettings, port, readSettings, type SettingsOf } from "./settings.ts";
 export { withAnySignal } from "./signals.ts";
 export { currentTraceparent, inSpan, type SpanOptions, traceIdOf } from "./spans.ts";
-export { keyedHash, nodeToken, sameText } from "./tokens.ts";
+export { apiToken, keyedHash, nodeToken, sameText } from "./tokens.ts";

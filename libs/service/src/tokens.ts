@@ -10,6 +10,11 @@ export function nodeToken(clusterSecret: string, nodeId: string): string {
   return keyedHash(clusterSecret, "node", nodeId).toString("hex");
 }
 
+/** What api shows the credential manager. */
+export function apiToken(clusterSecret: string): string {
+  return keyedHash(clusterSecret, "service", "api").toString("hex");
+}
+
 /** Compares in constant time. */
 export function sameText(a: string, b: string): boolean {
   const digest = (text: string): Buffer => createHash("sha256").update(text).digest();

@@ -1,5 +1,6 @@
 import { connectBus, subjects } from "#bus";
-import { createRpcServer, runService } from "#service";
+import { createGrpcClient } from "#grpc-client";
+import { apiToken, createRpcServer, runService } from "#service";
 import { addApiKey, openState } from "#state";
 import { createChanges } from "./changes.ts";
 import { createInterceptors, routes } from "./routes.ts";
@@ -7,6 +8,7 @@ import { settings } from "./settings.ts";
 
 /** Room for 4 MiB of input, in JSON's base 64. */
 const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
+const CREDENTIALS_TIMEOUT_MS = 5000;
 
 await runService({ name: "api", settings }, async ({ settings, log, signal, defer }) => {
   const bus = await connectBus(settings, log);
@@ -21,7 +23,14 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
 
   const changes = createChanges();
   bus.listen(subjects.events(), ({ message }) => changes.announce(message));
-  const parts = { state, changes, secret: settings.PADDOCK_CLUSTER_SECRET };
+  const credentialManager = createGrpcClient({
+    title: "the credential manager",
+    url: settings.PADDOCK_CREDENTIALS_URL,
+    headers: { authorization: `Bearer ${apiToken(settings.PADDOCK_CLUSTER_SECRET)}` },
+    timeoutMs: CREDENTIALS_TIMEOUT_MS,
+  });
+  defer(credentialManager.close);
+  const parts = { state, changes, credentialManager, secret: settings.PADDOCK_CLUSTER_SECRET };
   const server = await createRpcServer({
     host: settings.PADDOCK_API_HOST,
     port: settings.PADDOCK_API_PORT,

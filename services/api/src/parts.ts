@@ -1,3 +1,4 @@
+import type { GrpcClient } from "#grpc-client";
 import type { State } from "#state";
 import type { Changes } from "./changes.ts";
 
@@ -5,6 +6,7 @@ import type { Changes } from "./changes.ts";
 export interface Parts {
   state: State;
   changes: Changes;
+  credentialManager: GrpcClient;
   /** The cluster's secret. */
   secret: string;
 }

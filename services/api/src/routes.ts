@@ -6,6 +6,7 @@ import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
 import { ProcessService } from "#proto/api/v1/process_pb";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
+import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { inSpan } from "#service";
 import { authenticate } from "./auth/authenticate.ts";
@@ -15,6 +16,7 @@ import { lifecycleRoutes } from "./manage/lifecycle-routes.ts";
 import { nodeRoutes } from "./manage/node-routes.ts";
 import { operationRoutes } from "./manage/operation-routes.ts";
 import { sandboxRoutes } from "./manage/sandbox-routes.ts";
+import { secretRoutes } from "./manage/secret-routes.ts";
 import { snapshotRoutes } from "./manage/snapshot-routes.ts";
 import type { Parts } from "./parts.ts";
 
@@ -24,6 +26,7 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(OperationService, operationRoutes(parts))
     .service(EventService, eventRoutes(parts))
     .service(SnapshotService, snapshotRoutes(parts))
+    .service(SecretService, secretRoutes(parts))
     .service(NodeService, nodeRoutes(parts))
     .service(ProcessService, processRoutes(parts));
 }

@@ -9,6 +9,7 @@ export const settings = {
   ...clusterSettings,
   PADDOCK_API_HOST: z.string().default("127.0.0.1"),
   PADDOCK_API_PORT: port,
+  PADDOCK_CREDENTIALS_URL: z.url({ protocol: /^https?$/ }),
   /** The SHA-256 of the first API key, which belongs to the tenant "default". */
   PADDOCK_FIRST_KEY_SHA256: z
     .string()

@@ -22,8 +22,9 @@ export function addInstallationCommands(program: Command): void {
     .description("start Paddock on this machine")
     .option("--port <n>", "the API's port (default: the first free one from 7420)", wholeNumber(1024, 65_535))
     .option("--nodes <n>", "how many workers (default: 1, or as many as last time)", wholeNumber(1, 16))
+    .option("--rotate-secrets-key", "encrypt the secrets with a new key, and forget the old one")
     .option("--if-down", "do nothing if it is running")
-    .action(async (flags: { port?: number; nodes?: number; ifDown?: boolean }) => {
+    .action(async (flags: { port?: number; nodes?: number; ifDown?: boolean; rotateSecretsKey?: boolean }) => {
       const { up, readStatus } = await local();
       await up({ ...flags, home: findHome(), progress: note, interruptible });
       await print(await readStatus(findHome()));

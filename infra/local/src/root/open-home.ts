@@ -17,6 +17,8 @@ const homeFileSchema = z.object({
   apiKey: z.string(),
   clusterSecret: z.string(),
   storeKey: z.string(),
+  /** The first encrypts. There are more only while a rotation is not complete. */
+  secretsKeys: z.array(z.string()).default([]),
   databasePassword: z.string(),
 });
 
@@ -63,7 +65,7 @@ export function readHomeFile(layout: Layout): HomeFile {
   if (!existsSync(state.homeFile)) {
     if (existsSync(state.data)) throw badHome(home, `${state.homeFile} is gone; restore it from a backup`);
     const keys = { clusterSecret: randomHex(32), storeKey: randomHex(32), databasePassword: randomHex(24) };
-    writeHomeFile(layout, { version: FORMAT, nodes: 1, apiKey: `pdk_${randomHex(24)}`, ...keys });
+    writeHomeFile(layout, { version: FORMAT, nodes: 1, apiKey: `pdk_${randomHex(24)}`, secretsKeys: [], ...keys });
   }
   let content: { version?: unknown } | undefined;
   try {

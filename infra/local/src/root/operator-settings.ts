@@ -4,16 +4,21 @@ export type Env = Record<string, string>;
 
 // What clients read, and what `up` decides by itself.
 const NEVER =
-  /^PADDOCK_(HOME|URL|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|NODE_TOKEN|NATS_.*)$/;
+  /^PADDOCK_(HOME|URL|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|SECRETS_KEYS|NODE_TOKEN|NATS_.*)$/;
 
 /** The variables of the operator's environment that are settings of some service. */
 export function settingsIn(env: NodeJS.ProcessEnv): Env {
   return pick(env, (name) => /^(PADDOCK_|OTEL_|NODE_EXTRA_CA_CERTS$)/.test(name) && !NEVER.test(name));
 }
 
-/** Those that one service gets. Only the store has the keys of the object storage. */
+/** Those that one service gets. Only the store has the keys of the object storage, and likewise for providers. */
 export function operatorSettings(env: Env, service: BusRole["service"]): Env {
-  return pick(settingsIn(env), (name) => service === "snapshot-store" || !name.startsWith("PADDOCK_S3_"));
+  return pick(
+    settingsIn(env),
+    (name) =>
+      (service === "snapshot-store" || !name.startsWith("PADDOCK_S3_")) &&
+      (service === "credential-manager" || !name.startsWith("PADDOCK_SECRETS_")),
+  );
 }
 
 function pick(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Env {

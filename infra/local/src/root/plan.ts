@@ -48,6 +48,8 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
   const nats = { dir: join(data, "nats"), port: nextPort(), users: [] as NatsUser[] };
   const healthPorts: Run["healthPorts"] = {};
   const storePort = nextPort();
+  const credentialsPort = nextPort();
+  const credentials = { PADDOCK_CREDENTIALS_URL: `http://127.0.0.1:${credentialsPort}` };
 
   function program(name: string, role: BusRole, settings: Env, defaults: Env = {}): Program {
     const password = randomHex(24);
@@ -85,10 +87,20 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
       { PADDOCK_STORE_DIR: join(data, "store") },
     ),
     program(
+      "credential-manager",
+      { service: "credential-manager" },
+      {
+        ...control,
+        PADDOCK_CREDENTIALS_PORT: String(credentialsPort),
+        PADDOCK_SECRETS_KEYS: keys.secretsKeys.join(","),
+      },
+    ),
+    program(
       "api",
       { service: "api" },
       {
         ...control,
+        ...credentials,
         PADDOCK_API_PORT: String(apiPort),
         PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
       },
@@ -100,6 +112,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
       managerName(id),
       { service: "node-manager", nodeId: id },
       {
+        ...credentials,
         PADDOCK_NODE_ID: id,
         PADDOCK_NODE_HOST: "127.0.0.1",
         PADDOCK_NODE_DIR: join(layout.mounted.nodes, id),

@@ -12,7 +12,7 @@ import { identify, type ProcessId } from "../home/process-id.ts";
 import { alreadyRunning, isUp, type Run, readRun, writeRun } from "../home/run-file.ts";
 import { claimApiPort, claimUids } from "./claims.ts";
 import { endProcesses } from "./end-processes.ts";
-import { checkTrusted, lockHome, makeFolders, readHomeFile, writeHomeFile } from "./open-home.ts";
+import { checkTrusted, lockHome, makeFolders, randomHex, readHomeFile, writeHomeFile } from "./open-home.ts";
 import { type KeeperPlan, makePlan } from "./plan.ts";
 import { prepareRunDir } from "./run-dir.ts";
 import { releaseHome, rememberNodes } from "./stop-home.ts";
@@ -48,6 +48,10 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal): P
     deadline: performance.now() + START_TIMEOUT_MS * Math.max(1, Number(env.PADDOCK_DEADLINE_SCALE ?? 1)),
   };
   const keys = readHomeFile(layout);
+  if (request.rotateSecretsKey || keys.secretsKeys.length === 0) {
+    keys.secretsKeys.unshift(randomHex(32));
+    writeHomeFile(layout, keys);
+  }
   const count = request.nodes ?? keys.nodes;
   const host = env.PADDOCK_API_HOST ?? "127.0.0.1";
   mkdirSync(layout.runDir, { recursive: true });
@@ -83,7 +87,10 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal): P
   const endpoint = { url: run.url, apiKey: keys.apiKey };
   await waitForNodes(endpoint, nodeIds, patience);
 
-  if (count !== keys.nodes) writeHomeFile(layout, { ...keys, nodes: count });
+  // A credential manager that is ready has encrypted everything with the first key.
+  const secretsKeys = keys.secretsKeys.slice(0, 1);
+  if (count !== keys.nodes || keys.secretsKeys.length > 1)
+    writeHomeFile(layout, { ...keys, nodes: count, secretsKeys });
   writeJson(endpointFile(layout.home), { version: 1, ...endpoint }, { mode: 0o600, owner: lstatSync(layout.home) });
 }
 

@@ -1,0 +1,86 @@
+import { type Command, Option } from "commander";
+import { PaddockError } from "#errors";
+import { createPaddock, type SecretOptions } from "#sdk";
+import { hasAny, keyOption } from "../flags.ts";
+import { print, printList } from "../print.ts";
+import { readSecret } from "../read-secret.ts";
+import { addLabel, formatAge, notEmpty } from "../values.ts";
+import { deleteEach } from "./sandboxes.ts";
+
+interface SetFlags {
+  host?: string[];
+  anyHost?: boolean;
+  awsArn?: string;
+  awsJsonKey?: string;
+  githubApp?: string;
+  installation?: string;
+  repository?: string[];
+  permission?: Record<string, string>;
+  idempotencyKey?: string;
+}
+
+export function addSecretCommands(program: Command): void {
+  const secret = program.command("secret").description("keep keys that policies add to requests");
+  secret
+    .command("set <name>")
+    .description("make or replace a secret; its value comes on standard input")
+    .option("--host <host>", "let it go only to this host; repeat for more (default: as it is bound now)", addWords)
+    .addOption(new Option("--any-host", "remove its binding to hosts").conflicts("host"))
+    .addOption(
+      new Option("--aws-arn <arn>", "take it from AWS Secrets Manager").argParser(notEmpty).conflicts("githubApp"),
+    )
+    .option("--aws-json-key <key>", "the key of the value, if that secret is a JSON object", notEmpty)
+    .option("--github-app <id>", "use tokens of this GitHub App; its private key comes on standard input", notEmpty)
+    .option("--installation <id>", "the app's installation", notEmpty)
+    .option("--repository <name>", "a repository that the tokens open; repeat for more", addWords)
+    .option("--permission <name=level>", "narrow the tokens, such as contents=read; repeat for more", addLabel)
+    .addOption(keyOption())
+    .allowExcessArguments()
+    .action(async (name: string, flags: SetFlags, { args }: Command) => {
+      // Not commander's error, which may print the argument.
+      if (args.length > 1)
+        throw usage("the value comes on standard input, which keeps it out of `ps` and your history");
+      const { secrets } = createPaddock();
+      const { host: hosts, anyHost, idempotencyKey } = flags;
+      await print(await secrets.set(name, { hosts, anyHost, idempotencyKey, ...(await sourceOf(flags)) }));
+    });
+  secret
+    .command("ls")
+    .description("list secrets, without their values")
+    .action(async () =>
+      printList(await createPaddock().secrets.list(), {
+        NAME: (item) => item.name,
+        PROVIDER: (item) => item.provider,
+        VERSION: (item) => item.version,
+        AGE: (item) => formatAge(item.updateTime),
+        HOSTS: (item) => item.hosts.join(",") || "any",
+      }),
+    );
+  secret
+    .command("rm <name...>")
+    .description("delete secrets")
+    .action(async (names: string[]) => print({ deleted: await deleteEach(names, createPaddock().secrets.delete) }));
+}
+
+async function sourceOf(flags: SetFlags): Promise<SecretOptions> {
+  const { awsArn: arn, awsJsonKey: jsonKey, githubApp: appId, installation: installationId } = flags;
+  const { repository: repositories, permission: permissions } = flags;
+  if (jsonKey && !arn) throw usage("--aws-json-key needs --aws-arn");
+  if (!appId) {
+    if (hasAny({ installationId, repositories, permissions })) {
+      throw usage("--installation, --repository and --permission need --github-app");
+    }
+    return arn ? { aws: { arn, jsonKey } } : { value: await readSecret() };
+  }
+  if (!installationId || !repositories) throw usage("--github-app needs --installation and --repository");
+  if (process.stdin.isTTY) throw usage("give the app's private key on standard input: < app.pem");
+  return { githubApp: { appId, installationId, repositories, permissions, privateKey: await readSecret() } };
+}
+
+function addWords(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(",").map((word) => notEmpty(word.trim()))];
+}
+
+function usage(message: string): PaddockError {
+  return new PaddockError("invalid_argument", message);
+}

@@ -1,0 +1,96 @@
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { PaddockError } from "#errors";
+import type { Secret } from "#proto/api/v1/secret_pb";
+import type { SecretProviderSchema } from "#proto/events/v1/secret_pb";
+import {
+  type CallOptions,
+  type ChangeOptions,
+  type Connection,
+  type OperationInfo,
+  operationInfo,
+} from "./connection.ts";
+import { fromTimestamp } from "./units.ts";
+
+export interface AwsSecret {
+  arn: string;
+  /** If set, the secret is a JSON object, and the value is the text under this key. */
+  jsonKey?: string;
+}
+
+export interface GitHubApp {
+  /** The app's id or its client id. */
+  appId: string | number;
+  installationId: string | number;
+  /** Without their owner. The tokens open no other. */
+  repositories: string[];
+  /** Such as `{ contents: "read" }`. Default: all that the installation has. */
+  permissions?: Record<string, string>;
+}
+
+/** Give one of `value`, `aws` and `githubApp`. */
+export interface SecretOptions extends ChangeOptions {
+  /** One line. White space around it is removed. */
+  value?: string;
+  aws?: AwsSecret;
+  githubApp?: GitHubApp & { privateKey: string };
+  /** No policy can send it elsewhere. Default: the hosts that it has now. */
+  hosts?: string[];
+  /** Removes the binding to hosts. */
+  anyHost?: boolean;
+}
+
+export interface SecretInfo {
+  name: string;
+  version: number;
+  /** Empty: it goes wherever a policy says. */
+  hosts: string[];
+  provider: "store" | "aws" | "github-app";
+  aws?: AwsSecret;
+  githubApp?: GitHubApp;
+  updateTime: Date | null;
+}
+
+export interface Secrets {
+  /** Makes a secret or replaces it. Nothing reads the value back. */
+  set(name: string, options: SecretOptions): Promise<OperationInfo>;
+  /** By name. */
+  list(options?: CallOptions): Promise<SecretInfo[]>;
+  delete(name: string, options?: ChangeOptions): Promise<OperationInfo>;
+}
+
+export function createSecrets(connection: Connection): Secrets {
+  const { setSecret, listSecrets, deleteSecret } = connection.rpc.secrets;
+  return {
+    async set(name, options) {
+      const request = { name, hosts: options.hosts, anyHost: options.anyHost, ...sourceOf(options) };
+      return operationInfo(await connection.change(setSecret, request, options));
+    },
+    list: async (options) => (await connection.call(listSecrets, {}, options)).secrets.map(secretInfo),
+    delete: (name, options) => connection.change(deleteSecret, { name }, options).then(operationInfo),
+  };
+}
+
+function sourceOf({ value, aws, githubApp }: SecretOptions): {
+  value?: string;
+  provider?: MessageInitShape<typeof SecretProviderSchema>;
+} {
+  if ([value, aws, githubApp].filter((source) => source !== undefined).length !== 1) {
+    throw new PaddockError("invalid_argument", "a secret needs one of `value`, `aws` and `githubApp`");
+  }
+  if (aws) return { provider: { kind: { case: "aws", value: aws } } };
+  if (!githubApp) return { value };
+  const { privateKey, appId, installationId, repositories, permissions } = githubApp;
+  const app = { appId: String(appId), installationId: String(installationId), repositories, permissions };
+  return { value: privateKey, provider: { kind: { case: "githubApp", value: app } } };
+}
+
+function secretInfo({ name, version, hosts, provider, updateTime }: Secret): SecretInfo {
+  const common = { name, version, hosts, updateTime: fromTimestamp(updateTime) ?? null };
+  const kind = provider?.kind;
+  if (kind?.case === "aws") {
+    return { ...common, provider: "aws", aws: { arn: kind.value.arn, jsonKey: kind.value.jsonKey || undefined } };
+  }
+  if (kind?.case !== "githubApp") return { ...common, provider: "store" };
+  const { appId, installationId, repositories, permissions } = kind.value;
+  return { ...common, provider: "github-app", githubApp: { appId, installationId, repositories, permissions } };
+}

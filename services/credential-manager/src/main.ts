@@ -1,0 +1,42 @@
+import { connectBus, subjects } from "#bus";
+import { createRpcServer, repeat, runService } from "#service";
+import { openState } from "#state";
+import { createKeyRing } from "./keys/key-ring.ts";
+import { reseal } from "./keys/reseal.ts";
+import { openRoot } from "./keys/root-authority.ts";
+import { createProviders } from "./providers/providers.ts";
+import { interceptors, routes } from "./routes.ts";
+import { settings } from "./settings.ts";
+
+const MAX_REQUEST_BYTES = 256 * 1024;
+/** While keys are being rotated, another instance may still seal with an older one. */
+const RESEAL_EVERY_MS = 60_000;
+
+await runService({ name: "credential-manager", settings }, async ({ settings, log, signal, defer }) => {
+  const providers = createProviders(settings, log);
+  defer(providers.close);
+  const bus = await connectBus(settings, log);
+  defer(bus.close);
+  const onAppend = (): void => bus.notify(subjects.nudge, {});
+  const state = await openState({ databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
+  defer(state.close);
+
+  const ring = createKeyRing(settings.PADDOCK_SECRETS_KEYS);
+  const root = await openRoot(state.sql, ring);
+  // Before it is ready, because `paddock up` then forgets the older keys.
+  await reseal(state.sql, ring, log);
+  const parts = { state, ring, root, providers, clusterSecret: settings.PADDOCK_CLUSTER_SECRET };
+  const server = await createRpcServer({
+    host: settings.PADDOCK_CREDENTIALS_HOST,
+    port: settings.PADDOCK_CREDENTIALS_PORT,
+    log,
+    readMaxBytes: MAX_REQUEST_BYTES,
+    routes: (router) => routes(router, parts),
+    interceptors,
+  });
+  defer(server.close);
+  const resealing = repeat({ name: "re-encryption", everyMs: RESEAL_EVERY_MS, signal, log }, () =>
+    reseal(state.sql, ring, log),
+  );
+  defer(() => resealing);
+});

@@ -1,0 +1,65 @@
+import type { SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
+import { PaddockError } from "#errors";
+import type { AwsSecret } from "#proto/events/v1/secret_pb";
+import type { Settings } from "../settings.ts";
+import { valueFrom } from "./header-value.ts";
+import type { Fetched } from "./value-cache.ts";
+
+export interface Aws {
+  /** Throws unless the operator lets this tenant use the ARN. */
+  checkGranted(tenant: string, arn: string): void;
+  fetch(secret: AwsSecret, signal: AbortSignal): Promise<Fetched>;
+  close(): void;
+}
+
+/** A rotation in AWS reaches sandboxes within this time. */
+const KEEP_MS = 3000;
+
+export function createAws(settings: Settings): Aws {
+  const { PADDOCK_SECRETS_AWS_ACCESS_KEY_ID: accessKeyId, PADDOCK_SECRETS_AWS_SECRET_ACCESS_KEY: secretAccessKey } =
+    settings;
+  if (!accessKeyId !== !secretAccessKey) {
+    const message = "set both PADDOCK_SECRETS_AWS_ACCESS_KEY_ID and PADDOCK_SECRETS_AWS_SECRET_ACCESS_KEY, or neither";
+    throw new PaddockError("invalid_argument", message);
+  }
+  const options = {
+    endpoint: settings.PADDOCK_SECRETS_AWS_ENDPOINT,
+    credentials: accessKeyId && secretAccessKey ? { accessKeyId, secretAccessKey } : undefined,
+    maxAttempts: 2,
+  };
+  const clients = new Map<string, SecretsManagerClient>();
+
+  return {
+    checkGranted(tenant, arn) {
+      const wanted = `${tenant}=${arn}`;
+      const covers = (grant: string): boolean =>
+        grant.endsWith("*") ? wanted.startsWith(grant.slice(0, -1)) : wanted === grant;
+      if (settings.PADDOCK_SECRETS_AWS_ARNS.some(covers)) return;
+      const message = `the tenant "${tenant}" may not use this ARN; the operator can add it to PADDOCK_SECRETS_AWS_ARNS`;
+      throw new PaddockError("permission_denied", message);
+    },
+    async fetch({ arn, jsonKey }, abortSignal) {
+      // Most installations never need it.
+      const sdk = await import("@aws-sdk/client-secrets-manager");
+      const region = arn.split(":")[3] ?? "";
+      const client = clients.get(region) ?? new sdk.SecretsManagerClient({ ...options, region });
+      clients.set(region, client);
+      const found = await client.send(new sdk.GetSecretValueCommand({ SecretId: arn }), { abortSignal });
+      const text = found.SecretString ?? new TextDecoder().decode(found.SecretBinary);
+      return { value: valueFrom(jsonKey ? fieldOf(text, jsonKey) : text), keepMs: KEEP_MS };
+    },
+    close() {
+      for (const client of clients.values()) client.destroy();
+    },
+  };
+}
+
+function fieldOf(json: string, key: string): string {
+  try {
+    const field: unknown = JSON.parse(json)[key];
+    if (typeof field === "string") return field;
+  } catch {
+    // The parser's message would quote the secret.
+  }
+  throw new PaddockError("invalid_argument", `the secret is no JSON object with text under "${key}"`);
+}

@@ -1,0 +1,34 @@
+import { PaddockError } from "#errors";
+import { MAX_SECRET_BYTES, SecretValue } from "#secret";
+
+const WHITE_SPACE = Buffer.from(" \t\r\n");
+
+/**
+ * The part of `bytes` that goes into a header, as a view. White space around it goes, as `echo` and editors add it,
+ * and a server would drop it and then echo what masking does not search for.
+ */
+export function trimValue(bytes: Buffer): Buffer {
+  const isContent = (byte: number): boolean => !WHITE_SPACE.includes(byte);
+  const value = bytes.subarray(bytes.findIndex(isContent), bytes.findLastIndex(isContent) + 1);
+  const fault = faultOf(value);
+  if (fault) throw new PaddockError("invalid_argument", `the value ${fault}`);
+  return value;
+}
+
+/** For what a provider gave, which is held to the same rules. */
+export function valueFrom(text: string): SecretValue {
+  const bytes = Buffer.from(text);
+  try {
+    return SecretValue.take(trimValue(bytes));
+  } finally {
+    bytes.fill(0);
+  }
+}
+
+function faultOf(value: Buffer): string | undefined {
+  if (value.length === 0) return "is empty";
+  if (value.length > MAX_SECRET_BYTES) return `has ${value.length} bytes, and the limit is ${MAX_SECRET_BYTES}`;
+  if (value.includes("\n") || value.includes("\r")) return "has more than one line, and a header can carry only one";
+  if (value.some((byte) => byte < 0x20 || byte > 0x7e)) return "must be printable ASCII, because it goes into a header";
+  return undefined;
+}

@@ -1,0 +1,83 @@
+import { createHash } from "node:crypto";
+import { PaddockError } from "#errors";
+import type { SecretProvider } from "#proto/events/v1/secret_pb";
+import type { SecretValue } from "#secret";
+import type { Logger } from "#service";
+import type { Settings } from "../settings.ts";
+import { createAws } from "./aws.ts";
+import { checkAppKey, fetchInstallationToken } from "./github-app.ts";
+import { trimValue } from "./header-value.ts";
+import { createValueCache, type Fetched } from "./value-cache.ts";
+
+export interface StoredSecret {
+  tenant: string;
+  provider: SecretProvider | undefined;
+  sealed: Buffer;
+  open(): SecretValue;
+}
+
+export interface Providers {
+  /** Checks what a tenant gave, and returns the view of it that is to be sealed. */
+  check(tenant: string, provider: SecretProvider | undefined, given: SecretValue): Buffer;
+  /** The value to send. The caller wipes it. */
+  fetch(stored: StoredSecret): Promise<SecretValue>;
+  close(): void;
+}
+
+const TIMEOUT_MS = 5000;
+
+export function createProviders(settings: Settings, log: Logger): Providers {
+  const aws = createAws(settings);
+  const cache = createValueCache();
+
+  function cached(
+    title: string,
+    stored: StoredSecret,
+    fetch: (signal: AbortSignal) => Promise<Fetched>,
+  ): Promise<SecretValue> {
+    // Each `set` makes another ciphertext, so nothing that was fetched before it is used after it.
+    return cache.get(createHash("sha256").update(stored.sealed).digest("hex"), () =>
+      fetch(AbortSignal.timeout(TIMEOUT_MS)).catch((error: Error) => {
+        // Another's error can quote a response, so only its kind is passed on.
+        const { code } = (error.cause ?? error) as { code?: unknown };
+        const kind = typeof code === "string" ? code : error.name.slice(0, 64);
+        const message = `${title} gave no value: ${error instanceof PaddockError ? error.message : kind}`;
+        log.warn({ tenant: stored.tenant }, message);
+        throw new PaddockError("unavailable", message);
+      }),
+    );
+  }
+
+  return {
+    check(tenant, provider, given) {
+      switch (provider?.kind.case) {
+        case "aws":
+          aws.checkGranted(tenant, provider.kind.value.arn);
+          if (given.reveal().length === 0) return given.reveal();
+          throw new PaddockError("invalid_argument", "a secret in AWS takes no value; give the ARN alone");
+        case "githubApp":
+          checkAppKey(given);
+          return given.reveal();
+        default:
+          return trimValue(given.reveal());
+      }
+    },
+    async fetch(stored) {
+      const kind = stored.provider?.kind;
+      switch (kind?.case) {
+        case "aws":
+          // The operator may have withdrawn the ARN since it was set.
+          aws.checkGranted(stored.tenant, kind.value.arn);
+          return cached("AWS Secrets Manager", stored, (signal) => aws.fetch(kind.value, signal));
+        case "githubApp":
+          return cached("GitHub", stored, async (signal) => {
+            const [baseUrl, key] = [settings.PADDOCK_SECRETS_GITHUB_URL, stored.open()];
+            return fetchInstallationToken({ baseUrl, app: kind.value, key }, signal).finally(() => key.wipe());
+          });
+        default:
+          return stored.open();
+      }
+    },
+    close: aws.close,
+  };
+}

@@ -1,0 +1,38 @@
+import { SecretValue } from "#secret";
+
+export interface Fetched {
+  value: SecretValue;
+  keepMs: number;
+}
+
+export interface ValueCache {
+  /** Gives a copy, which the caller wipes. Callers that come together share one `fetch`. */
+  get(key: string, fetch: () => Promise<Fetched>): Promise<SecretValue>;
+}
+
+/** So that a guest cannot turn its requests into as many of a failing provider. */
+const KEEP_FAILURE_MS = 1000;
+
+export function createValueCache(): ValueCache {
+  const entries = new Map<string, Promise<Fetched>>();
+
+  function add(key: string, entry: Promise<Fetched>): Promise<Fetched> {
+    const forget = (value?: SecretValue): void => {
+      entries.delete(key);
+      value?.wipe();
+    };
+    entries.set(key, entry);
+    entry.then(
+      ({ value, keepMs }) => setTimeout(forget, keepMs, value).unref(),
+      () => setTimeout(forget, KEEP_FAILURE_MS).unref(),
+    );
+    return entry;
+  }
+
+  return {
+    async get(key, fetch) {
+      const { value } = await (entries.get(key) ?? add(key, fetch()));
+      return SecretValue.take(new Uint8Array(value.reveal()));
+    },
+  };
+}

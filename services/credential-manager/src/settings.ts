@@ -1,0 +1,40 @@
+import { z } from "zod";
+import { busSettings } from "#bus";
+import { clusterSettings, port, type SettingsOf } from "#service";
+import { stateSettings } from "#state";
+
+/** A `*` may stand only at the end, and only in the secret's name. */
+const GRANT = /^[^=\s]+=arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:\d{12}:secret:([\w/+=.@-]+|[\w/+=.@-]*\*)$/;
+
+const httpUrl = z.url({ protocol: /^https?$/ });
+
+function listOf(item: z.ZodType<string, string>): z.ZodType<string[], string> {
+  return z
+    .string()
+    .transform((text) => text.split(",").map((part) => part.trim()))
+    .pipe(z.array(item));
+}
+
+export const settings = {
+  ...clusterSettings,
+  ...stateSettings,
+  ...busSettings,
+  PADDOCK_CREDENTIALS_HOST: z.string().default("127.0.0.1"),
+  PADDOCK_CREDENTIALS_PORT: port,
+  /** The first key encrypts, and each of them decrypts. */
+  PADDOCK_SECRETS_KEYS: listOf(
+    z.string().regex(/^[0-9a-f]{64}$/i, "must be keys of 64 hex digits, with commas between"),
+  ),
+
+  /** Which tenant may use which ARN. All tenants share this service's AWS identity. */
+  PADDOCK_SECRETS_AWS_ARNS: listOf(z.string().regex(GRANT, "must be TENANT=ARN, with commas between")).default([]),
+  /** Default: AWS's own, in the ARN's region. */
+  PADDOCK_SECRETS_AWS_ENDPOINT: httpUrl.optional(),
+  /** Default: the AWS SDK's own search for an identity. */
+  PADDOCK_SECRETS_AWS_ACCESS_KEY_ID: z.string().optional(),
+  PADDOCK_SECRETS_AWS_SECRET_ACCESS_KEY: z.string().optional(),
+
+  PADDOCK_SECRETS_GITHUB_URL: httpUrl.default("https://api.github.com"),
+};
+
+export type Settings = SettingsOf<typeof settings>;
