@@ -1,0 +1,66 @@
+import { CredentialRefusal } from "#proto/events/v1/egress_pb";
+import type { CredentialRule } from "#proto/events/v1/policy_pb";
+import { SecretValue } from "#secret";
+import { targetOf } from "../gate.ts";
+import { foldName, type Header, tokensOf, without } from "../http/headers.ts";
+import type { Parts } from "../parts.ts";
+import type { Pass } from "../pass.ts";
+import { Refusal } from "../refusal.ts";
+import { DECODERS } from "./mask-reply.ts";
+
+/** With these the guest could ask for a reply in a form that cannot be searched. */
+const COMPRESSION_HEADERS = ["accept-encoding", "grpc-accept-encoding", "sec-websocket-extensions"];
+
+/**
+ * Spends one use of each of the pass's credentials. Returns the headers to send, and the forms in which a reply might
+ * echo the secrets, which are wiped when the pass ends.
+ */
+export async function addCredentials(
+  parts: Parts,
+  pass: Pass,
+  given: Header[],
+): Promise<{ headers: Header[]; echoes: SecretValue[] }> {
+  const replaced = pass.credentials.map((rule) => foldName(rule.header));
+  const headers = without(given, new Set([...replaced, ...COMPRESSION_HEADERS]));
+  const readable = tokensOf(given, "accept-encoding").filter((coding) => DECODERS.has(coding));
+  headers.push(["Accept-Encoding", readable.join(", ") || "identity"], ["grpc-accept-encoding", "identity"]);
+
+  const echoes: SecretValue[] = [];
+  pass.signal.addEventListener("abort", () => {
+    for (const echo of echoes) echo.wipe();
+  });
+  for (const rule of pass.credentials) {
+    // Node takes a header only as a string, which cannot be wiped and lives until it is collected.
+    const secret = await fetchSecret(parts, pass, rule);
+    const basic =
+      rule.username && Buffer.concat([Buffer.from(`${rule.username}:`), Buffer.from(secret)]).toString("base64");
+    headers.push([rule.header, basic ? `Basic ${basic}` : rule.value.replace("{secret}", () => secret)]);
+    const forms = [secret, basic].filter(Boolean).flatMap(spellings);
+    echoes.push(...[...new Set(forms)].map((form) => SecretValue.take(Buffer.from(form))));
+  }
+  return { headers, echoes };
+}
+
+async function fetchSecret({ gate, link }: Parts, pass: Pass, rule: CredentialRule): Promise<string> {
+  const label = `credentials[${gate.policy.credentials.findIndex(({ id }) => id === rule.id)}]`;
+  const refuse = (why: string, status?: number): Refusal =>
+    new Refusal({ rule: label, reason: `the secret "${rule.secret}" was not added: ${why}` }, status);
+  pass.signal.throwIfAborted();
+  const answer = await link.ask({ case: "secret", value: { rule, target: targetOf(pass.flow) } });
+  if (answer.case !== "secret") throw refuse("the node-manager did not answer; try again", 503);
+  const { value, refusal, reason } = answer.value;
+  const secret = new TextDecoder().decode(value);
+  value.fill(0);
+  pass.signal.throwIfAborted();
+  if (refusal) throw refuse(reason, refusal === CredentialRefusal.UNAVAILABLE ? 503 : 403);
+  // A server would trim a space at either end, and then echo something that is not searched for.
+  if (!/^[!-~]([ -~]*[!-~])?$/.test(secret))
+    throw refuse("a header takes printable ASCII, with no line break or outer space", 502);
+  return secret;
+}
+
+/** As it is, and as JSON and URLs escape it. */
+function spellings(text: string): string[] {
+  const json = JSON.stringify(text).slice(1, -1);
+  return [text, json, json.replaceAll("/", "\\/"), encodeURIComponent(text)];
+}

@@ -1,0 +1,68 @@
+import packet, { type Answer, type Packet, type Question } from "dns-packet";
+import { normaliseName } from "#policy/decision";
+import { EgressProtocol } from "#proto/events/v1/egress_pb";
+import type { Gate } from "../gate.ts";
+import { protocolFault, Refusal, toRefusal } from "../refusal.ts";
+
+const RCODE = { ok: 0, malformed: 1, failed: 2, noSuchName: 3 };
+const OPCODE_BITS = 0x7800;
+/** Short, so that a guest soon feels a new policy. */
+const TTL_SECONDS = 10;
+export const MAX_QUERY_BYTES = 1232;
+
+/** Returns the reply, or nothing for bytes that are no query. Never rejects. */
+export async function answerQuery(gate: Gate, query: Buffer, maxReplyBytes: number): Promise<Buffer | undefined> {
+  if (query.length < 12 || query.readUInt8(2) & 0x80) return undefined;
+  const head: Packet = { type: "response", id: query.readUInt16BE() };
+  const flags = packet.RECURSION_AVAILABLE | (query.readUInt16BE(2) & packet.RECURSION_DESIRED);
+  const question = readQuestion(query);
+  if (!question) {
+    gate.refuse({ protocol: EgressProtocol.DNS }, protocolFault("malformed-dns", "a DNS query could not be read"));
+    return packet.encode({ ...head, flags: flags | RCODE.malformed });
+  }
+  const { rcode, answers } = await lookUp(gate, question);
+  try {
+    const named = answers.map((answer) => ({ ...answer, name: question.name, ttl: TTL_SECONDS }));
+    const reply = packet.encode({ ...head, flags: flags | rcode, questions: [question], answers: named });
+    if (reply.length <= maxReplyBytes) return reply;
+    return packet.encode({ ...head, flags: flags | packet.TRUNCATED_RESPONSE, questions: [question] });
+  } catch {
+    return packet.encode({ ...head, flags: flags | RCODE.failed });
+  }
+}
+
+function readQuestion(query: Buffer): Question | undefined {
+  if (query.length > MAX_QUERY_BYTES || query.readUInt16BE(2) & OPCODE_BITS || query.readUInt16BE(4) !== 1)
+    return undefined;
+  try {
+    // What follows the question is of no use here, so its counts are cleared and it is never parsed.
+    const question = packet.decode(Buffer.from(query).fill(0, 6, 12)).questions?.[0];
+    return question?.class === "IN" ? question : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+async function lookUp(gate: Gate, question: Question): Promise<{ rcode: number; answers: Answer[] }> {
+  const name = normaliseName(question.name);
+  const target = { protocol: EgressProtocol.DNS, host: name ?? question.name };
+  try {
+    if (name === undefined) throw protocolFault("bad-name", "the name is not a host name");
+    const verdict = gate.decider.decideLookup(name);
+    if (!verdict.allowed) throw new Refusal(verdict);
+    const answers: Answer[] =
+      question.type === "A"
+        ? (await gate.addressesOf(name)).slice(0, 8).map((data) => ({ name, type: "A", data }))
+        : await gate.resolver.records(name, question.type);
+    // A type that is answered empty left the host in no form, and would double the record of every lookup.
+    if (answers.length > 0) gate.recorder.record(target, verdict);
+    return { rcode: RCODE.ok, answers };
+  } catch (error) {
+    const refusal = toRefusal(error);
+    gate.refuse(target, refusal);
+    if (refusal.rule === "upstream:no-record") return { rcode: RCODE.ok, answers: [] };
+    const passing = refusal.rule === "upstream:resolver" || refusal.rule === "limit:lookups";
+    // A client gives up at once on a name that does not exist, where it would retry a refusal.
+    return { rcode: passing ? RCODE.failed : RCODE.noSuchName, answers: [] };
+  }
+}

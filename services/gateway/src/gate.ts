@@ -1,0 +1,100 @@
+import { create } from "@bufbuild/protobuf";
+import { createDecider, type Decider, type Flow, ROUTING_HEADERS } from "#policy/decision";
+import { EgressProtocol } from "#proto/events/v1/egress_pb";
+import { type Policy, PolicySchema } from "#proto/events/v1/policy_pb";
+import { type Configure, type Worker, WorkerSchema } from "#proto/gateway/v1/link_pb";
+import { NameResolver } from "./dns/name-resolver.ts";
+import { LIMITS } from "./limits.ts";
+import type { Recorder, Target } from "./link/recorder.ts";
+import { Pass } from "./pass.ts";
+import { overLimit, Refusal } from "./refusal.ts";
+
+const MAX_ADDRESSES = 4;
+const PROTOCOLS = {
+  tcp: EgressProtocol.TCP,
+  udp: EgressProtocol.UDP,
+  tls: EgressProtocol.TLS,
+  http: EgressProtocol.HTTP,
+};
+
+export function targetOf({ protocol, name, address, port, request }: Flow): Target {
+  const shown = protocol === "tls" && request ? EgressProtocol.HTTPS : PROTOCOLS[protocol];
+  return { protocol: shown, host: name, address, port, ...request };
+}
+
+/** Holds the policy in force. Nothing is dialled without a pass from here, and only at the pass's addresses. */
+export class Gate {
+  policy: Policy = create(PolicySchema);
+  worker: Worker = create(WorkerSchema);
+  decider: Decider = createDecider({ policy: this.policy });
+  /** In lower case, with hyphens. */
+  strippedHeaders: ReadonlySet<string> = new Set();
+  readonly resolver = new NameResolver();
+  readonly recorder: Recorder;
+  readonly #passes = new Set<Pass>();
+
+  constructor(recorder: Recorder) {
+    this.recorder = recorder;
+  }
+
+  /** Ends every pass that the new policy does not give. */
+  configure({ revision, policy = create(PolicySchema), ceiling, worker = create(WorkerSchema) }: Configure): void {
+    this.decider = createDecider({ policy, ceiling, openRanges: worker.openRanges, closedRanges: worker.closedRanges });
+    this.policy = policy;
+    this.worker = worker;
+    this.strippedHeaders = new Set(
+      [...ROUTING_HEADERS, ...worker.stripHeaders].map((name) => name.toLowerCase().replaceAll("_", "-")),
+    );
+    this.resolver.use(worker.resolvers);
+    this.recorder.revision = revision;
+    for (const pass of this.#passes) {
+      const fault = pass.fault(this.decider);
+      if (!fault) continue;
+      this.recorder.record(targetOf(pass.flow), fault);
+      pass.end(new Refusal(fault));
+    }
+  }
+
+  endAll(): void {
+    for (const pass of this.#passes) pass.end();
+  }
+
+  /** Throws a `Refusal`, or returns a pass that the caller must end. It records neither. */
+  admit(flow: Flow): Pass {
+    const verdict = this.decider.decide(flow);
+    if (!verdict.allowed) throw new Refusal(verdict, verdict.rule.startsWith("protocol:") ? 400 : 403);
+    if (this.#passes.size >= LIMITS.passes) throw overLimit("requests", LIMITS.passes);
+    const pass = new Pass(flow, verdict, this.decider.credentialsFor(flow));
+    this.#passes.add(pass);
+    pass.signal.addEventListener("abort", () => this.#passes.delete(pass));
+    return pass;
+  }
+
+  /**
+   * Finds where the pass may go, and records it as allowed. Under a name rule the guest's address counts for
+   * nothing: it may be forged, or be left from before a wake.
+   */
+  async route(pass: Pass): Promise<void> {
+    const { name, address = "" } = pass.flow;
+    const found = pass.permit.byName ? await this.addressesOf(name ?? "") : [address];
+    pass.signal.throwIfAborted();
+    const faults = found.map((each) => pass.faultAt(each, this.decider));
+    pass.addresses = found.filter((_, index) => !faults[index]).slice(0, MAX_ADDRESSES);
+    if (pass.addresses.length === 0 && faults[0]) throw new Refusal(faults[0]);
+    this.recorder.record(targetOf(pass.flow), pass.permit);
+  }
+
+  /** At least one address. A name with any address behind a guardrail is refused whole. */
+  async addressesOf(name: string): Promise<string[]> {
+    const addresses = await this.resolver.addresses(name);
+    const fault = addresses.map(this.decider.guardrails).find(Boolean);
+    // The address is left out: it may be a fact about the operator's network.
+    if (fault)
+      throw new Refusal({ rule: fault.rule, reason: `${name} resolves to an address that sandboxes may not reach` });
+    return addresses;
+  }
+
+  refuse(target: Target, refusal: Refusal): void {
+    this.recorder.record(target, { allowed: false, rule: refusal.rule, reason: refusal.message });
+  }
+}

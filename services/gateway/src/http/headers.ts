@@ -1,0 +1,57 @@
+import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http2";
+import { HOP_HEADERS } from "#policy/decision";
+
+export type Header = [name: string, value: string];
+
+/** Many servers read an underscore in a header's name as a hyphen. */
+export function foldName(name: string): string {
+  return name.toLowerCase().replaceAll("_", "-");
+}
+
+/** `name` is in lower case. */
+export function valuesOf(headers: Header[], name: string): string[] {
+  return headers.filter(([each]) => each.toLowerCase() === name).map(([, value]) => value);
+}
+
+/** The members of a header that is a list, in lower case. */
+export function tokensOf(headers: Header[], name: string): string[] {
+  return valuesOf(headers, name)
+    .flatMap((value) => value.split(","))
+    .map((token) => token.trim().toLowerCase())
+    .filter(Boolean);
+}
+
+export function without(headers: Header[], names: ReadonlySet<string>): Header[] {
+  return headers.filter(([name]) => !names.has(foldName(name)));
+}
+
+/** Without what belongs to one hop, which includes all framing. */
+export function endToEnd(headers: Header[]): Header[] {
+  return without(without(headers, HOP_HEADERS), new Set(tokensOf(headers, "connection")));
+}
+
+export function fromRaw(raw: string[]): Header[] {
+  return raw.flatMap((name, index): Header[] => (index % 2 === 0 ? [[name, raw[index + 1] ?? ""]] : []));
+}
+
+/** Without the pseudo-headers. */
+export function fromHttp2(headers: IncomingHttpHeaders): Header[] {
+  return Object.entries(headers).flatMap(([name, value = []]) =>
+    name.startsWith(":") ? [] : [value].flat().map((each): Header => [name, each]),
+  );
+}
+
+export function toHttp2(headers: Header[]): OutgoingHttpHeaders {
+  const merged: Record<string, string[]> = Object.create(null);
+  for (const [name, value] of headers) {
+    const key = name.toLowerCase();
+    merged[key] ??= [];
+    merged[key].push(value);
+  }
+  return Object.fromEntries(
+    Object.entries(merged).map(([name, values]) => [
+      name,
+      name === "set-cookie" ? values : values.join(name === "cookie" ? "; " : ", "),
+    ]),
+  );
+}

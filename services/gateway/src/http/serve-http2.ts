@@ -1,0 +1,73 @@
+import { type IncomingHttpHeaders, performServerHandshake, type ServerHttp2Stream } from "node:http2";
+import { finished } from "node:stream/promises";
+import { type Gate, targetOf } from "../gate.ts";
+import { LIMITS } from "../limits.ts";
+import { codeOf, protocolFault } from "../refusal.ts";
+import type { Exchange, GuestConnection, Reply } from "./exchange.ts";
+import { fromHttp2, type Header, toHttp2 } from "./headers.ts";
+import { http2Body } from "./http2-body.ts";
+
+export function serveHttp2(gate: Gate, connection: GuestConnection, handle: (exchange: Exchange) => void): void {
+  connection.socket.allowHalfOpen = false;
+  const session = performServerHandshake(connection.socket, {
+    maxSessionMemory: 32,
+    settings: {
+      maxConcurrentStreams: LIMITS.streamsPerConnection,
+      maxHeaderListSize: LIMITS.headerBytes,
+      initialWindowSize: LIMITS.windowBytes,
+    },
+  });
+  session.once("connect", () => session.destroyed || session.setLocalWindowSize(4 * LIMITS.windowBytes));
+  session.on("error", (error) => {
+    if (!codeOf(error).startsWith("ERR_HTTP2")) return;
+    gate.refuse(
+      targetOf(connection.flow),
+      protocolFault("malformed-http", `the HTTP/2 connection failed (${codeOf(error)})`),
+    );
+  });
+  session.on("stream", (stream, headers) =>
+    handle(
+      toExchange(
+        connection,
+        stream.on("error", () => {}),
+        headers,
+      ),
+    ),
+  );
+}
+
+function toExchange(connection: GuestConnection, stream: ServerHttp2Stream, head: IncomingHttpHeaders): Exchange {
+  const headers = fromHttp2(head);
+  const authority: Header[] = head[":authority"] === undefined ? [] : [["host", head[":authority"]]];
+  return {
+    connection,
+    version: 2,
+    method: head[":method"] ?? "",
+    target: head[":path"] ?? "",
+    headers: [...authority, ...headers],
+    body: stream.endAfterHeaders ? undefined : http2Body(stream),
+    websocket: false,
+    onGone: (callback) => void stream.once("close", callback),
+    proceed() {
+      if (head.expect === "100-continue") stream.additionalHeaders({ ":status": 100 });
+    },
+    respond: (reply) => respond(stream, reply),
+    // Not `close`, which would first end the stream as if it were whole.
+    abort: () => void stream.destroy(new Error("aborted")),
+  };
+}
+
+async function respond(stream: ServerHttp2Stream, { status, headers, body, trailers }: Reply): Promise<void> {
+  // A gRPC error is headers alone, and must stay so.
+  stream.respond({ ...toHttp2(headers), ":status": status }, { endStream: !body, waitForTrailers: !!body });
+  if (!body || stream.writableEnded) return;
+  stream.once("wantTrailers", () => {
+    try {
+      stream.sendTrailers(toHttp2(trailers?.() ?? []));
+    } catch (error) {
+      stream.destroy(error as Error);
+    }
+  });
+  body.pipe(stream);
+  await finished(body, { writable: false });
+}

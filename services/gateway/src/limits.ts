@@ -1,0 +1,21 @@
+/** What one sandbox can make its gateway hold or wait for. docs/network.md states them. */
+export const LIMITS = {
+  /** From the guest. As many again may be open to servers. */
+  connections: 1024,
+  /** Connections, requests and UDP flows that are under way. */
+  passes: 4096,
+  udpFlows: 256,
+  lookups: 256,
+  streamsPerConnection: 128,
+  /** A request's or a reply's head. */
+  headerBytes: 64 * 1024,
+  clientHelloBytes: 32 * 1024,
+  /** HTTP/2 flow control, for each stream. */
+  windowBytes: 512 * 1024,
+  /** For the guest's first bytes, and then for its TLS handshake. */
+  openingMs: 30_000,
+  /** For each address of a server, and then for its TLS handshake. */
+  dialMs: 10_000,
+  /** With no byte either way. */
+  idleMs: 3_600_000,
+} as const;

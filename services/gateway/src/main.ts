@@ -1,0 +1,14 @@
+import { createSocket } from "node:dgram";
+import { createServer } from "node:net";
+import { DESCRIPTORS } from "#gateway-link";
+import { runGateway } from "./run-gateway.ts";
+
+// A gateway has no settings and opens no file. It inherits its sockets, and learns the rest over the link.
+runGateway({
+  link: createServer().listen({ fd: DESCRIPTORS.link }),
+  openGuestSockets: () => ({
+    tcp: createServer({ allowHalfOpen: true, noDelay: true }).listen({ fd: DESCRIPTORS.tcp, backlog: 1024 }),
+    dns: createSocket("udp4").bind({ fd: DESCRIPTORS.dns }),
+    udp: createSocket("udp4").bind({ fd: DESCRIPTORS.udp }),
+  }),
+});

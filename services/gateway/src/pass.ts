@@ -1,0 +1,52 @@
+import { type Decider, type Denial, deny, type Flow, type Permit } from "#policy/decision";
+import type { CredentialRule } from "#proto/events/v1/policy_pb";
+
+/** The right of one connection, request or UDP flow to go on. A new policy can take it away. */
+export class Pass {
+  /** What is known so far. A connection whose server spoke first shows its name later. */
+  flow: Flow;
+  readonly permit: Permit;
+  readonly credentials: CredentialRule[];
+  /** Where it may be dialled, from `Gate.route`. */
+  addresses: string[] = [];
+  readonly #controller = new AbortController();
+
+  constructor(flow: Flow, permit: Permit, credentials: CredentialRule[]) {
+    this.flow = flow;
+    this.permit = permit;
+    this.credentials = credentials;
+  }
+
+  /** Aborts when the pass ends: with a `Refusal` if it was taken away. */
+  get signal(): AbortSignal {
+    return this.#controller.signal;
+  }
+
+  end(reason: unknown = "ended"): void {
+    this.#controller.abort(reason);
+  }
+
+  /** Why the flow may not go to an address in the way that it is being carried. */
+  faultAt(address: string | undefined, decider: Decider): Denial | undefined {
+    const verdict = decider.decide({ ...this.flow, address });
+    if (!verdict.allowed) return verdict;
+    const inspected = this.permit.inspect || this.flow.request !== undefined;
+    const stricter = (verdict.inspect && !inspected) || (verdict.byName && !this.permit.byName);
+    return stricter
+      ? deny(verdict.rule, "the policy now checks this connection more closely; connect again")
+      : undefined;
+  }
+
+  /** Why it may not go on under a new policy. */
+  fault(decider: Decider): Denial | undefined {
+    for (const address of [this.flow.address, ...this.addresses]) {
+      const fault = this.faultAt(address, decider);
+      if (fault) return fault;
+    }
+    const kept = decider.credentialsFor(this.flow);
+    const lost = this.credentials.find(
+      (rule) => !kept.some(({ id, secret }) => id === rule.id && secret === rule.secret),
+    );
+    return lost && deny("credentials", `the policy no longer adds the secret "${lost.secret}" to this request`);
+  }
+}

@@ -1,0 +1,60 @@
+import type { Socket } from "node:net";
+import { TLSSocket } from "node:tls";
+import type { Flow } from "#policy/decision";
+import { targetOf } from "../gate.ts";
+import type { GuestConnection } from "../http/exchange.ts";
+import { LIMITS } from "../limits.ts";
+import type { Parts } from "../parts.ts";
+import { protocolFault, type Refusal } from "../refusal.ts";
+import { reset } from "./reset.ts";
+
+/**
+ * Ends the guest's TLS here and serves it as HTTP. Nothing is dialled until a request is allowed, so a denied name
+ * is served as well: its requests get the denial as their reply.
+ */
+export async function intercept(
+  { gate, authority, http }: Parts,
+  guest: Socket,
+  flow: Flow,
+  denial: Refusal | undefined,
+): Promise<void> {
+  const secureContext = await authority.contextFor(flow.name ?? flow.address ?? "").catch((error: unknown) => {
+    throw denial ?? error;
+  });
+  if (guest.destroyed) return denial && gate.refuse(targetOf(flow), denial);
+  // Held so that a new policy closes the connection even while it is idle.
+  const pass = denial ? undefined : gate.admit(flow);
+
+  guest.allowHalfOpen = false;
+  const ALPNCallback = ({ protocols }: { protocols: string[] }): string | undefined =>
+    ["h2", "http/1.1"].find((each) => protocols.includes(each)) ?? protocols[0];
+  const socket = new TLSSocket(guest, { isServer: true, secureContext, ALPNCallback });
+  const connection: GuestConnection = { socket, flow, abort: () => reset(guest, socket) };
+  let timer = setTimeout(connection.abort, LIMITS.openingMs);
+  let unexplained: Refusal | undefined =
+    denial ??
+    protocolFault(
+      "handshake",
+      'the client broke off the TLS handshake; make it trust the sandbox\'s CA bundle, or set "intercept: false" for the host',
+    );
+
+  pass?.signal.addEventListener("abort", () => {
+    unexplained = undefined;
+    connection.abort();
+  });
+  socket.on("error", () => socket.destroy());
+  socket.once("close", () => {
+    clearTimeout(timer);
+    if (unexplained && !connection.heard) gate.refuse(targetOf(flow), unexplained);
+    pass?.end();
+  });
+  socket.once("secure", () => {
+    clearTimeout(timer);
+    if (denial) timer = setTimeout(connection.abort, LIMITS.openingMs);
+    unexplained = denial;
+    socket.disableRenegotiation();
+    // Only `tls.Server` clears this flag, and an HTTP/2 session would wait on it for ever.
+    Object.assign(socket, { secureConnecting: false });
+    http.serve(connection, socket.alpnProtocol === "h2" ? 2 : 1);
+  });
+}

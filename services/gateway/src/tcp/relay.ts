@@ -1,0 +1,49 @@
+import type { Socket } from "node:net";
+import type { Parts } from "../parts.ts";
+import type { Pass } from "../pass.ts";
+import { reset } from "./reset.ts";
+
+export interface Relay {
+  readonly pass: Pass;
+  /** Lets the guest's bytes through as well. */
+  forward(lastBytes?: Buffer): void;
+  /** Drops the server and keeps the guest. */
+  abandon(): void;
+}
+
+/** Dials, and passes the server's bytes to the guest. It takes over the pass, and ends it on every path. */
+export async function openRelay({ gate, dialer }: Parts, guest: Socket, pass: Pass): Promise<Relay> {
+  let upstream: Socket | undefined;
+  // A socket that has closed in both directions leaves the other to flush. Any other close is passed on as a reset.
+  const clean = (socket: Socket): boolean => socket.readableEnded && socket.writableFinished;
+  const onClose = (): void => {
+    const sockets = upstream ? [guest, upstream] : [guest];
+    if (sockets.every((each) => each.destroyed) || sockets.some((each) => each.destroyed && !clean(each))) pass.end();
+  };
+  const onEnd = (): void => reset(guest);
+  guest.on("close", onClose);
+  pass.signal.addEventListener("abort", onEnd);
+  const abandon = (): void => {
+    pass.signal.removeEventListener("abort", onEnd);
+    upstream?.unpipe(guest);
+    pass.end();
+  };
+
+  try {
+    if (guest.destroyed) pass.end();
+    await gate.route(pass);
+    const server = await dialer.connect(pass);
+    upstream = server;
+    if (pass.signal.aborted) reset(server);
+    pass.signal.addEventListener("abort", () => reset(server));
+    server.on("close", onClose).pipe(guest);
+    const forward = (lastBytes?: Buffer): void => void (lastBytes ? server.end(lastBytes) : guest.pipe(server));
+    return { pass, forward, abandon };
+  } catch (error) {
+    // What ended the pass has been recorded, or needs no record.
+    const ended = pass.signal.aborted;
+    abandon();
+    if (!ended) throw error;
+    return { pass, forward: () => {}, abandon };
+  }
+}

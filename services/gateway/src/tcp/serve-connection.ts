@@ -1,0 +1,79 @@
+import type { Socket } from "node:net";
+import type { Flow, Permit, Verdict } from "#policy/decision";
+import { serveDnsStream } from "../dns/serve-dns.ts";
+import { type Gate, targetOf } from "../gate.ts";
+import { LIMITS } from "../limits.ts";
+import type { Parts } from "../parts.ts";
+import { protocolFault, Refusal, toRefusal } from "../refusal.ts";
+import { intercept } from "./intercept.ts";
+import { type Opening, readOpening } from "./read-opening.ts";
+import { openRelay, type Relay } from "./relay.ts";
+import { reset } from "./reset.ts";
+
+/** Decides one TCP connection of the guest's: it is passed through, served as HTTP, or reset. Never rejects. */
+export async function serveConnection(parts: Parts, guest: Socket): Promise<void> {
+  const { gate } = parts;
+  // The socket is transparent, so its local end is what the guest dialled.
+  const { localAddress: address, localPort: port } = guest;
+  if (address === undefined || port === undefined) return reset(guest);
+  if (port === 53) return serveDnsStream(gate, guest);
+
+  let flow: Flow = { protocol: "tcp", address, port };
+  let early: Relay | undefined;
+  try {
+    const reading = readOpening(guest, () => passesThrough(gate.decider.decide({ ...flow, protocol: "http" })));
+    let opening = await within(reading, patienceMs(gate, flow));
+    if (!opening) {
+      early = await openRelay(parts, guest, gate.admit(flow));
+      // Silence buys nothing: the guest's first bytes are still read before any of them goes on.
+      opening = await reading;
+    }
+    if (opening.protocol === "malformed")
+      throw protocolFault("malformed-opening", "the first bytes are broken TLS or HTTP");
+
+    flow = { ...flow, protocol: opening.protocol, name: opening.protocol === "tls" ? opening.name : undefined };
+    const verdict = gate.decider.decide(flow);
+    const lastBytes = opening.protocol === "tcp" ? opening.lastBytes : undefined;
+    if (early && passesThrough(verdict) && !verdict.byName) {
+      early.pass.flow = flow;
+      if (flow.name) gate.recorder.record(targetOf(flow), verdict);
+      return early.forward(lastBytes);
+    }
+    early?.abandon();
+    if (passesThrough(verdict) || opening.protocol === "tcp") {
+      (await openRelay(parts, guest, gate.admit(flow))).forward(lastBytes);
+    } else if (opening.protocol === "tls") {
+      await intercept(parts, guest, flow, verdict.allowed ? undefined : new Refusal(verdict));
+    } else {
+      parts.http.serve({ socket: guest, flow, abort: () => reset(guest) }, opening.version);
+    }
+  } catch (error) {
+    early?.abandon();
+    gate.refuse(targetOf(flow), toRefusal(error));
+    reset(guest);
+  }
+}
+
+function passesThrough(verdict: Verdict): verdict is Permit & { inspect: false } {
+  return verdict.allowed && !verdict.inspect;
+}
+
+/**
+ * How long the guest may be silent before its connection is taken to show no name. If it is allowed, the server then
+ * gets its turn to speak first. If not, it is reset: a denial can explain itself only in a protocol that is known.
+ */
+function patienceMs(gate: Gate, flow: Flow): number {
+  const { port } = flow;
+  const clientFirst = port === 80 || port === 443;
+  if (gate.decider.decide(flow).allowed) return clientFirst ? 2000 : 100;
+  return clientFirst || gate.policy.allow.some((rule) => rule.host && rule.ports.includes(port))
+    ? LIMITS.openingMs
+    : 500;
+}
+
+function within(reading: Promise<Opening>, ms: number): Promise<Opening | undefined> {
+  return new Promise((resolve) => {
+    const timer = setTimeout(() => resolve(undefined), ms);
+    void reading.then(resolve).finally(() => clearTimeout(timer));
+  });
+}
