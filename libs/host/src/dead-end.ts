@@ -12,7 +12,7 @@ export const guestLink = {
   prefixLength: 30,
 } as const;
 
-/** Frames dropped since the namespace was made. */
+/** Frames dropped since the namespace was made, or since the last reset. */
 export interface DropCounts {
   vlan: number;
   /** A source address or MAC that is not the guest's. */
@@ -85,8 +85,13 @@ const counterList = z.object({
   nftables: z.array(z.object({ counter: z.object({ name: z.string(), packets: z.number() }).optional() })),
 });
 
-export async function readDropCounts(namespace: NetworkNamespace, signal?: AbortSignal): Promise<DropCounts> {
-  const text = await namespace.run("nft", ["--json", "list", "counters", "table", "netdev", "link"], { signal });
+/** With `reset`, the counts also start again from zero. */
+export async function readDropCounts(
+  namespace: NetworkNamespace,
+  signal?: AbortSignal,
+  verb: "list" | "reset" = "list",
+): Promise<DropCounts> {
+  const text = await namespace.run("nft", ["--json", verb, "counters", "table", "netdev", "link"], { signal });
   const { nftables } = counterList.parse(JSON.parse(text));
   const count = (name: string): number => nftables.find((item) => item.counter?.name === name)?.counter?.packets ?? 0;
   return { vlan: count("drop_vlan"), forged: count("drop_forged"), other: count("drop_other") };

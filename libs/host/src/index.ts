@@ -1,7 +1,8 @@
 export { type Cgroup, topCgroup } from "./cgroup.ts";
 export type { CgroupLimits } from "./cgroup-hierarchy.ts";
 export { createDeadEnd, type DropCounts, guestLink, readDropCounts } from "./dead-end.ts";
+export { listenOnPath, openListener } from "./listeners.ts";
 export { createNamespace, type NetworkNamespace, namespaceOf } from "./namespace.ts";
 export { type RunOptions, run } from "./run.ts";
 export { connectIn, openTap } from "./sockets.ts";
-export { makeFifo, seek } from "./system-calls.ts";
+export { makeFifo, seek, watchReadable } from "./system-calls.ts";

@@ -11,20 +11,23 @@ const signatures = {
   unshare: "int unshare(int flags)",
   setns: "int setns(int fd, int kind)",
   socket: "int socket(int domain, int type, int protocol)",
+  setsockopt: "int setsockopt(int fd, int level, int name, const void *value, uint32_t length)",
+  bind: "int bind(int fd, const void *address, uint32_t length)",
+  listen: "int listen(int fd, int backlog)",
   ioctl: "int ioctl(int fd, unsigned long request, void *argument)",
   lseek: "int64_t lseek(int fd, int64_t offset, int whence)",
   mkfifo: "int mkfifo(const char *path, uint32_t mode)",
 };
 type CallName = keyof typeof signatures;
 
-let native: { errno: () => number; calls: Record<CallName, NativeCall> } | undefined;
+let native: { errno: () => number; poll: typeof Koffi.node.poll; calls: Record<CallName, NativeCall> } | undefined;
 
 /** Loaded on first use, so that a process which only imports `#host` needs no native code. */
 function load(): NonNullable<typeof native> {
   const koffi: typeof Koffi = createRequire(import.meta.url)("koffi");
   const libc = koffi.load("libc.so.6");
   const calls = Object.entries(signatures).map(([name, signature]) => [name, libc.func(signature)]);
-  return { errno: () => koffi.errno(), calls: Object.fromEntries(calls) };
+  return { errno: () => koffi.errno(), poll: koffi.node.poll, calls: Object.fromEntries(calls) };
 }
 
 /** Returns the call's result, or the negated errno. */
@@ -54,4 +57,12 @@ export function seek(fd: number, offset: number, what: "data" | "hole"): number 
 
 export function makeFifo(path: string): void {
   systemCall("mkfifo", path, 0o600);
+}
+
+/** Calls back while a descriptor is readable, and reads nothing. Call the result before closing the descriptor. */
+export function watchReadable(fd: number, callback: () => void): () => void {
+  native ??= load();
+  const handle = native.poll(fd, { readable: true }, callback);
+  handle.unref();
+  return () => handle.close();
 }

@@ -1,0 +1,45 @@
+import { create, type MessageInitShape } from "@bufbuild/protobuf";
+import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import { printable, printableTarget } from "#gateway-link";
+import { type EgressRecord, EgressRecordSchema } from "#proto/events/v1/egress_pb";
+
+type Kind = MessageInitShape<typeof EgressRecordSchema>["kind"];
+
+/** A gateway keeps records while its node-manager is away, but no time that it gives is believed further back. */
+const MAX_AGE_MS = 24 * 3_600_000;
+const MAX_COUNT = 2n ** 32n;
+
+export function recordOf(policyRevision: bigint, kind: Kind, timeMs: number = Date.now()): EgressRecord {
+  return create(EgressRecordSchema, { time: timestampFromMs(timeMs), policyRevision, kind });
+}
+
+/** Builds a gateway's records anew from what it may say, so that no other kind, field or character gets through. */
+export function checkRecords(records: EgressRecord[], revision: bigint): EgressRecord[] {
+  const now = Date.now();
+  return records.flatMap(({ kind, time, policyRevision }) => {
+    const checked = checkKind(kind);
+    const timeMs = Math.min(now, Math.max(now - MAX_AGE_MS, time ? timestampMs(time) : now));
+    return checked ? recordOf(policyRevision < revision ? policyRevision : revision, checked, timeMs) : [];
+  });
+}
+
+function checkKind(kind: EgressRecord["kind"]): Kind {
+  if (kind.case === "decision") {
+    const { target, allowed, rule, reason } = kind.value;
+    return {
+      case: "decision",
+      value: { target: printableTarget(target), allowed, rule: printable(rule, 64), reason: printable(reason, 1000) },
+    };
+  }
+  if (kind.case !== "summary") return undefined;
+  const { allowed, rule, destination, count } = kind.value;
+  return {
+    case: "summary",
+    value: {
+      allowed,
+      rule: printable(rule, 64),
+      destination: printable(destination, 253),
+      count: count < MAX_COUNT ? count : MAX_COUNT,
+    },
+  };
+}

@@ -1,0 +1,108 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { closeSync, openSync, rmSync } from "node:fs";
+import { readFile, rm } from "node:fs/promises";
+import { connect, type Socket } from "node:net";
+import { join } from "node:path";
+import { DESCRIPTORS, printable } from "#gateway-link";
+import { type Cgroup, type CgroupLimits, listenOnPath } from "#host";
+import type { GuestListeners } from "./divert.ts";
+
+export const CGROUP_PREFIX = "gateway-";
+const LIMITS: CgroupLimits = { cpus: 1, memoryMib: 256, tasks: 32 };
+const NODE_FLAGS = [
+  "--title=paddock-gateway",
+  "--max-old-space-size=128",
+  "--max-semi-space-size=2",
+  "--v8-pool-size=1",
+];
+/** Joins the cgroups. No core file may hold a secret, and the log cannot fill the disk. */
+const LAUNCHER =
+  'while [ "$1" != -- ]; do echo 0 >"$1" || exit; shift; done; shift; ulimit -c 0; ulimit -f 128; exec "$@"';
+
+/** Where one VM's gateway lives: a cgroup, and a socket and a log in a folder that only root can enter. */
+export class GatewayProcess {
+  readonly #dir: string;
+  readonly #id: string;
+  readonly #cgroup: Cgroup;
+
+  constructor({ dir, cgroup }: { dir: string; cgroup: Cgroup }, id: string) {
+    this.#dir = dir;
+    this.#id = id;
+    this.#cgroup = cgroup.child(CGROUP_PREFIX + id);
+  }
+
+  /** The program is its standard input and the sockets are inherited, so it needs no right to any file. */
+  async start({ program, uid, listeners }: { program: string; uid: number; listeners: GuestListeners }): Promise<void> {
+    await this.#cgroup.create(LIMITS);
+    const opened: number[] = [];
+    const own = (fd: number): number => {
+      opened.push(fd);
+      return fd;
+    };
+    try {
+      rmSync(join(this.#dir, `${this.#id}.sock`), { force: true });
+      const stdio: (number | "ignore")[] = [
+        own(openSync(program, "r")),
+        "ignore",
+        own(openSync(this.#logPath, "w", 0o600)),
+      ];
+      const sockets = {
+        ...listeners.descriptors,
+        link: own(listenOnPath(this.#socketPath(own(openSync(this.#dir, "r"))))),
+      };
+      for (const name of ["tcp", "dns", "udp", "link"] as const) stdio[DESCRIPTORS[name]] = sockets[name];
+      const confined = [
+        "setpriv",
+        `--reuid=${uid}`,
+        `--regid=${uid}`,
+        "--clear-groups",
+        "--inh-caps=-all",
+        "--bounding-set=-all",
+        "--no-new-privs",
+      ];
+      const command = [...confined, process.execPath, ...NODE_FLAGS, "--input-type=module"];
+      const child = spawn("/bin/sh", ["-c", LAUNCHER, "gateway", ...this.#cgroup.joinFiles, "--", ...command], {
+        cwd: "/",
+        env: { PATH: "/usr/sbin:/usr/bin:/sbin:/bin" },
+        detached: true,
+        stdio,
+      });
+      child.unref();
+      await once(child, "spawn");
+    } finally {
+      for (const fd of opened) closeSync(fd);
+    }
+  }
+
+  /** Undefined if no gateway runs. The socket closes when the gateway ends. */
+  async connect(): Promise<Socket | undefined> {
+    const folder = openSync(this.#dir, "r");
+    const socket = connect(this.#socketPath(folder)).on("error", () => {});
+    return once(socket, "connect")
+      .then(
+        () => socket,
+        () => undefined,
+      )
+      .finally(() => closeSync(folder));
+  }
+
+  async lastWords(): Promise<string> {
+    return printable((await readFile(this.#logPath, "latin1").catch(() => "")).slice(-2000).replace(/\s+/g, " "), 2000);
+  }
+
+  /** Returns once no process is left. Safe to repeat. */
+  async remove(): Promise<void> {
+    await this.#cgroup.remove();
+    await Promise.all([rm(this.#logPath, { force: true }), rm(join(this.#dir, `${this.#id}.sock`), { force: true })]);
+  }
+
+  get #logPath(): string {
+    return join(this.#dir, `${this.#id}.log`);
+  }
+
+  /** Through a descriptor, because a home's path may be longer than a socket's can be. */
+  #socketPath(folder: number): string {
+    return `/proc/self/fd/${folder}/${this.#id}.sock`;
+  }
+}

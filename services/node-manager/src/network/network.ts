@@ -1,0 +1,57 @@
+import type { CredentialRefusal, EgressRecord, EgressTarget } from "#proto/events/v1/egress_pb";
+import type { CredentialRule, Policy } from "#proto/events/v1/policy_pb";
+import type { SecretValue } from "#secret";
+import type { Vm } from "#vmm";
+
+export type NetworkedVm = Pick<Vm, "id" | "uid" | "namespace" | "exited">;
+
+export interface SandboxRules {
+  /** Rules with a lower one than the current are ignored. */
+  revision: bigint;
+  /** Both in normal form. */
+  policy: Policy;
+  ceiling?: Policy | undefined;
+}
+
+export interface SecretRequest {
+  /** From the node's own copy of the policy. It covers the target. */
+  rule: CredentialRule;
+  target: EgressTarget;
+  revision: bigint;
+  signal: AbortSignal;
+}
+
+/** The value is wiped once it is sent. The guest reads the reason. */
+export type SecretOutcome = { value: SecretValue } | { refusal: CredentialRefusal; reason: string };
+
+/** They belong to one attachment, so whoever gives them knows the sandbox, and a gateway can speak for no other. */
+export interface NetworkCallbacks {
+  /** Each value is one use. A rejection counts as "unavailable". The rule's expiry has been checked. */
+  resolveSecret(request: SecretRequest): Promise<SecretOutcome>;
+  /** See `signIntermediate` of `#certificates`. */
+  signIntermediate(publicKey: Uint8Array, signal: AbortSignal): Promise<string>;
+  /** Checked, stamped and bounded in rate. */
+  onRecords(records: EgressRecord[]): void;
+  onActivity(): void;
+}
+
+export interface VmNetwork {
+  /** Returns once the rules are enforced and what they forbid is closed. A gateway that does not say so is killed. */
+  setPolicy(rules: SandboxRules): Promise<void>;
+  /** Closes every connection of the guest's, and collects the records so far. */
+  resetConnections(): Promise<void>;
+  /** Ends the gateway. It happens by itself when the VM ends. Safe to repeat. */
+  stop(): Promise<void>;
+}
+
+export interface Network {
+  /**
+   * Gives a VM its network, at any time after its start: until then the guest is refused. The gateway starts at the
+   * first packet. One that an earlier node-manager left running is taken over, and given these rules.
+   */
+  attach(vm: NetworkedVm, rules: SandboxRules, callbacks: NetworkCallbacks): Promise<VmNetwork>;
+  /** Ends the gateways of VMs that are not attached. Call it once the adopted VMs are. */
+  removeStrays(): Promise<void>;
+  /** Lets go of the gateways, which run on. */
+  close(): Promise<void>;
+}

@@ -1,0 +1,120 @@
+import { mkdir, rm } from "node:fs/promises";
+import { equals } from "@bufbuild/protobuf";
+import { PaddockError } from "#errors";
+import { type Cgroup, topCgroup } from "#host";
+import { WorkerSchema } from "#proto/gateway/v1/link_pb";
+import { createKeyedQueue, type Logger, repeat, type SettingsOf } from "#service";
+import { Attachment, GATEWAY_UID_OFFSET, type Site } from "./attachment.ts";
+import { describeWorker } from "./describe-worker.ts";
+import { type FencePlace, raiseFence, removeFence } from "./fence.ts";
+import { CGROUP_PREFIX, GatewayProcess } from "./gateway-process.ts";
+import type { Network } from "./network.ts";
+import type { fenceSettings, networkSettings } from "./settings.ts";
+
+interface Place {
+  /** A folder for the gateways' sockets and logs, which nothing else uses. */
+  dir: string;
+  settings: SettingsOf<typeof fenceSettings> & { PADDOCK_CGROUP: string };
+}
+
+export interface NetworkOptions extends Place {
+  settings: Place["settings"] &
+    SettingsOf<typeof networkSettings> & { PADDOCK_UID_BASE: number; PADDOCK_DEADLINE_SCALE?: number };
+  /** The gateway's bundle. */
+  program: string;
+  log: Logger;
+}
+
+/** How often the worker's addresses and the drop counters are read. */
+const WATCH_MS = 3000;
+const ORDER_MS = 10_000;
+
+/** Changes nothing on the machine until the first gateway starts. */
+export async function openNetwork({ dir, settings, program, log }: NetworkOptions): Promise<Network> {
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  const cgroup = await topCgroup(settings.PADDOCK_CGROUP);
+  const first = settings.PADDOCK_UID_BASE + GATEWAY_UID_OFFSET;
+  const uids = { first, last: first + GATEWAY_UID_OFFSET - 1 };
+  const attachments = new Map<string, Attachment>();
+  const queue = createKeyedQueue();
+  let worker = await describeWorker(settings);
+  let fenced = false;
+  let nextRaise: Promise<void> | undefined;
+
+  // Gateways that start together share one run, which begins after they asked.
+  function raise(): Promise<void> {
+    fenced = true;
+    nextRaise ??= queue.run("/fence", () => {
+      nextRaise = undefined;
+      return raiseFence(fencePlace(settings), uids, worker);
+    });
+    return nextRaise;
+  }
+
+  async function watchWorker(): Promise<void> {
+    const now = await describeWorker(settings);
+    if (equals(WorkerSchema, now, worker)) return;
+    worker = now;
+    await Promise.allSettled([...attachments.values()].map((each) => each.configure()));
+    if (fenced) await raise();
+  }
+
+  const deadlineMs = ORDER_MS * (settings.PADDOCK_DEADLINE_SCALE ?? 1);
+  const site: Site = { dir, cgroup, program, deadlineMs, queue, log, worker: () => worker, raiseFence: raise };
+  const closing = new AbortController();
+  const watching = { everyMs: WATCH_MS, signal: closing.signal, log };
+  const watches = [
+    repeat({ ...watching, name: "reading the worker's network" }, watchWorker),
+    repeat({ ...watching, name: "reading the drop counters" }, async () => {
+      for (const attachment of [...attachments.values()]) await attachment.reportDrops();
+    }),
+  ];
+
+  return {
+    async attach(vm, rules, callbacks) {
+      const uid = vm.uid + GATEWAY_UID_OFFSET;
+      if (uid < uids.first || uid > uids.last)
+        throw new PaddockError("internal", `the gateway of ${vm.id} would have uid ${uid}, outside the fence`);
+      if (attachments.has(vm.id)) throw new PaddockError("internal", `${vm.id} is attached already`);
+      const attachment = new Attachment(site, { vm, rules, callbacks });
+      attachments.set(vm.id, attachment);
+      const stop = (): Promise<void> =>
+        attachment.stop().finally(() => attachments.get(vm.id) === attachment && attachments.delete(vm.id));
+      vm.exited
+        .then(stop)
+        .catch((error: unknown) => log.error({ err: error, vm: vm.id }, "a gateway could not be stopped"));
+      await attachment.begin().catch(async (error: unknown) => {
+        await stop();
+        throw error;
+      });
+      return {
+        setPolicy: (next) => attachment.setPolicy(next),
+        resetConnections: () => attachment.resetConnections(),
+        stop,
+      };
+    },
+    removeStrays: () => removeGateways({ dir, cgroup }, (id) => !attachments.has(id)),
+    async close() {
+      closing.abort();
+      await Promise.all([...watches, ...[...attachments.values()].map((each) => each.detach())]);
+    },
+  };
+}
+
+/** Ends every gateway of a node whose node-manager has stopped, and then removes its fence. Safe to repeat. */
+export async function releaseNetwork({ dir, settings }: Place): Promise<void> {
+  await removeGateways({ dir, cgroup: await topCgroup(settings.PADDOCK_CGROUP) }, () => true);
+  await removeFence(fencePlace(settings));
+  await rm(dir, { recursive: true, force: true });
+}
+
+async function removeGateways(place: { dir: string; cgroup: Cgroup }, isStray: (id: string) => boolean): Promise<void> {
+  const names = (await place.cgroup.children()).filter((name) => name.startsWith(CGROUP_PREFIX));
+  const ids = names.map((name) => name.slice(CGROUP_PREFIX.length)).filter(isStray);
+  await Promise.all(ids.map((id) => new GatewayProcess(place, id).remove()));
+}
+
+/** `topCgroup` has checked the name, so it is safe in a rule. */
+function fencePlace(settings: Place["settings"]): FencePlace {
+  return { table: settings.PADDOCK_FENCE_TABLE, node: settings.PADDOCK_CGROUP };
+}
