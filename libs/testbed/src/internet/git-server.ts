@@ -1,0 +1,51 @@
+import { spawn } from "node:child_process";
+import { buffer } from "node:stream/consumers";
+import { run } from "#host";
+import type { Handler } from "./site.ts";
+
+export const GIT_PASSWORD = "fixture-git-password";
+
+const MAKE_REPOSITORIES = `mkdir "$1" && cd "$1" && git init -q -b main work && cd work && echo "hello from git" >README
+git add README && git -c user.name=Fixture -c user.email=fixture@git.test -c commit.gpgsign=false commit -qm "Start" &&
+git clone -q --bare . ../public.git && git clone -q --bare . ../private.git`;
+
+/** git's smart protocol, with pushes, for /public.git, and for /private.git with any user and `GIT_PASSWORD`. */
+export function gitServer(dir: string): Handler {
+  let made: Promise<unknown> | undefined;
+  return async (request, response, { pathname, search }) => {
+    const { authorization = "", "content-type": type, "content-encoding": encoding } = request.headers;
+    const password = Buffer.from(authorization.replace(/^Basic /, ""), "base64")
+      .toString()
+      .split(":")[1];
+    if (pathname.startsWith("/private.git") && password !== GIT_PASSWORD) {
+      return response.writeHead(401, { "www-authenticate": 'Basic realm="git"' }).end();
+    }
+    made ??= run("sh", ["-c", MAKE_REPOSITORIES, "sh", dir]);
+    await made;
+    const cgi = {
+      PATH_INFO: pathname,
+      QUERY_STRING: search.slice(1),
+      REQUEST_METHOD: request.method,
+      CONTENT_TYPE: type,
+      HTTP_CONTENT_ENCODING: encoding,
+    };
+    const env = {
+      ...cgi,
+      PATH: process.env.PATH,
+      GIT_PROJECT_ROOT: dir,
+      GIT_HTTP_EXPORT_ALL: "1",
+      REMOTE_USER: "fixture",
+    };
+    const backend = spawn("git", ["http-backend"], { env, stdio: ["pipe", "pipe", "ignore"] });
+    request.pipe(backend.stdin.on("error", () => {}));
+    const output = await buffer(backend.stdout);
+    const end = output.indexOf("\r\n\r\n");
+    const { Status = "200", ...headers } = Object.fromEntries(
+      output
+        .toString("latin1", 0, end)
+        .split("\r\n")
+        .map((line) => line.split(": ")),
+    );
+    return response.writeHead(Number.parseInt(Status, 10), headers).end(output.subarray(end + 4));
+  };
+}

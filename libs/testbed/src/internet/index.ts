@@ -1,0 +1,5 @@
+export { GIT_PASSWORD } from "./git-server.ts";
+export { ADDRESSES, type Sighting } from "./hosts.ts";
+export { PROXY_URL } from "./raw-servers.ts";
+export type { Handler } from "./site.ts";
+export { type Internet, startInternet } from "./start-internet.ts";
