@@ -7,17 +7,19 @@ import { Command } from "commander";
 import { messageOf, PaddockError } from "#errors";
 import { findProgram, installPackages } from "../../local/src/setup/host-packages.ts";
 import { setup } from "../../local/src/setup/index.ts";
+import { bundledTests } from "./bundled-tests.ts";
 import { hostInitramfs } from "./initramfs.ts";
 import { runMachine } from "./machine.ts";
 
 const program = new Command("npm run kvm-host --")
   .argument("<command...>")
+  .option("--mocha", "the command is test files and mocha's flags, to be compiled before the host starts")
   .option("--write <folder>", "let the command change this folder; may be repeated", (a, b: string[]) => [...b, a], [])
-  .option("--cpus <count>", "the host's CPUs", Number, Math.min(4, availableParallelism()))
+  .option("--cpus <count>", "the host's CPUs", Number, Math.max(1, Math.min(4, availableParallelism() - 1)))
   .option("--memory <mib>", "the host's memory", Number, 6144)
   .passThroughOptions()
   .parse();
-const options = program.opts<{ write: string[]; cpus: number; memory: number }>();
+const options = program.opts<{ mocha?: boolean; write: string[]; cpus: number; memory: number }>();
 
 const findVirtiofsd = (): string | undefined => ["/usr/libexec/virtiofsd", "/usr/lib/qemu/virtiofsd"].find(existsSync);
 const findBusybox = (): string | undefined =>
@@ -37,7 +39,8 @@ async function main(dir: string, signal: AbortSignal): Promise<number> {
 
   const writable = await Promise.all([dir, ...options.write].map((folder) => realpath(folder)));
   const statusPath = join(dir, "status");
-  const job = { argv: program.args, cwd: process.cwd(), env: environment(), writable, statusPath };
+  const argv = options.mocha ? await bundledTests(program.args, dir) : program.args;
+  const job = { argv, cwd: process.cwd(), env: environment(), writable, statusPath };
   await writeFile(join(dir, "initramfs"), await hostInitramfs(job, busyboxPath));
   const size = { cpus: options.cpus, memoryMib: options.memory };
   const log = await runMachine({ dir, kernelPath, virtiofsdPath, writable, signal, ...size });
