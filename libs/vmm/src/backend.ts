@@ -66,7 +66,7 @@ export interface Backend {
   /** Prepares the jail, and returns what confines and starts the VMM. */
   command(launch: Launch): Promise<Command>;
   /** Boots or restores the guest, once the VMM's socket answers. */
-  start(launch: Launch, signal: AbortSignal): Promise<void>;
+  start(launch: Launch & { pid: number }, signal: AbortSignal): Promise<void>;
 }
 
 export interface GuestImage {

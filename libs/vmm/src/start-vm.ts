@@ -41,10 +41,10 @@ export async function startVm(
       await launch(await backend.command(plan), { ...jail, namespace });
       ended = whenEnded(folder).then(() => fail("it ended at once"));
       await socketAnswers(root, signal);
-      await backend.start(plan, signal);
-
       const pid = await findVmmPid(cgroup, uid);
       if (pid === undefined) throw new PaddockError("vmm_failed", "it ended at once");
+      await backend.start({ ...plan, pid }, signal);
+
       const record: VmRecord = { version: 1, id, pid, uid, root, size, info: backend.info };
       await writeRecord(folder, record);
       return { record, namespace, ended };

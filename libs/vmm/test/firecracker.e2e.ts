@@ -1,7 +1,8 @@
+import assert from "node:assert/strict";
 import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { skip } from "#testbed";
-import { readHostCpu } from "#vmm";
+import { createVmmDriver, readHostCpu } from "#vmm";
 import { exchangeChannel } from "../src/firecracker/api.ts";
 import { conformanceSuite } from "./conformance/suite.ts";
 
@@ -16,6 +17,20 @@ describe("the Firecracker driver", function () {
   });
 
   const shared = conformanceSuite(this, "firecracker");
+
+  it("refuses a build that runs without a seccomp filter", async () => {
+    const { lab, booted } = shared;
+    const jailer = join(lab.dir, "jailer");
+    await writeFile(
+      jailer,
+      `#!/bin/sh\n[ $# = 1 ] || set -- "$@" --no-seccomp\nexec '${process.env.PADDOCK_JAILER}' "$@"`,
+      { mode: 0o755 },
+    );
+    const driver = await createVmmDriver(
+      lab.optionsWith({ PADDOCK_JAILER: jailer, PADDOCK_SECCOMP_FILTER: undefined }),
+    );
+    await assert.rejects(driver.restore(await lab.plan(booted)), { code: "unsupported_host", message: /no seccomp/ });
+  });
 
   after(async () => {
     exchangeChannel.unsubscribe(record);

@@ -6,6 +6,7 @@ import type { VmmSettings } from "../settings.ts";
 import { callFirecracker } from "./api.ts";
 import { checkBinaries, checkKvm } from "./binaries.ts";
 import { bootRequests, restoreRequests } from "./requests.ts";
+import { checkSeccomp } from "./seccomp.ts";
 
 const filterFile = "seccomp.bpf";
 
@@ -35,8 +36,10 @@ export async function createFirecrackerBackend(settings: VmmSettings, image: Gue
 
     async command(launch) {
       const { id, uid, folder, root, snapshot } = launch;
-      if (snapshot) await writeFile(join(root, jailFiles.state), snapshot.state);
-      if (snapshot) await chown(join(root, jailFiles.state), uid, uid);
+      if (snapshot) {
+        await writeFile(join(root, jailFiles.state), snapshot.state);
+        await chown(join(root, jailFiles.state), uid, uid);
+      }
       await writeMounts(launch, {
         ...(snapshot
           ? { [jailFiles.memory]: snapshot.memoryPath }
@@ -55,10 +58,11 @@ export async function createFirecrackerBackend(settings: VmmSettings, image: Gue
       return { argv: argv.flat() };
     },
 
-    async start({ root, size, snapshot }, signal) {
+    async start({ root, size, snapshot, pid }, signal) {
       // The jailer makes this device wherever the host has it. Memory comes from a file here.
       await rm(join(root, "dev/userfaultfd"), { force: true });
       await callFirecracker(root, snapshot ? restoreRequests(settings) : bootRequests(size, settings), signal);
+      await checkSeccomp(pid);
       await rm(join(root, jailFiles.state), { force: true });
     },
   };

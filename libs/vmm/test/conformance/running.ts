@@ -83,12 +83,14 @@ export function running(shared: Shared, vmm: string) {
     assert.deepEqual([vm.id, vm.pid, others], [kept.id, keptPid, []]);
     assert.deepEqual(await readdir(lab.place.dir), [kept.id]);
     await guestOf(vm).restore({ hostname: "adopted" }, soon());
-    await sh(vm, "{ seq 16000; printf '\\033[2J\\nlast\\007\\n'; } >/dev/ttyS0");
-    await eventually(async () => assert.match(await vm.consoleTail(), /\n16000\n\nlast\?$/));
+    // A serial port is too slow to flood in a test, so the bulk goes straight into the VMM's output.
+    await run("sh", ["-c", 'seq 160000 >"$0"', `/proc/${vm.pid}/fd/1`]);
+    await sh(vm, "printf '\\033[2J\\nlast\\007\\n' >/dev/ttyS0");
+    await eventually(async () => assert.match(await vm.consoleTail(), /\n160000\n\nlast\?$/));
     const folder = join(lab.place.dir, vm.id);
     const logs = (await readdir(folder)).filter((name) => name.startsWith("console"));
     const sizes = await Promise.all(logs.map(async (name) => (await stat(join(folder, name))).size));
-    assert.ok(sizes.reduce((a, b) => a + b) <= 65_536, `100 KB of output left ${sizes} bytes`);
+    assert.ok(sizes.reduce((a, b) => a + b) <= 65_536, `1 MB of output left ${sizes} bytes`);
 
     const again = await lab.start("restore", await lab.snapshot({ ...vm, volume: kept.volume }, "diff"));
     assert.equal(await sh(again, "cat /memory/mark"), "booted");

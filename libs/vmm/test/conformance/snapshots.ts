@@ -11,6 +11,15 @@ async function sentMib(parent: string, snapshot: string) {
   return Number(await run("sh", ["-c", 'btrfs send -q -p "$0" "$1" | wc -c', parent, snapshot])) / 2 ** 20;
 }
 
+const writeRandomly = `import os, sys
+file, block = os.open("/memory/data", os.O_WRONLY | os.O_CREAT), os.urandom(2**20 + 300)
+for mib in range(int(sys.argv[1])): os.write(file, memoryview(block)[mib : mib + 2**20])`;
+
+const sampleEveryPage = `import mmap, zlib
+file = open("/memory/data", "rb")
+data = mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ)
+print(len(data), zlib.crc32(data[::509]))`;
+
 export function snapshots(shared: Shared) {
   it("stores no zeros for a mostly empty guest, and gives the files to no VMM", async () => {
     const { memoryPath, statePath } = filesOf(shared.booted);
@@ -22,15 +31,11 @@ export function snapshots(shared: Shared) {
   it("restores each of three diffs in a row with its memory and disk, and each holds only what changed", async () => {
     const { lab, booted } = shared;
     const vm = await lab.start("restore", booted);
-    const digest = "md5sum /memory/*; dd if=/root/round iflag=direct bs=4K status=none";
+    const digest = `python3 -Sc '${sampleEveryPage}'; dd if=/root/round iflag=direct bs=4K status=none`;
     const rounds = [];
-    // The last round writes over pages that an earlier snapshot holds.
-    for (const [round, [file, mib]] of [
-      ["a", 300],
-      ["b", 20],
-      ["a", 20],
-    ].entries()) {
-      const fill = `yes round ${round} $(date +%N) | dd of=/memory/${file} bs=1M count=${mib} iflag=fullblock conv=notrunc`;
+    // The last round follows a large one, and writes over pages that an earlier snapshot holds.
+    for (const [round, mib] of [20, 300, 20].entries()) {
+      const fill = `python3 -Sc '${writeRandomly}' ${mib}`;
       const expected = await sh(vm, `${fill}; echo ${round} >/root/round; sync; ${digest}`);
       rounds.push({ mib, expected, snapshot: await lab.snapshot(vm, "diff") });
     }

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { confinement } from "./confinement.ts";
 import { faults } from "./faults.ts";
 import { createLab, type Lab, scale, sh } from "./lab.ts";
+import { readiness } from "./readiness.ts";
 import { running } from "./running.ts";
 import { snapshots } from "./snapshots.ts";
 
@@ -36,5 +37,6 @@ export function conformanceSuite(suite: Mocha.Suite, vmm: "firecracker" | "qemu"
   describe("snapshots", () => snapshots(shared));
   describe("confinement", () => confinement(shared, vmm));
   describe("faults", () => faults(shared));
+  describe("a guest's start, as a node sees it", () => readiness(shared));
   return shared;
 }
