@@ -67,7 +67,10 @@ describe("the API", function () {
 
   it("speaks gRPC-Web, and records the template's digest and the isolation", async () => {
     const web = createClient(SandboxService, createGrpcWebTransport({ baseUrl: paddock.url, httpVersion: "1.1" }));
-    const found = await web.getSandbox({ sandboxId: sandbox.id }, { headers: { authorization: `Bearer ${paddock.apiKey}` } });
+    const found = await web.getSandbox(
+      { sandboxId: sandbox.id },
+      { headers: { authorization: `Bearer ${paddock.apiKey}` } },
+    );
     assert.match(found.sandbox.template.digest, /^sha256:[0-9a-f]{64}$/);
     const [node] = await client.nodes.list();
     assert.equal((await sandbox.info()).isolation, node.vmm.name === "qemu" ? "emulated" : "kvm");
@@ -130,7 +133,9 @@ describe("the API", function () {
 
   it("makes one sandbox of parallel requests with one idempotency key, and refuses another body", async () => {
     const send = (labels) => post("SandboxService/CreateSandbox", { idempotencyKey: "once", labels });
-    const replies = await Promise.all([1, 2, 3].flatMap(() => [send({ a: "1", team: "b" }), send({ team: "b", a: "1" })]));
+    const replies = await Promise.all(
+      [1, 2, 3].flatMap(() => [send({ a: "1", team: "b" }), send({ team: "b", a: "1" })]),
+    );
     assert.equal(new Set(replies.map(({ operation }) => operation.id)).size, 1);
     assert.equal((await send({ team: "c" })).code, "idempotency_conflict");
     await post("OperationService/WaitOperation", { operationId: replies[0].operation.id });
@@ -156,13 +161,15 @@ describe("the API", function () {
     await soon(() => {
       const own = spans.filter((span) => span.traceId === traceId);
       const names = own.map(({ name }) => name);
-      const expected = "api.CreateSandbox scheduler.place scheduler.dispatch node.start node.clone node.restore node.greet";
+      const expected =
+        "api.CreateSandbox scheduler.place scheduler.dispatch node.start node.clone node.restore node.greet";
       for (const name of [...expected.split(" "), "scheduler.report"]) assert.ok(names.includes(name), name);
       const known = [callerSpan, ...own.map(({ spanId }) => spanId)];
       for (const { name, parentSpanId } of own) assert.ok(known.includes(parentSpanId), `${name} has no parent`);
       assert.ok(!names.includes("node.boot"), "a create restores, and does not boot");
     });
-    for await (const event of client.events({ sandbox: operation.sandboxId })) assert.match(event.traceparent, /^00-c{32}-/);
+    for await (const event of client.events({ sandbox: operation.sandboxId }))
+      assert.match(event.traceparent, /^00-c{32}-/);
   });
 
   it("follows events as they happen, and deletes a sandbox at the end of its lifetime", async () => {
@@ -182,10 +189,17 @@ describe("the API", function () {
       Array.from({ length: 20 }, (_, index) => {
         const signal = index % 4 === 0 ? AbortSignal.timeout(20 + index * 20) : undefined;
         const body = JSON.stringify({ lifetime: "600s" });
-        if (!signal) return client.create({ lifetimeMs: 600_000 }).then(() => "ok", ({ code }) => code);
+        if (!signal)
+          return client.create({ lifetimeMs: 600_000 }).then(
+            () => "ok",
+            ({ code }) => code,
+          );
         const headers = { "content-type": "application/json", authorization: `Bearer ${paddock.apiKey}` };
         const url = `${paddock.url}/paddock.api.v1.SandboxService/CreateSandbox`;
-        return fetch(url, { method: "POST", headers, body, signal }).then(() => "left", () => "left");
+        return fetch(url, { method: "POST", headers, body, signal }).then(
+          () => "left",
+          () => "left",
+        );
       }),
     );
     assert.deepEqual([...new Set(outcomes)].sort(), ["left", "no_capacity", "ok"]);

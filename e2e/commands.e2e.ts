@@ -29,7 +29,8 @@ describe("commands in a sandbox", function () {
   });
 
   it("keeps environment values out of the log", async () => {
-    const find = (text) => withDatabase(paddock, (sql) => sql`select from events where position(${Buffer.from(text)} in data) > 0`);
+    const find = (text) =>
+      withDatabase(paddock, (sql) => sql`select from events where position(${Buffer.from(text)} in data) > 0`);
     assert.equal((await find("env-marker-7f3a")).length, 0);
     assert.notEqual((await find(sandbox.id)).length, 0);
   });
@@ -50,7 +51,8 @@ describe("commands in a sandbox", function () {
 
   it("gives a slow reader all of 50 MB, and makes the writer wait instead of a service grow", async () => {
     const pids = [await paddock.pidOf("api"), await paddock.pidOf("node-1")];
-    const heldMib = () => pids.map((pid) => /RssAnon:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1024);
+    const heldMib = () =>
+      pids.map((pid) => /RssAnon:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1] / 1024);
     const before = heldMib();
     const writer = await sandbox.start("head -c 50000000 /dev/zero | tr '\\0' x; echo END", { id: "writer" });
     await sleep(8000);
@@ -59,7 +61,10 @@ describe("commands in a sandbox", function () {
     const hash = createHash("sha256");
     for await (const { data } of writer) hash.update(data);
     assert.equal(writer.offsets.stdoutOffset, 50_000_004);
-    assert.equal(hash.digest("hex"), createHash("sha256").update(Buffer.alloc(50_000_000, "x")).update("END\n").digest("hex"));
+    assert.equal(
+      hash.digest("hex"),
+      createHash("sha256").update(Buffer.alloc(50_000_000, "x")).update("END\n").digest("hex"),
+    );
   });
 
   it("ends the whole process tree at a timeout, and on a kill", async () => {
@@ -75,7 +80,9 @@ describe("commands in a sandbox", function () {
   });
 
   it("loses no byte of a stream while each service in turn is killed", async () => {
-    const writer = await sandbox.start("i=0; until [ -e /tmp/enough ]; do echo $((i += 1)); sleep 0.05; done; echo END");
+    const writer = await sandbox.start(
+      "i=0; until [ -e /tmp/enough ]; do echo $((i += 1)); sleep 0.05; done; echo END",
+    );
     const reading = (async () => {
       let text = "";
       for await (const { data } of writer) text += Buffer.from(data);

@@ -12,7 +12,8 @@ describe("forks, deltas and pools", function () {
   let client;
 
   const query = (text) => withDatabase(paddock, async (sql) => [...(await sql.unsafe(text))]);
-  const storedIds = async () => (await query("select id from stored_snapshots where id like 'snap-%'")).map(({ id }) => id);
+  const storedIds = async () =>
+    (await query("select id from stored_snapshots where id like 'snap-%'")).map(({ id }) => id);
 
   async function lastSnapshot(sandbox) {
     let id;
@@ -47,20 +48,31 @@ describe("forks, deltas and pools", function () {
     const { sandboxes: children, failures } = await parent.fork({ children: options });
     assert.deepEqual([children.length, failures], [8, []]);
 
-    const random = await Promise.all(children.map((child) => sh(child, ["sh", "-c", "head -c16 /dev/urandom | sha256sum"])));
+    const random = await Promise.all(
+      children.map((child) => sh(child, ["sh", "-c", "head -c16 /dev/urandom | sha256sum"])),
+    );
     assert.equal(new Set(random).size, 8);
     const infos = await Promise.all(children.map((child) => child.info()));
-    assert.deepEqual(infos.map(({ parent, labels }) => [parent, labels]), options.map(({ labels }) => [parent.id, { tree: "t", ...labels }]));
+    assert.deepEqual(
+      infos.map(({ parent, labels }) => [parent, labels]),
+      options.map(({ labels }) => [parent.id, { tree: "t", ...labels }]),
+    );
     assert.deepEqual([...new Set(infos.map(({ node }) => node))].sort(), NODES);
     const phases = [];
-    for await (const { payload } of client.events({ sandbox: parent.id })) if (/^fork/.test(payload.case)) phases.push(payload.case);
+    for await (const { payload } of client.events({ sandbox: parent.id }))
+      if (/^fork/.test(payload.case)) phases.push(payload.case);
     assert.deepEqual(phases, ["forkFrozen", "forkSnapshotted", "forkRestored"]);
     await assertCountsOn(parent, counter);
 
     await Promise.all(children.map((child) => sh(child, ["sh", "-c", "echo $A $B $(hostname) >> own"])));
     const unrelated = await client.create();
     const garbage = await unrelated.checkpoint({ diskOnly: true });
-    await Promise.all([parent.delete(), unrelated.delete(), client.snapshots.delete(doomed), client.snapshots.delete(garbage)]);
+    await Promise.all([
+      parent.delete(),
+      unrelated.delete(),
+      client.snapshots.delete(doomed),
+      client.snapshots.delete(garbage),
+    ]);
     await soon(async () => !(await storedIds()).includes(garbage));
     await children[0].suspend();
     await children[0].wake({ node: NODES.find((id) => id !== infos[0].node) });
@@ -83,7 +95,10 @@ describe("forks, deltas and pools", function () {
     await source.suspend();
     const { sandboxes, failures } = await source.fork({ count: 4 });
     assert.deepEqual([sandboxes.length, failures.map(({ error }) => error.code)], [3, ["no_capacity"]]);
-    assert.deepEqual([await sh(sandboxes[2], ["cat", "/dev/shm/file"]), (await source.info()).state], ["mine", "suspended"]);
+    assert.deepEqual(
+      [await sh(sandboxes[2], ["cat", "/dev/shm/file"]), (await source.info()).state],
+      ["mine", "suspended"],
+    );
   });
 
   it("uploads under 64 MiB for 20 MiB written, also as the child of a parent that wrote 300", async () => {
@@ -112,7 +127,10 @@ describe("forks, deltas and pools", function () {
       const { id } = await machineOf(paddock, sandbox);
       assert.deepEqual([pooled.includes(id), seen.has(id)], [true, false]);
       seen.add(id);
-      assert.equal(await sh(sandbox, "ls ~ /dev/shm | grep -c trace; touch trace /dev/shm/trace; sync; hostname"), `0\n${sandbox.id}`);
+      assert.equal(
+        await sh(sandbox, "ls ~ /dev/shm | grep -c trace; touch trace /dev/shm/trace; sync; hostname"),
+        `0\n${sandbox.id}`,
+      );
     }
     await ready();
     await client.pools.delete();

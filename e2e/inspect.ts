@@ -47,7 +47,9 @@ export async function restart(paddock: TestPaddock, service: string, meanwhile =
   process.kill(pid, "SIGSTOP");
   await meanwhile();
   process.kill(pid, "SIGKILL");
-  await soon(async () => (await paddock.pidOf(service)) !== pid && (await fetch(`http://127.0.0.1:${port}/healthz`)).ok);
+  await soon(
+    async () => (await paddock.pidOf(service)) !== pid && (await fetch(`http://127.0.0.1:${port}/healthz`)).ok,
+  );
 }
 
 async function cgroupOf(paddock: TestPaddock, nodeId: string) {
@@ -57,7 +59,10 @@ async function cgroupOf(paddock: TestPaddock, nodeId: string) {
 /** The node's name for the sandbox's VM. */
 export async function machineOf(paddock: TestPaddock, sandbox) {
   const { node } = await sandbox.info();
-  const entry = fromBinary(JournalEntrySchema, readFileSync(join(paddock.nodeDir(node), "journal", `${sandbox.id}.pb`)));
+  const entry = fromBinary(
+    JournalEntrySchema,
+    readFileSync(join(paddock.nodeDir(node), "journal", `${sandbox.id}.pb`)),
+  );
   return { node, id: entry.machineId };
 }
 

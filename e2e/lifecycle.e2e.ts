@@ -38,7 +38,10 @@ describe("a sandbox's lifecycle", function () {
         await sh(sandbox, ["sh", "-c", `echo ${round} >> log; touch f${round}`]);
         await sandbox[verb]();
         const { state, node } = await sandbox.info();
-        assert.deepEqual([state, node], { pause: ["paused", "node-1"], suspend: ["suspended", null], stop: ["stopped", null] }[verb]);
+        assert.deepEqual(
+          [state, node],
+          { pause: ["paused", "node-1"], suspend: ["suspended", null], stop: ["stopped", null] }[verb],
+        );
         const rounds = Array.from({ length: round }, (_, index) => index + 1);
         const expected = [...rounds, ...rounds.map((n) => `f${n}`)].join("\n");
         assert.equal(await sh(sandbox, ["sh", "-c", "cat log; ls f*"]), expected);
@@ -74,7 +77,10 @@ describe("a sandbox's lifecycle", function () {
   });
 
   it("rolls back to a checkpoint, processes included, and creates from one", async () => {
-    await using sandbox = await client.create({ onRestore: { argv: ["sh", "-c", "echo $WHO >> /dev/shm/hook"] }, env: { WHO: "me" } });
+    await using sandbox = await client.create({
+      onRestore: { argv: ["sh", "-c", "echo $WHO >> /dev/shm/hook"] },
+      env: { WHO: "me" },
+    });
     const counter = await startCounter(sandbox);
     await sh(sandbox, "echo one > file");
     await sandbox.checkpoint({ name: "step", local: true });
@@ -93,7 +99,13 @@ describe("a sandbox's lifecycle", function () {
     assert.equal(await sh(copy, "cat file; hostname"), `one\n${copy.id}`);
     await assert.rejects(readCounter(copy), /No such file/);
     const listed = await client.snapshots.list({ sandbox: sandbox.id });
-    assert.deepEqual(listed.map(({ hasMemory, name }) => [hasMemory, name]), [[false, null], [true, "step"]]);
+    assert.deepEqual(
+      listed.map(({ hasMemory, name }) => [hasMemory, name]),
+      [
+        [false, null],
+        [true, "step"],
+      ],
+    );
   });
 
   it("keeps only the newest scheduled checkpoints", async () => {
@@ -159,6 +171,9 @@ describe("a sandbox's lifecycle", function () {
       atFirst ??= lines.length;
       if (lines.length > atFirst) break;
     }
-    assert.deepEqual(lines, lines.map((_, index) => index + 1));
+    assert.deepEqual(
+      lines,
+      lines.map((_, index) => index + 1),
+    );
   });
 });

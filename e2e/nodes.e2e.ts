@@ -59,7 +59,10 @@ describe("two nodes and a folder", function () {
     await client.nodes.drain("node-1");
     await assert.rejects(client.create({ node: "node-1" }), { code: "no_capacity", message: /draining/ });
     await wipe(paddock, "node-1");
-    assert.deepEqual((await client.list()).map(({ node }) => node), Array(5).fill("node-2"));
+    assert.deepEqual(
+      (await client.list()).map(({ node }) => node),
+      Array(5).fill("node-2"),
+    );
     assert.equal(await stateOf(paused), "paused");
     await saved.rollback("here");
     await Promise.all(sandboxes.map((sandbox, index) => assertCountsOn(sandbox, counters[index])));
@@ -107,10 +110,15 @@ describe("two nodes and a folder", function () {
     const counter = await startCounter(sandbox);
     await sandbox.suspend();
     const files = readdirSync(store, { recursive: true }).map((name) => join(store, name));
-    const [newest] = files.filter((path) => statSync(path).isFile()).sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs);
+    const [newest] = files
+      .filter((path) => statSync(path).isFile())
+      .sort((a, b) => statSync(b).mtimeMs - statSync(a).mtimeMs);
     const whole = readFileSync(newest);
 
-    writeFileSync(newest, whole.map((byte, index) => (index === 100 ? byte ^ 1 : byte)));
+    writeFileSync(
+      newest,
+      whole.map((byte, index) => (index === 100 ? byte ^ 1 : byte)),
+    );
     await assert.rejects(sandbox.wake({ node: "node-2" }), { code: "snapshot_damaged" });
     renameSync(newest, `${newest}.away`);
     await assert.rejects(sandbox.wake({ node: "node-2" }), { code: "snapshot_damaged" });

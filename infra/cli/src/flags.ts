@@ -1,6 +1,7 @@
 import { type Command, Option } from "commander";
 import { PaddockError } from "#errors";
 import type { ChildOptions, CreateOptions, Hook, SizeOptions, UpdateOptions } from "#sdk";
+import { type PolicyFlags, policyOptions } from "./policy-file.ts";
 import { addLabel, addVariable, notEmpty, parseDuration, wholeNumber } from "./values.ts";
 
 export interface SizeFlags {
@@ -25,7 +26,7 @@ export interface TimerFlags {
   checkpointLocal?: boolean;
 }
 
-export interface CreateFlags extends SizeFlags, ChildFlags, TimerFlags {
+export interface CreateFlags extends SizeFlags, ChildFlags, TimerFlags, PolicyFlags {
   template?: string;
   node?: string;
   onExpiry?: "delete" | "suspend";
@@ -65,6 +66,12 @@ export function withTimerFlags(command: Command): Command {
 
 export function withCreateFlags(command: Command): Command {
   command.option("--template <name>", "a template, or the id of a checkpoint (default: base:latest)", notEmpty);
+  command
+    .option("--policy <file>", "what it may reach, as YAML or JSON (default: nothing)", notEmpty)
+    .option("--allow <host>", "let it reach a host on ports 80 and 443", (host: string, hosts: string[] = []) => [
+      ...hosts,
+      host,
+    ]);
   withSizeFlags(command).addOption(labelOption("add a label")).addOption(envOption());
   return withTimerFlags(command)
     .addOption(new Option("--on-expiry <action>", "what the end of the lifetime does").choices(["delete", "suspend"]))
@@ -107,6 +114,7 @@ export function createOptions(flags: CreateFlags): CreateOptions {
     ...sizeOptions(flags),
     ...childOptions(flags),
     ...timerOptions(flags),
+    ...policyOptions(flags),
     onRestore: hook(flags.onRestore),
     task: hook(flags.task),
   };

@@ -5,6 +5,7 @@ import { addEventCommands } from "./commands/events.ts";
 import { addFleetCommands } from "./commands/fleet.ts";
 import { addInstallationCommands } from "./commands/installation.ts";
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
+import { addPolicyCommands } from "./commands/policies.ts";
 import { addProcessCommands } from "./commands/processes.ts";
 import { addSandboxCommands } from "./commands/sandboxes.ts";
 import { addSecretCommands } from "./commands/secrets.ts";
@@ -33,6 +34,7 @@ addLifecycleCommands(program.commandsGroup("Lifecycle:"));
 addSnapshotCommands(program.commandsGroup("Snapshots and templates:"));
 addSecretCommands(program.commandsGroup("Secrets:"));
 addFleetCommands(program.commandsGroup("Nodes and events:"));
+addPolicyCommands(program);
 addEventCommands(program);
 
 try {

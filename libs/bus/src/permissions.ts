@@ -30,14 +30,21 @@ export function busPermissions(user: string, role: BusRole): BusPermissions {
 function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
   switch (role.service) {
     case "api":
-      return { publish: [subjects.nudge.name], subscribe: [subjects.events().name] };
+      return { publish: [subjects.nudge.name], subscribe: [subjects.events().name, subjects.records().name] };
     case "snapshot-store":
     case "credential-manager":
       return { publish: [subjects.nudge.name], subscribe: [] };
     case "scheduler":
       return {
-        publish: ["$JS.API.>", "$JS.ACK.>", subjects.nudge.name, subjects.events().name, subjects.commands().name],
-        subscribe: [subjects.nudge.name, subjects.heartbeat().name, subjects.environment().name],
+        publish: [
+          "$JS.API.>",
+          "$JS.ACK.>",
+          subjects.nudge.name,
+          subjects.events().name,
+          subjects.records().name,
+          subjects.commands().name,
+        ],
+        subscribe: [subjects.nudge.name, subjects.heartbeat().name, subjects.environment().name, subjects.spool().name],
       };
     case "node-manager": {
       const { nodeId } = role;
@@ -47,6 +54,7 @@ function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
           subjects.reports(nodeId).name,
           subjects.heartbeat(nodeId).name,
           subjects.environment(nodeId).name,
+          subjects.spool(nodeId).name,
           `$JS.API.CONSUMER.INFO.${stream}.${name}`,
           `$JS.API.CONSUMER.MSG.NEXT.${stream}.${name}`,
           `$JS.ACK.${stream}.${name}.>`,

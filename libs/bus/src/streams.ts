@@ -10,6 +10,7 @@ export interface Consumer<Schema extends DescMessage> {
 }
 
 export const EVENT_STREAM = "PADDOCK_EVENTS";
+export const RECORD_STREAM = "PADDOCK_RECORDS";
 const COMMAND_STREAM = "PADDOCK_COMMANDS";
 const REPORT_STREAM = "PADDOCK_REPORTS";
 
@@ -28,6 +29,8 @@ export async function ensureStreams(manager: JetStreamManager): Promise<void> {
   const queue = { retention: RetentionPolicy.Workqueue, max_age: nanos(HOUR_MS) };
   const streams = [
     { name: EVENT_STREAM, subjects: [subjects.events().name], max_age: nanos(7 * 24 * HOUR_MS), max_bytes: GIB },
+    // By size alone, because its last message is the relay's cursor.
+    { name: RECORD_STREAM, subjects: [subjects.records().name], max_bytes: GIB },
     { name: COMMAND_STREAM, subjects: [subjects.commands().name], ...queue },
     { name: REPORT_STREAM, subjects: [subjects.reports().name], ...queue },
   ];

@@ -8,6 +8,7 @@ import {
   NodeCommandSchema,
   ReportSchema,
 } from "#proto/node/v1/control_pb";
+import { RecordBatchSchema } from "#proto/node/v1/spool_pb";
 
 /** A node's id is one token of a subject. */
 export const NODE_ID = /^[a-z0-9][a-z0-9-]{0,62}$/;
@@ -25,6 +26,9 @@ export interface RequestSubject<Schema extends DescMessage, Reply extends DescMe
 export const subjects = {
   /** `paddock.events.<tenant>.<type>`. The installation's own events have the tenant `_`. */
   events: (tenant = "*", type = "*") => ({ name: `paddock.events.${tenant || "_"}.${type}`, schema: EventSchema }),
+  /** `paddock.records.<tenant>.<type>`: the bulk records. */
+  records: (tenant = "*", type = "*") => ({ name: `paddock.records.${tenant}.${type}`, schema: EventSchema }),
+  spool: (nodeId = "*") => ({ name: `paddock.spool.${nodeId}`, schema: RecordBatchSchema, reply: EmptySchema }),
   nudge: { name: "paddock.nudge", schema: EmptySchema },
   commands: (nodeId = "*") => ({ name: `paddock.commands.${nodeId}`, schema: NodeCommandSchema }),
   reports: (nodeId = "*") => ({ name: `paddock.reports.${nodeId}`, schema: ReportSchema }),

@@ -2,5 +2,5 @@ export { connectDatabase, type Database, isConnectionFault, type Sql } from "./d
 export { type EventLog, type LogTransaction, openEventLog } from "./event-log.ts";
 export type { Migration } from "./migrate.ts";
 export type { Projection } from "./projections.ts";
-export type { LogRecord, NewRecord, OrderedRecord } from "./records.ts";
-export { createRelay, type Relay, type RelaySink } from "./relay.ts";
+export type { LogRecord, NewRecord, OrderedRecord, ReadOptions } from "./records.ts";
+export { createRelay, type Relay, type RelaySink, type RelaySource } from "./relay.ts";

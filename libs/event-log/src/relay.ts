@@ -1,7 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { connectDatabase, locks } from "./database.ts";
-import type { EventLog } from "./event-log.ts";
 import type { OrderedRecord } from "./records.ts";
+
+export interface RelaySource {
+  /** The last position that can be read. */
+  order(): Promise<number>;
+  read(options: { after: number; limit: number }): Promise<OrderedRecord[]>;
+}
 
 export interface RelaySink {
   /** The last position that the sink really has. Asked at the start, after each fault and at each poll. */
@@ -20,7 +25,9 @@ export interface Relay {
 const BATCH = 200;
 
 export function createRelay(options: {
-  log: EventLog;
+  log: RelaySource;
+  /** Of the relays with one name, only one works at a time. Default: "events". */
+  name?: string;
   /** The lock needs a connection of its own. */
   databaseUrl: string;
   sink: RelaySink;
@@ -28,7 +35,7 @@ export function createRelay(options: {
   /** The fallback for a lost nudge. Default: 1,000. */
   pollMs?: number;
 }): Relay {
-  const { log, sink, pollMs = 1000 } = options;
+  const { log, sink, name = "events", pollMs = 1000 } = options;
   let nudged = false;
   let wake = (): void => {};
 
@@ -55,7 +62,8 @@ export function createRelay(options: {
     while (last < head && !signal.aborted) {
       const records = await log.read({ after: last, limit: BATCH });
       await sink.publish(records);
-      last += records.length;
+      // A source with a retention period may have dropped the rest.
+      last = records.at(-1)?.position ?? head;
     }
     return last;
   }
@@ -68,7 +76,9 @@ export function createRelay(options: {
       while (!signal.aborted) {
         try {
           // Taken again on each round, because it ends with its connection.
-          const [{ held }] = await lock<[{ held: boolean }]>`select pg_try_advisory_lock(${locks.relay}) as held`;
+          const [{ held }] = await lock<
+            [{ held: boolean }]
+          >`select pg_try_advisory_lock(${locks.relay}, hashtext(${name})) as held`;
           if (!held) {
             await sleep(pollMs, undefined, { signal });
             continue;

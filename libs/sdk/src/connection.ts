@@ -5,6 +5,7 @@ import { hasCode, PaddockError } from "#errors";
 import { EventService } from "#proto/api/v1/event_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { type Operation, OperationService } from "#proto/api/v1/operation_pb";
+import { PolicyService } from "#proto/api/v1/policy_pb";
 import { ProcessService } from "#proto/api/v1/process_pb";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
@@ -37,6 +38,7 @@ export interface Rpc {
   snapshots: Client<typeof SnapshotService>;
   secrets: Client<typeof SecretService>;
   nodes: Client<typeof NodeService>;
+  policies: Client<typeof PolicyService>;
   events: Client<typeof EventService>;
 }
 
@@ -62,6 +64,7 @@ export class Connection {
       snapshots: createClient(SnapshotService, transport),
       secrets: createClient(SecretService, transport),
       nodes: createClient(NodeService, transport),
+      policies: createClient(PolicyService, transport),
       events: createClient(EventService, transport),
     };
     this.processes = createClient(ProcessService, createTransport(url));

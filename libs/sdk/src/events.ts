@@ -10,20 +10,26 @@ export interface EventsOptions extends CallOptions {
   after?: bigint | number;
   /** Go on with new events, in place of ending at the present. */
   follow?: boolean;
+  /** Mix in the bulk records, such as egress decisions. Default: true. */
+  records?: boolean;
+  /** The `recordPosition` of the last record that you have. */
+  afterRecord?: bigint | number;
 }
 
 export async function* watchEvents({ rpc, retrier }: Connection, options: EventsOptions): AsyncGenerator<Event, void> {
-  const { sandbox: sandboxId, follow } = options;
+  const { sandbox: sandboxId, follow, records: withRecords = true } = options;
   let afterPosition = BigInt(options.after ?? 0);
+  let afterRecordPosition = BigInt(options.afterRecord ?? 0);
 
   async function* open(signal: AbortSignal): AsyncGenerator<WatchEventsResponse> {
-    yield* rpc.events.watchEvents({ sandboxId, afterPosition, follow }, { signal });
+    yield* rpc.events.watchEvents({ sandboxId, afterPosition, follow, withRecords, afterRecordPosition }, { signal });
     if (follow) throw new PaddockError("unavailable", "the server ended the stream of events");
   }
 
   for await (const { event } of retrier.stream(open, [options.signal])) {
     if (!event) continue;
-    afterPosition = event.position;
+    if (event.recordPosition) afterRecordPosition = event.recordPosition;
+    else afterPosition = event.position;
     yield event;
   }
 }

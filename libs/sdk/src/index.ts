@@ -7,6 +7,14 @@ export type { EventsOptions } from "./events.ts";
 export { type Endpoint, endpointFile, findEndpoint, findHome, homeEndpoint } from "./find-endpoint.ts";
 export type { NodeInfo, Nodes, PoolInfo, PoolOptions, Pools } from "./fleet.ts";
 export type { Exit, Output, ProcessInfo } from "./output.ts";
+export type {
+  CredentialRule,
+  Explanation,
+  PolicyDocument,
+  PolicyOptions,
+  PolicyRule,
+  SandboxPolicy,
+} from "./policy.ts";
 export type { Process } from "./process.ts";
 export type { RunOptions, RunResult } from "./run.ts";
 export type { CheckpointOptions, ForkResult, Sandbox, WakeOptions } from "./sandbox.ts";

@@ -9,6 +9,7 @@ import type {
 import { ExpiryAction, type HookSchema, type SizeSchema } from "#proto/events/v1/types_pb";
 import { type Command, toArgv } from "./commands.ts";
 import type { ChangeOptions } from "./connection.ts";
+import { type PolicyOptions, toPolicyInput } from "./policy.ts";
 import { toCount, toDuration, toTextMap } from "./units.ts";
 
 export interface SizeOptions {
@@ -55,7 +56,7 @@ export interface ChildOptions {
   lifetimeMs?: number;
 }
 
-export interface CreateOptions extends UpdateOptions, ChildOptions, SizeOptions {
+export interface CreateOptions extends UpdateOptions, ChildOptions, SizeOptions, PolicyOptions {
   /** A name, a digest, or the id of a checkpoint. Default: "base:latest". */
   template?: string;
   /** What the end of the lifetime does. Default: "delete". */
@@ -95,6 +96,7 @@ export function createRequest(options: CreateOptions): MessageInitShape<typeof C
     onRestore: toHook(options.onRestore),
     task: toHook(options.task),
     nodeId: options.node,
+    policy: toPolicyInput(options),
   };
 }
 

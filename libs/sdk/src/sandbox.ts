@@ -10,6 +10,7 @@ import {
   operationInfo,
 } from "./connection.ts";
 import { type ProcessInfo, processInfo } from "./output.ts";
+import { createSandboxPolicy, type SandboxPolicy } from "./policy.ts";
 import { Process } from "./process.ts";
 import { type RunOptions, type RunResult, runToEnd } from "./run.ts";
 import { type SandboxInfo, sandboxInfo } from "./sandbox-info.ts";
@@ -43,12 +44,15 @@ const CLEAN_UP_MS = 5000;
 /** One sandbox. Every change returns when its operation is done. `await using` deletes it. */
 export class Sandbox implements AsyncDisposable {
   readonly id: string;
+  /** What it may reach. */
+  readonly policy: SandboxPolicy;
   readonly #connection: Connection;
   readonly #attachment: Attachment;
 
   /** @internal */
   constructor(connection: Connection, id: string) {
     this.id = id;
+    this.policy = createSandboxPolicy(connection, id);
     this.#connection = connection;
     this.#attachment = new Attachment(connection, id);
   }

@@ -13,6 +13,7 @@ export {
   type OperationRecord,
   openOperations,
 } from "./operations.ts";
+export { appendRecords, expireRecords, recordSource } from "./records.ts";
 export { type Checkpoint, findCheckpoint, listCheckpoints } from "./sandboxes/checkpoints.ts";
 export {
   busySandboxIds,

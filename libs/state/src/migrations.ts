@@ -25,4 +25,21 @@ export const migrations: Migration[] = [
   },
   storeMigration,
   secretsMigration,
+  {
+    name: "records-1",
+    script: `
+      create table records (
+        position bigint primary key,
+        stream text not null,
+        tenant text not null,
+        type text not null,
+        time timestamptz not null,
+        data bytea not null
+      );
+      create index on records (stream, position);
+      create index on records using brin (time);
+      create table record_head (position bigint not null);
+      insert into record_head values (0);
+      create table record_batches (node_id text primary key, batch_id text not null);`,
+  },
 ];

@@ -1,13 +1,13 @@
 import { EventEmitter } from "node:events";
 import type { Event } from "#proto/events/v1/event_pb";
 
-/** Wakes the calls that wait for something to happen. A topic is a stream's name, or `tenant/<name>`. */
+/** Wakes the calls that wait for something to happen. A topic is a stream's name or `tenant/<name>`, and the same after `records/` for the bulk records. */
 export interface Changes {
   announce(event: Event): void;
   /** Calls `listener` with each of the topic's events, until the returned function is called. */
   watch(topic: string, listener: (event: Event) => void): () => void;
   /** Calls `look` now and after each change, until it finds something. */
-  until<T>(topic: string, signal: AbortSignal, look: () => Promise<T | undefined>): Promise<T>;
+  until<T>(topics: string | string[], signal: AbortSignal, look: () => Promise<T | undefined>): Promise<T>;
 }
 
 /** Events reach this process without a guarantee, so it also looks this often. */
@@ -24,17 +24,18 @@ export function createChanges(): Changes {
   return {
     watch,
     announce(event) {
-      emitter.emit(event.stream, event);
-      emitter.emit(`tenant/${event.tenant}`, event);
+      const prefix = event.recordPosition ? "records/" : "";
+      emitter.emit(prefix + event.stream, event);
+      emitter.emit(`${prefix}tenant/${event.tenant}`, event);
     },
-    async until(topic, signal, look) {
+    async until(topics, signal, look) {
       for (;;) {
         signal.throwIfAborted();
         let wake = (): void => {};
         const changed = new Promise<void>((resolve) => {
           wake = () => resolve();
         });
-        const unwatch = watch(topic, wake);
+        const watches = [topics].flat().map((topic) => watch(topic, wake));
         const timer = setTimeout(wake, FALLBACK_MS);
         signal.addEventListener("abort", wake);
         try {
@@ -42,7 +43,7 @@ export function createChanges(): Changes {
           if (found !== undefined) return found;
           await changed;
         } finally {
-          unwatch();
+          for (const unwatch of watches) unwatch();
           clearTimeout(timer);
           signal.removeEventListener("abort", wake);
         }

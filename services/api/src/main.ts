@@ -22,7 +22,9 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   if (sha256) await addApiKey(state.sql, { id: "first", tenant: "default", sha256 });
 
   const changes = createChanges();
-  bus.listen(subjects.events(), ({ message }) => changes.announce(message));
+  for (const subject of [subjects.events(), subjects.records()]) {
+    bus.listen(subject, ({ message }) => changes.announce(message));
+  }
   const credentialManager = createGrpcClient({
     title: "the credential manager",
     url: settings.PADDOCK_CREDENTIALS_URL,

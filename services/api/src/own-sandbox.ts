@@ -1,9 +1,22 @@
+import type { HandlerContext } from "@connectrpc/connect";
 import type { Sandbox } from "#domain";
 import { PaddockError } from "#errors";
-import type { Caller } from "./auth/authenticate.ts";
+import { findSandbox } from "#state";
+import { type Caller, callerOf } from "./auth/authenticate.ts";
+import { id as anyId, check } from "./inputs.ts";
+import type { Parts } from "./parts.ts";
 
 /** Another tenant's sandbox gets the same answer as one that does not exist. */
 export function ownSandbox(caller: Caller, id: string, found: Sandbox | undefined): Sandbox {
   if (found?.tenant === caller.tenant) return found;
   throw new PaddockError("sandbox_not_found", `sandbox "${id}" not found; \`paddock ls\` lists them`);
+}
+
+export async function findOwnSandbox(
+  { state }: Parts,
+  request: { sandboxId: string },
+  context: HandlerContext,
+): Promise<Sandbox> {
+  const { sandboxId } = check(request, { sandboxId: anyId });
+  return ownSandbox(callerOf(context), sandboxId, await findSandbox(state.sql, sandboxId));
 }

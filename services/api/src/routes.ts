@@ -4,6 +4,7 @@ import { isConnectionFault } from "#event-log";
 import { EventService } from "#proto/api/v1/event_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
+import { PolicyService } from "#proto/api/v1/policy_pb";
 import { ProcessService } from "#proto/api/v1/process_pb";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
@@ -15,6 +16,7 @@ import { eventRoutes } from "./manage/event-routes.ts";
 import { lifecycleRoutes } from "./manage/lifecycle-routes.ts";
 import { nodeRoutes } from "./manage/node-routes.ts";
 import { operationRoutes } from "./manage/operation-routes.ts";
+import { policyRoutes } from "./manage/policy-routes.ts";
 import { sandboxRoutes } from "./manage/sandbox-routes.ts";
 import { secretRoutes } from "./manage/secret-routes.ts";
 import { snapshotRoutes } from "./manage/snapshot-routes.ts";
@@ -27,6 +29,7 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(EventService, eventRoutes(parts))
     .service(SnapshotService, snapshotRoutes(parts))
     .service(SecretService, secretRoutes(parts))
+    .service(PolicyService, policyRoutes(parts))
     .service(NodeService, nodeRoutes(parts))
     .service(ProcessService, processRoutes(parts));
 }

@@ -1,7 +1,7 @@
-import { connectBus, consumers, createEventSink, ensureStreams, subjects } from "#bus";
+import { connectBus, consumers, createEventSink, createRecordSink, ensureStreams, subjects } from "#bus";
 import { createRelay } from "#event-log";
 import { repeat, runService } from "#service";
-import { openState } from "#state";
+import { appendRecords, expireRecords, openState, recordSource } from "#state";
 import { advanceDrains } from "./fleet/drain.ts";
 import { createFleet } from "./fleet/fleet.ts";
 import { createLeases } from "./fleet/leases.ts";
@@ -13,6 +13,7 @@ import { settings } from "./settings.ts";
 
 const TICK_MS = 500;
 const REPAIR_MS = 5000;
+const RETENTION_MS = 600_000;
 
 await runService({ name: "scheduler", settings }, async ({ settings, log, signal, defer }) => {
   const bus = await connectBus(settings, log);
@@ -24,6 +25,8 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
 
   const onError = (err: unknown): void => log.warn({ err }, "the relay starts over");
   const relay = createRelay({ log: state.log, databaseUrl, sink: createEventSink(bus), onError });
+  const records = { name: "records", log: recordSource(state.sql), sink: createRecordSink(bus) };
+  const recordRelay = createRelay({ ...records, databaseUrl, onError });
   const leases = createLeases({ leaseMs: settings.PADDOCK_LEASE_SECONDS * 1000 });
   const dispatcher = createDispatcher({ bus, generation: state.log.generation });
   const driver = createDriver({ state, dispatcher, leases, log });
@@ -39,9 +42,18 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
   bus.listen(subjects.nudge, relay.nudge);
   bus.answer(subjects.heartbeat(), handlers.heartbeat);
   bus.answer(subjects.environment(), handlers.environment);
+  bus.answer(subjects.spool(), async ({ sender, message }) => {
+    await appendRecords(state.sql, sender, message);
+    recordRelay.nudge();
+    return {};
+  });
   bus.onReconnect(leases.startOver);
   const loops = [
     relay.run(signal),
+    recordRelay.run(signal),
+    repeat({ name: "retention", everyMs: RETENTION_MS, signal, log }, () =>
+      expireRecords(state.sql, settings.PADDOCK_RECORD_DAYS),
+    ),
     bus.consume(consumers.events, signal, handlers.event),
     bus.consume(consumers.reports, signal, handlers.report),
     repeat({ name: "timers", everyMs: TICK_MS, signal, log }, () => fireTimers({ state, driver, leases })),

@@ -12,4 +12,6 @@ export const settings = {
   PADDOCK_RESERVED_MEMORY_MIB: z.coerce.number().int().min(0).default(1024),
   /** How long a node may be silent before its sandboxes are lost. */
   PADDOCK_LEASE_SECONDS: z.coerce.number().min(3).max(86_400).default(60),
+  /** How long Postgres keeps the bulk records. */
+  PADDOCK_RECORD_DAYS: z.coerce.number().positive().max(36_500).default(30),
 };

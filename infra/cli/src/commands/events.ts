@@ -10,12 +10,15 @@ export function addEventCommands(program: Command): void {
     .description("show what has happened, oldest first")
     .option("--sandbox <id>", "only this sandbox's", notEmpty)
     .option("--after <position>", "only those after this position in the log", wholeNumber(0))
+    .option("--after-record <position>", "only the egress records after this one", wholeNumber(0))
+    .option("--no-records", "leave out the egress records")
     .option("-f, --follow", "go on with new events")
     .action(async (flags: EventsOptions) => {
       for await (const event of createPaddock().events(flags)) {
         const json = toJson(EventSchema, event) as JsonObject;
         const type = event.payload.case ?? "unknown";
-        const line = [event.position, json.time, event.stream, type, JSON.stringify(json[type] ?? {})].join("  ");
+        const position = event.recordPosition ? `r${event.recordPosition}` : event.position;
+        const line = [position, json.time, event.stream, type, JSON.stringify(json[type] ?? {})].join("  ");
         await print({ type, ...json }, [line]);
       }
     });

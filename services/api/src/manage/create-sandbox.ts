@@ -9,6 +9,7 @@ import { newId } from "#service";
 import { type Checkpoint, findSandbox, listNodes, resolveTemplate, runCommand, writeEnvironment } from "#state";
 import { check, env, labels, milliseconds, optionalId, size } from "../inputs.ts";
 import type { Mutation } from "./mutate.ts";
+import { readPolicy } from "./read-policy.ts";
 import { requireCheckpoint, requireNode } from "./require.ts";
 import { expireTime, hook, idle, idleRules, schedule, sizeOr } from "./spec.ts";
 
@@ -41,11 +42,12 @@ export async function createSandbox(mutation: Mutation, request: CreateSandboxRe
   if (checkpoint?.snapshot?.hasMemory) await checkContinues(mutation, checkpoint, spec);
   checkSizeFits(spec.size, nodeId ? [await requireNode(sql, nodeId)] : await listNodes(sql));
 
+  const policy = await readPolicy(mutation, request.policy);
   const sandbox = initialSandbox(newId("sbx"), caller.tenant);
   await writeEnvironment(sql, sandbox.id, values);
   await runCommand(mutation, sandbox, {
     kind: "create",
-    created: create(SandboxCreatedSchema, { spec, template, snapshotId: checkpoint?.id }),
+    created: create(SandboxCreatedSchema, { spec, template, policy, snapshotId: checkpoint?.id }),
     request: mutation.request({
       case: "create",
       value: { source: checkpoint?.snapshot ?? { id: template.digest }, nodeId },

@@ -1,9 +1,10 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { z } from "zod";
 import { sandboxStream } from "#domain";
+import type { OrderedRecord } from "#event-log";
 import type { EventService, WatchEventsRequest } from "#proto/api/v1/event_pb";
 import type { Event } from "#proto/events/v1/event_pb";
-import { eventOf, findSandbox } from "#state";
+import { eventOf, findSandbox, recordSource } from "#state";
 import { type Caller, callerOf } from "../auth/authenticate.ts";
 import { check, optionalId } from "../inputs.ts";
 import { keptAlive } from "../keep-alive.ts";
@@ -12,33 +13,57 @@ import type { Parts } from "../parts.ts";
 
 const BATCH = 200;
 
-const fields = {
-  sandboxId: optionalId,
-  afterPosition: z
-    .bigint()
-    .max(2n ** 53n)
-    .transform(Number),
-};
+const position = z
+  .bigint()
+  .max(2n ** 53n)
+  .transform(Number);
+const fields = { sandboxId: optionalId, afterPosition: position, afterRecordPosition: position };
+
+interface Cursor {
+  source: ReturnType<typeof recordSource>;
+  after: number;
+  /** The last position to give. */
+  end: number;
+  unsent: OrderedRecord[];
+}
 
 export function eventRoutes({ state, changes }: Parts): ServiceImpl<typeof EventService> {
-  /** Reads from Postgres at the client's pace, so a slow one holds no more than a batch. */
+  /** Reads from Postgres at the client's pace, so a slow one holds no more than a batch of each kind. */
   async function* events(request: WatchEventsRequest, caller: Caller, signal: AbortSignal): AsyncIterable<Event> {
-    const { sandboxId, afterPosition } = check(request, fields);
-    if (sandboxId) ownSandbox(caller, sandboxId, await findSandbox(state.sql, sandboxId));
+    const { follow, withRecords } = request;
     const { tenant } = caller;
+    const { sandboxId, afterPosition, afterRecordPosition } = check(request, fields);
+    if (sandboxId) ownSandbox(caller, sandboxId, await findSandbox(state.sql, sandboxId));
     const stream = sandboxId ? sandboxStream(sandboxId) : undefined;
-    const present = await state.log.order();
-    let after = afterPosition;
-    for (;;) {
-      const records = await changes.until(stream ?? `tenant/${tenant}`, signal, async () => {
-        const found = await state.log.read({ after, limit: BATCH, tenant, stream });
-        return found.length > 0 || !request.follow ? found : undefined;
-      });
-      for (const record of records) {
-        yield eventOf(record);
-        after = record.position;
+    const topic = stream ?? `tenant/${tenant}`;
+
+    async function open(source: Cursor["source"], after: number): Promise<Cursor> {
+      const present = await source.order();
+      return { source, after, end: follow ? Number.POSITIVE_INFINITY : present, unsent: [] };
+    }
+    const log = await open(state.log, afterPosition);
+    const cursors = withRecords ? [log, await open(recordSource(state.sql), afterRecordPosition)] : [log];
+
+    async function refill(): Promise<Cursor[] | undefined> {
+      for (const cursor of cursors.filter(({ unsent }) => unsent.length === 0)) {
+        const found = await cursor.source.read({ after: cursor.after, limit: BATCH, tenant, stream });
+        cursor.unsent = found.filter((record) => record.position <= cursor.end);
       }
-      if (!request.follow && (records.length < BATCH || after >= present)) return;
+      const filled = cursors.filter(({ unsent }) => unsent.length > 0);
+      return filled.length > 0 || !follow ? filled : undefined;
+    }
+
+    for (;;) {
+      const filled = await changes.until(withRecords ? [topic, `records/${topic}`] : topic, signal, refill);
+      if (filled.length === 0) return;
+      // When either runs out, its next batch may hold something earlier than the other's rest.
+      while (filled.every(({ unsent }) => unsent.length > 0)) {
+        const earliest = filled.reduce((a, b) => (Number(b.unsent[0]?.time) < Number(a.unsent[0]?.time) ? b : a));
+        const record = earliest.unsent.shift() as OrderedRecord;
+        earliest.after = record.position;
+        const event = eventOf(record);
+        yield earliest === log ? event : { ...event, position: 0n, recordPosition: event.position };
+      }
     }
   }
 

@@ -1,16 +1,16 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
-import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import type { ServiceImpl } from "@connectrpc/connect";
 import { z } from "zod";
-import { goneError, isDeleting, type Sandbox, timeMsOf } from "#domain";
+import { goneError, isDeleting, timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import type { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SandboxState } from "#proto/events/v1/types_pb";
-import { findSandbox, listSandboxes, runCommand, touchSandboxes } from "#state";
+import { listSandboxes, runCommand, touchSandboxes } from "#state";
 import { signAttachment } from "../auth/attachment.ts";
 import { callerOf } from "../auth/authenticate.ts";
 import { check, id, labels, milliseconds, optionalId } from "../inputs.ts";
-import { ownSandbox } from "../own-sandbox.ts";
+import { findOwnSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
 import { createSandbox } from "./create-sandbox.ts";
 import { mutate } from "./mutate.ts";
@@ -30,18 +30,13 @@ const filter = z
 export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxService>> {
   const { state, secret } = parts;
 
-  async function find(request: { sandboxId: string }, context: HandlerContext): Promise<Sandbox> {
-    const { sandboxId } = check(request, { sandboxId: id });
-    return ownSandbox(callerOf(context), sandboxId, await findSandbox(state.sql, sandboxId));
-  }
-
   return {
     async createSandbox(request, context) {
       const operation = await mutate(parts, { request, context }, (mutation) => createSandbox(mutation, request));
-      return { operation, sandbox: sandboxView(await find(operation, context)) };
+      return { operation, sandbox: sandboxView(await findOwnSandbox(parts, operation, context)) };
     },
 
-    getSandbox: async (request, context) => ({ sandbox: sandboxView(await find(request, context)) }),
+    getSandbox: async (request, context) => ({ sandbox: sandboxView(await findOwnSandbox(parts, request, context)) }),
 
     async listSandboxes(request, context) {
       const { pageSize, pageToken: before, ...given } = check(request, { filter, ...pageFields });
@@ -72,7 +67,7 @@ export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxS
       if (!query.ancestorId && Object.keys(query.labels).length === 0) {
         throw new PaddockError("invalid_argument", "filter: must have a label or an ancestor");
       }
-      if (query.ancestorId) await find({ sandboxId: query.ancestorId }, context);
+      if (query.ancestorId) await findOwnSandbox(parts, { sandboxId: query.ancestorId }, context);
       const operations = new Map<string, Operation>();
       // A fork under way can add children after the list is read, so go on until it has nothing new.
       for (;;) {
@@ -92,7 +87,7 @@ export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxS
     },
 
     async keepSandboxAlive(request, context) {
-      const sandbox = await find(request, context);
+      const sandbox = await findOwnSandbox(parts, request, context);
       if (isDeleting(sandbox)) throw goneError(sandbox);
       await touchSandboxes(state.sql, [sandbox.id], new Date());
       return {};
@@ -100,7 +95,7 @@ export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxS
 
     async createAttachment(request, context) {
       const { ttl } = check(request, { ttl: milliseconds(MAX_ATTACHMENT_MS) });
-      const sandbox = await find(request, context);
+      const sandbox = await findOwnSandbox(parts, request, context);
       if (isDeleting(sandbox)) throw goneError(sandbox);
       const expireMs = Date.now() + (ttl || ATTACHMENT_MS);
       const token = signAttachment(secret, { ...callerOf(context), sandboxId: sandbox.id, expireMs });

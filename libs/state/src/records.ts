@@ -1,0 +1,70 @@
+import { create, fromBinary } from "@bufbuild/protobuf";
+import { sandboxStream } from "#domain";
+import type { Database, OrderedRecord, ReadOptions, Sql } from "#event-log";
+import { EventSchema } from "#proto/events/v1/event_pb";
+import type { RecordBatch } from "#proto/node/v1/spool_pb";
+import { recordOf } from "./event-codec.ts";
+import { nodeStream } from "./fleet/nodes.ts";
+import { findSandbox } from "./sandboxes/queries.ts";
+
+/** Appends a node's bulk records, once however often it sends the batch. No projection reads them. */
+export async function appendRecords(database: Database, nodeId: string, { id, entries }: RecordBatch): Promise<void> {
+  await database.begin(async (sql) => {
+    // This row is the lock that makes positions follow the order of commits.
+    const [head] = await sql<[{ position: number }]>`select position::float8 from record_head for update`;
+    const [isNew] = await sql`
+      insert into record_batches values (${nodeId}, ${id})
+      on conflict (node_id) do update set batch_id = ${id} where record_batches.batch_id <> ${id} returning 1`;
+    if (!isNew) return;
+    const tenants = new Map<string, string | undefined>();
+    const rows = [];
+    for (const { sandboxId, epoch, egress } of entries) {
+      const key = `${sandboxId}/${epoch}`;
+      if (!tenants.has(key)) tenants.set(key, await tenantOf(sql, { sandboxId, epoch, nodeId }));
+      const tenant = tenants.get(key);
+      if (!tenant || !egress) continue;
+      const stream = sandboxStream(sandboxId);
+      const fields = { stream, tenant, actor: nodeStream(nodeId), time: egress.time };
+      const { type, time, data } = recordOf(
+        create(EventSchema, { ...fields, payload: { case: "egress", value: egress } }),
+      );
+      rows.push({ position: ++head.position, stream, tenant, type, time, data });
+    }
+    if (rows.length === 0) return;
+    await sql`insert into records ${sql(rows)}`;
+    await sql`update record_head set position = ${head.position}`;
+  });
+}
+
+/** A spool can be sent long after the sandbox has left, so an earlier placement counts too, if it was on this node. */
+async function tenantOf(
+  sql: Sql,
+  claim: { sandboxId: string; epoch: number; nodeId: string },
+): Promise<string | undefined> {
+  const sandbox = await findSandbox(sql, claim.sandboxId);
+  if (sandbox?.nodeId === claim.nodeId && sandbox.epoch === claim.epoch) return sandbox.tenant;
+  const [row] = await sql<{ data: Uint8Array }[]>`
+    select data from events where stream = ${sandboxStream(claim.sandboxId)} and type = 'sandbox_placed'
+    order by version offset ${Math.max(0, claim.epoch - 1)} limit 1`;
+  const payload = row && fromBinary(EventSchema, row.data).payload;
+  return payload?.case === "sandboxPlaced" && payload.value.nodeId === claim.nodeId ? sandbox?.tenant : undefined;
+}
+
+export function recordSource(sql: Sql): {
+  order(): Promise<number>;
+  read(options: ReadOptions): Promise<OrderedRecord[]>;
+} {
+  return {
+    order: async () => (await sql<[{ position: number }]>`select position::float8 from record_head`)[0].position,
+    read: async ({ after, limit, tenant, stream }) => sql<OrderedRecord[]>`
+      select position::float8, stream, tenant, type, time, data, 0 as version, '' as actor, '' as traceparent
+      from records where records.position > ${after}
+        ${tenant === undefined ? sql`` : sql`and tenant = ${tenant}`}
+        ${stream === undefined ? sql`` : sql`and stream = ${stream}`}
+      order by records.position limit ${limit}`,
+  };
+}
+
+export async function expireRecords(sql: Sql, days: number): Promise<void> {
+  await sql`delete from records where time < ${new Date(Date.now() - days * 86_400_000)}`;
+}

@@ -1,0 +1,39 @@
+import { z } from "zod";
+import { PaddockError } from "#errors";
+import { checkSecretsExist, normalisePolicy, POLICY_LIMITS, readPolicyFile } from "#policy";
+import type { PolicyInput } from "#proto/api/v1/policy_pb";
+import type { Policy } from "#proto/events/v1/policy_pb";
+import { listSecrets, secretMayGoTo } from "#state";
+import { check, line } from "../inputs.ts";
+import type { Mutation } from "./mutate.ts";
+
+const fields = { documentName: line(4096), allowHosts: z.array(z.string()).max(POLICY_LIMITS.rules) };
+
+/** The normal form of a request's policy. Each secret that it names exists, and may go where it is sent. */
+export async function readPolicy({ sql, caller }: Mutation, input: PolicyInput | undefined): Promise<Policy> {
+  if (!input) return normalisePolicy();
+  const { form } = input;
+  const { documentName, allowHosts } = check(input, fields);
+  const file = form.case === "document" ? readPolicyFile(form.value, documentName || undefined) : undefined;
+  const given = file?.policy ?? normalisePolicy(form.case === "rules" ? form.value : undefined);
+  const more = normalisePolicy({ allow: allowHosts.map((host) => ({ host })) });
+  const policy = normalisePolicy({ ...given, allow: [...given.allow, ...more.allow] });
+  if (policy.credentials.length === 0) return policy;
+
+  const secrets = await listSecrets(sql, caller.tenant);
+  if (file)
+    checkSecretsExist(
+      file,
+      secrets.map(({ name }) => name),
+    );
+  for (const [index, { secret: name, host }] of policy.credentials.entries()) {
+    const secret = secrets.find((known) => known.name === name);
+    if (secret && secretMayGoTo(secret, host)) continue;
+    const place = file ? `${file.fileName}:${file.secrets[index]?.line}` : `policy.credentials[${index}]`;
+    const problem = secret
+      ? `is bound to ${secret.hosts.join(", ")}, and cannot go to ${host}`
+      : `not found; store it with "paddock secret set ${name}"`;
+    throw new PaddockError("invalid_policy", `${place}: secret "${name}" ${problem}`);
+  }
+  return policy;
+}
