@@ -1,4 +1,4 @@
-// Each way to get Paddock, from the last commit. npm works from its cache, which the checkout's `npm ci` filled.
+// Each way to get Paddock, from the last commit. npm works from the cache that prepare-long-tests.ts filled.
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
@@ -18,8 +18,9 @@ describe("a new user", function () {
   async function sh(folder, line) {
     const cwd = join(scratch, folder);
     mkdirSync(cwd, { recursive: true });
-    const inherited = Object.entries(process.env).filter(([name]) => !/^npm_/.test(name));
-    const env = { ...Object.fromEntries(inherited), npm_config_offline: "true", PADDOCK_HOME: home.home, checkout };
+    const npm = { npm_config_offline: "true", npm_config_cache: join(scratch, "npm") };
+    const inherited = Object.entries(process.env).filter(([name]) => !/^npm_(?!config_registry)/.test(name));
+    const env = { ...Object.fromEntries(inherited), ...npm, PADDOCK_HOME: home.home, checkout };
     return (await promisify(execFile)("sh", ["-ec", line], { cwd, env, maxBuffer: 2 ** 26 })).stdout;
   }
 
@@ -27,6 +28,7 @@ describe("a new user", function () {
     scratch = mkdtempSync(join(tmpdir(), "paddock-install-"));
     home = await makeHome();
     await sh(".", 'git -c safe.directory="*" clone --quiet "$checkout" clone');
+    await sh(".", 'cp -r "$checkout/node_modules/.cache/paddock/npm" npm');
   });
   afterEach(() => home.cli(["down"]));
   after(async () => {

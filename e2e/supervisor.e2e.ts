@@ -100,7 +100,8 @@ describe("an installation", function () {
     );
   });
 
-  it("restarts every service that is killed, around the running VM", async () => {
+  it("restarts every service that is killed, around the running VM and a stream of output", async () => {
+    const counter = await sandbox.start("seq 5; read go; seq 6 9", { stdin: true });
     const names = ["api", "scheduler", "snapshot-store", "credential-manager", "nats", "postgres", "node-manager-1"];
     for (const pid of await Promise.all(names.map(paddock.pidOf))) process.kill(pid, "SIGKILL");
     await eventually(
@@ -111,6 +112,10 @@ describe("an installation", function () {
       { timeoutMs, intervalMs: 500 },
     );
     await stillRuns();
+    await counter.write("go\n");
+    let counted = "";
+    for await (const { data } of counter) counted += Buffer.from(data);
+    assert.equal(counted.replaceAll("\n", ""), "123456789");
     assert.match(await succeeds(paddock, "logs", "api"), /api ended with SIGKILL/);
   });
 

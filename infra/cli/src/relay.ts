@@ -1,3 +1,4 @@
+import { PassThrough, pipeline } from "node:stream";
 import { PaddockError } from "#errors";
 import type { Exit, Process } from "#sdk";
 import { commandStatus, signalStatus } from "./exit-status.ts";
@@ -72,6 +73,8 @@ export async function runInForeground(
 }
 
 async function feed(guest: Process): Promise<void> {
-  for await (const chunk of process.stdin) await guest.write(chunk);
+  // What arrives during one write goes out as the next, so a large input takes few calls.
+  const ahead = pipeline(process.stdin, new PassThrough({ highWaterMark: 1024 * 1024 }), () => {});
+  for await (const chunk of ahead) await guest.write(chunk);
   await guest.closeInput();
 }

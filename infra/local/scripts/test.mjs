@@ -1,7 +1,7 @@
 // `npm test [-- TIER...]`: sets up, runs each tier, and ends with one line of totals.
 import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { basename, join, resolve } from "node:path";
 import { attempt, installAndBuild, paddock } from "./steps.mjs";
 
 const TIERS = ["unit", "integration", "e2e", "long"];
@@ -24,7 +24,8 @@ function prepare() {
     attempt(["micromamba", "create", "--yes", "--quiet", "--prefix", CONDA, "--channel", "conda-forge", "seaweedfs"]);
   }
   process.env.PATH += `:${CONDA}/bin`;
-  const own = files.filter((path) => path.endsWith("/prepare-tests.ts"));
+  const names = ["prepare-tests.ts", ...(tiers.includes("long") ? ["prepare-long-tests.ts"] : [])];
+  const own = files.filter((path) => names.includes(basename(path)));
   return own.every((path) => attempt([process.execPath, "--import", "tsx", path]));
 }
 

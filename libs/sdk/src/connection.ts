@@ -104,7 +104,7 @@ export class Connection {
     while (operation && !operation.done) {
       const request = { operationId: operation.id };
       ({ operation } = await this.call(this.rpc.operations.waitOperation, request, options).catch((error) => {
-        if (!hasCode(error, "deadline_exceeded")) throw error;
+        if (!hasCode(error, "deadline_exceeded", "canceled")) throw error;
         // A slow operation or a dead connection: a call that returns at once tells which.
         return this.call(this.rpc.operations.getOperation, request, options);
       }));

@@ -1,20 +1,27 @@
-import { join } from "node:path";
-import { connectBus } from "#bus";
-import { readSettings, runService } from "#service";
+import { dirname, join } from "node:path";
+import { connectBus, subjects } from "#bus";
+import { readSettings, repeat, runService } from "#service";
 import { createVmmDriver, releaseVms } from "#vmm";
 import { createReporter } from "./control/reporter.ts";
 import { serveControl } from "./control/serve-control.ts";
 import { serveSplices } from "./control/serve-splices.ts";
+import { openSpool } from "./control/spool.ts";
+import { createCredentials } from "./credentials/index.ts";
 import { createBootedTemplates, hashFiles } from "./machines/booted-templates.ts";
 import { createMachines } from "./machines/machines.ts";
 import { createPools } from "./machines/pools.ts";
+import { openNetwork, releaseNetwork } from "./network/index.ts";
 import { openJournal } from "./sandboxes/journal.ts";
 import { openSandboxes } from "./sandboxes/sandboxes.ts";
 import { placeSettings, settings } from "./settings.ts";
 import { openStorage, releaseStorage } from "./storage/index.ts";
 
+const SPOOL_MS = 250;
+
 if (process.argv.includes("--release")) {
-  const { PADDOCK_NODE_DIR: dir, PADDOCK_CGROUP: cgroup } = readSettings(placeSettings);
+  const place = readSettings(placeSettings);
+  const { PADDOCK_NODE_DIR: dir, PADDOCK_CGROUP: cgroup } = place;
+  await releaseNetwork({ dir: join(dir, "network"), settings: place });
   await releaseVms({ dir: join(dir, "jails"), cgroup });
   await releaseStorage(dir);
   process.exit(0);
@@ -28,14 +35,28 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
   defer(() => storage.close());
   const bus = await connectBus(settings, log);
   defer(() => bus.close());
+  const credentials = createCredentials({ settings, nodeId, nodeToken });
+  defer(() => credentials.close());
+  const spool = await openSpool({
+    dir: join(dir, "spool"),
+    send: (batch) => bus.request(subjects.spool(nodeId), batch),
+    log,
+  });
+  defer(spool.flush);
+  void repeat({ name: "writing records", everyMs: SPOOL_MS, signal, log }, spool.flush);
+  void repeat({ name: "sending records", everyMs: SPOOL_MS, signal, log }, spool.drain);
+  const program = join(dirname(process.argv[1] ?? ""), "gateway.mjs");
+  const network = await openNetwork({ dir: join(dir, "network"), settings, program, log });
+  defer(() => network.close());
 
-  const machines = createMachines({ driver, storage, settings, log, signal });
+  const machines = createMachines({ driver, storage, credentials, settings, log, signal });
   const guestHash = await hashFiles([kernelPath, initramfsPath]);
-  const booted = createBootedTemplates({ machines, storage, vmm: driver.info, guestHash });
+  const booted = createBootedTemplates({ machines, storage, credentials, vmm: driver.info, guestHash });
   const pools = createPools({ machines, booted, log, signal });
   const reporter = createReporter({ bus, nodeId, log, signal });
   const journal = await openJournal(join(dir, "journal"), log);
-  const sandboxes = await openSandboxes({ journal, machines, booted, pools, storage, reporter, log, signal });
+  const parts = { journal, machines, booted, pools, storage, reporter };
+  const sandboxes = await openSandboxes({ ...parts, network, credentials, spool, log, signal });
   defer(() => sandboxes.idle());
 
   const address = { host: settings.PADDOCK_NODE_HOST, port: settings.PADDOCK_NODE_PORT };

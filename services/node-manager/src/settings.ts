@@ -3,12 +3,15 @@ import { z } from "zod";
 import { busSettings, NODE_ID } from "#bus";
 import { port, type SettingsOf } from "#service";
 import { vmmSettings } from "#vmm";
+import { credentialSettings } from "./credentials/index.ts";
+import { fenceSettings, networkSettings } from "./network/index.ts";
 import { storageSettings } from "./storage/index.ts";
 
 const path = z.string().startsWith("/", "must be an absolute path");
 
 /** All that `--release` needs. */
 export const placeSettings = {
+  ...fenceSettings,
   PADDOCK_NODE_DIR: path,
   PADDOCK_CGROUP: z.string(),
 };
@@ -17,6 +20,8 @@ export const settings = {
   ...busSettings,
   ...vmmSettings,
   ...storageSettings,
+  ...networkSettings,
+  ...credentialSettings,
   ...placeSettings,
   PADDOCK_NODE_ID: z.string().regex(NODE_ID, "must be up to 63 small letters, digits and hyphens"),
   PADDOCK_NODE_TOKEN: z.string().min(32),
@@ -25,7 +30,7 @@ export const settings = {
   PADDOCK_NODE_PORT: port,
   PADDOCK_KERNEL: path,
   PADDOCK_INITRAMFS: path,
-  /** The first of 65,536 uids that nothing else on the machine uses. VMs take the lower half. */
+  /** The first of 65,536 uids that nothing else on the machine uses. VMs take the lower half, and gateways the upper. */
   PADDOCK_UID_BASE: z.coerce.number().int().min(65_536),
   PADDOCK_NODE_CPUS: z.coerce.number().int().min(1).default(availableParallelism()),
   PADDOCK_NODE_MEMORY_MIB: z.coerce

@@ -11,13 +11,14 @@ export function settingsIn(env: NodeJS.ProcessEnv): Env {
   return pick(env, (name) => /^(PADDOCK_|OTEL_|NODE_EXTRA_CA_CERTS$)/.test(name) && !NEVER.test(name));
 }
 
-/** Those that one service gets. Only the store has the keys of the object storage, and likewise for providers. */
+/** Those that one service gets. Only the store has the keys of the object storage, and likewise for providers and the proxy. */
 export function operatorSettings(env: Env, service: BusRole["service"]): Env {
   return pick(
     settingsIn(env),
     (name) =>
       (service === "snapshot-store" || !name.startsWith("PADDOCK_S3_")) &&
-      (service === "credential-manager" || !name.startsWith("PADDOCK_SECRETS_")),
+      (service === "credential-manager" || !name.startsWith("PADDOCK_SECRETS_")) &&
+      (service === "node-manager" || name !== "PADDOCK_UPSTREAM_PROXY"),
   );
 }
 

@@ -121,6 +121,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
         PADDOCK_STORE_URL: `http://127.0.0.1:${storePort}`,
         PADDOCK_UID_BASE: String(uidBase),
         PADDOCK_CGROUP: `paddock-${layout.id}-${id}`,
+        PADDOCK_FENCE_TABLE: `paddock-${layout.id}`,
       },
       {
         PADDOCK_KERNEL: assets.kernelPath,

@@ -2,6 +2,7 @@ import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { inSpan, newId } from "#service";
 import type { MachineSize, VmmInfo } from "#vmm";
+import type { Credentials } from "../credentials/index.ts";
 import type { NodeStorage } from "../storage/index.ts";
 import { createSharedWork } from "../storage/shared-work.ts";
 import type { Machines } from "./machines.ts";
@@ -14,14 +15,16 @@ export interface BootedTemplates {
 export function createBootedTemplates(parts: {
   machines: Machines;
   storage: NodeStorage;
+  credentials: Pick<Credentials, "rootCertificate">;
   vmm: VmmInfo;
   /** Of the kernel and the initramfs. */
   guestHash: string;
 }): BootedTemplates {
-  const { machines, storage, vmm, guestHash } = parts;
+  const { machines, storage, credentials, vmm, guestHash } = parts;
 
-  function keyOf(digest: string, { cpus, memoryMib }: MachineSize): string {
-    const inputs = [digest, cpus, memoryMib, guestHash, vmm.compatibility, vmm.bootSettings];
+  async function keyOf(digest: string, { cpus, memoryMib }: MachineSize, signal: AbortSignal): Promise<string> {
+    const root = await credentials.rootCertificate(signal);
+    const inputs = [digest, cpus, memoryMib, guestHash, vmm.compatibility, vmm.bootSettings, root];
     return createHash("sha256").update(JSON.stringify(inputs)).digest("hex");
   }
 
@@ -29,11 +32,12 @@ export function createBootedTemplates(parts: {
     const [digest, cpus, memoryMib]: [string, number, number] = JSON.parse(job);
     const size = { cpus, memoryMib };
     const id = newId("boot");
+    const bootedKey = await keyOf(digest, size, signal);
     const machine = await machines.start({ snapshotId: digest, size, hostname: "template", signal });
     try {
       await machine.guest.flush(signal);
       await machine.vm.pause(signal);
-      await machines.save(machine, { id, tenant: "", size, bootedKey: keyOf(digest, size), withMemory: true, signal });
+      await machines.save(machine, { id, tenant: "", size, bootedKey, withMemory: true, signal });
     } finally {
       await machines.remove(machine);
     }
@@ -43,7 +47,7 @@ export function createBootedTemplates(parts: {
   return {
     async ensure(digest, size, signal) {
       for (;;) {
-        const id = storage.findBooted(keyOf(digest, size));
+        const id = storage.findBooted(await keyOf(digest, size, signal));
         if (id) return id;
         const job = JSON.stringify([digest, size.cpus, size.memoryMib]);
         await inSpan("node.boot-template", {}, () => boots.run(job, signal));

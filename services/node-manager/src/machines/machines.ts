@@ -2,6 +2,7 @@ import { messageOf, PaddockError } from "#errors";
 import { AGENT_PORT, createGuestClient, GUEST_PROTOCOL, type GuestClient } from "#guest-client";
 import { inSpan, type Logger, newId, withAnySignal } from "#service";
 import type { MachineSize, Vm, VmmDriver } from "#vmm";
+import type { Credentials } from "../credentials/index.ts";
 import type { Settings } from "../settings.ts";
 import type { NodeStorage, SnapshotFacts, Volume } from "../storage/index.ts";
 
@@ -40,11 +41,12 @@ const UID_COUNT = 32_768;
 export function createMachines(parts: {
   driver: VmmDriver;
   storage: NodeStorage;
+  credentials: Pick<Credentials, "rootCertificate">;
   settings: Pick<Settings, "PADDOCK_UID_BASE" | "PADDOCK_DEADLINE_SCALE">;
   log: Logger;
   signal: AbortSignal;
 }): Machines {
-  const { driver, storage, settings, log } = parts;
+  const { driver, storage, credentials, settings, log } = parts;
   const uids = new Map<string, number>();
   const scale = settings.PADDOCK_DEADLINE_SCALE * (driver.info.isolation === "emulated" ? EMULATION_FACTOR : 1);
   let turn = 0;
@@ -76,12 +78,16 @@ export function createMachines(parts: {
     return inSpan("node.restore", {}, () => driver.restore({ ...options, ...memory }));
   }
 
-  async function greet({ vm, guest }: Machine, hostname: string, signal: AbortSignal): Promise<void> {
+  async function greet({ vm, guest, volume }: Machine, hostname: string, signal: AbortSignal): Promise<void> {
+    // A snapshot with memory comes from a boot, where it was given the root.
+    const rootCertificate = volume.memory ? undefined : await credentials.rootCertificate(signal);
     const inMs = READY_MS * scale;
     const error = (): PaddockError => new PaddockError("guest_failed", `it gave no answer in ${inMs / 1000} s`);
     try {
       await inSpan("node.greet", {}, () =>
-        withAnySignal({ signals: [signal], deadline: { inMs, error } }, (limit) => guest.restore({ hostname }, limit)),
+        withAnySignal({ signals: [signal], deadline: { inMs, error } }, (limit) =>
+          guest.restore({ hostname, rootCertificate }, limit),
+        ),
       );
     } catch (cause) {
       signal.throwIfAborted();

@@ -5,14 +5,16 @@ import type { BootedTemplates } from "../machines/booted-templates.ts";
 import type { Machine, Machines } from "../machines/machines.ts";
 import type { Pools } from "../machines/pools.ts";
 import type { NodeStorage } from "../storage/index.ts";
+import type { Egress, EgressParts } from "./egress.ts";
 import type { Gate } from "./gate.ts";
 import type { Journal } from "./journal.ts";
 
-/** A sandbox that this node has, or has had. Only the work in its queue changes it. */
+/** A sandbox that this node has, or has had. Only the work in its queue changes it, but for its policy. */
 export interface HeldSandbox {
   entry: JournalEntry;
   machine?: Machine;
   gate: Gate;
+  egress: Egress;
   /** Lets clients in again, if the VM runs. */
   reopen(): void;
   /** Aborts the step in progress. */
@@ -21,7 +23,7 @@ export interface HeldSandbox {
   endedMs?: number;
 }
 
-export interface NodeParts {
+export interface NodeParts extends EgressParts {
   journal: Journal;
   machines: Machines;
   booted: BootedTemplates;

@@ -3,12 +3,13 @@ import { join } from "node:path";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
 import { type JournalEntry, JournalEntrySchema } from "#proto/node/v1/journal_pb";
-import type { Logger } from "#service";
+import { createKeyedQueue, type Logger } from "#service";
 
 export interface Journal {
   /** What an earlier process left. */
   entries: JournalEntry[];
-  write(entry: JournalEntry): Promise<void>;
+  /** Makes `change` to the entry only if the write works. */
+  write(entry: JournalEntry, change?: Partial<JournalEntry>): Promise<void>;
   forget(sandboxId: string): Promise<void>;
 }
 
@@ -19,6 +20,7 @@ const SUFFIX = ".pb";
 export async function openJournal(dir: string, log: Logger): Promise<Journal> {
   await mkdir(dir, { recursive: true, mode: 0o700 });
   const pathOf = (sandboxId: string): string => join(dir, encodeURIComponent(sandboxId) + SUFFIX);
+  const queue = createKeyedQueue();
   const entries: JournalEntry[] = [];
   for (const name of await readdir(dir)) {
     const entry = name.endsWith(SUFFIX) ? parse(await readFile(join(dir, name))) : undefined;
@@ -33,11 +35,13 @@ export async function openJournal(dir: string, log: Logger): Promise<Journal> {
   }
   return {
     entries,
-    async write(entry) {
-      const path = pathOf(entry.sandboxId);
-      await writeFile(`${path}.new`, toBinary(JournalEntrySchema, { ...entry, version: VERSION }));
-      await rename(`${path}.new`, path);
-    },
+    write: (entry, change) =>
+      queue.run(entry.sandboxId, async () => {
+        const path = pathOf(entry.sandboxId);
+        await writeFile(`${path}.new`, toBinary(JournalEntrySchema, { ...entry, ...change, version: VERSION }));
+        await rename(`${path}.new`, path);
+        Object.assign(entry, change);
+      }),
     forget: (sandboxId) => rm(pathOf(sandboxId), { force: true }),
   };
 }

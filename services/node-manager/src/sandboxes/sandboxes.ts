@@ -5,6 +5,7 @@ import { type Assignment, MachineState, type Report, ReportSchema, type Step } f
 import { type JournalEntry, JournalEntrySchema } from "#proto/node/v1/journal_pb";
 import { createKeyedQueue, inSpan, withAnySignal } from "#service";
 import type { Machine } from "../machines/machines.ts";
+import { Egress } from "./egress.ts";
 import { Gate } from "./gate.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
 import { waitForTask } from "./hooks.ts";
@@ -39,7 +40,14 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
   }
 
   function hold(entry: JournalEntry, machine?: Machine): HeldSandbox {
-    const held: HeldSandbox = { entry, machine, gate: new Gate(), reopen: () => reopen(held) };
+    const gate = new Gate();
+    const held: HeldSandbox = {
+      entry,
+      machine,
+      gate,
+      egress: new Egress(parts, entry, gate),
+      reopen: () => reopen(held),
+    };
     all.set(entry.sandboxId, held);
     return held;
   }
@@ -85,6 +93,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     const report = create(ReportSchema, {
       ...(outcome as Report),
       ...{ sandboxId, epoch, revision, taskExitCode },
+      policyRevision: held.egress.enforcedRevision,
       machine: machine ? whileHeld : MachineState.GONE,
       failure: entry.failure ?? outcome.failure,
     });
@@ -112,6 +121,8 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     const held = known && !isNew ? known : hold(create(JournalEntrySchema, { sandboxId, epoch }));
     const { entry } = held;
     Object.assign(entry, { generation, revision }, spec && { tenant, spec });
+    held.egress.offer(assignment);
+    await held.egress.enforce();
 
     if (step?.goal.case === "release") {
       await destroy(held);
@@ -122,6 +133,13 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     const outcome = await attempt(held, step);
     // A step that a stop of this process cut short is done again by the next.
     if (!parts.signal.aborted) await conclude(held, { ...outcome, stepId: step.id });
+  }
+
+  /** A policy waits for no step. It is journalled before it is reported, so that a restart cannot bring back the last. */
+  async function enforceAtOnce({ entry, egress }: HeldSandbox): Promise<void> {
+    await Promise.all([journal.write(entry), egress.enforce()]);
+    const { sandboxId, epoch } = entry;
+    reporter.report(create(ReportSchema, { sandboxId, epoch, policyRevision: egress.enforcedRevision }));
   }
 
   async function attempt(held: HeldSandbox, step: Step): Promise<Partial<Report>> {
@@ -153,13 +171,16 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     if (machine) {
       // The earlier process may have died between telling the VMM and writing it down.
       const agree = entry.paused ? machine.vm.pause(parts.signal) : machine.vm.resume(parts.signal);
-      await agree.catch((err: unknown) => log.warn({ err, sandboxId: entry.sandboxId }, "an adopted VM has a fault"));
+      await Promise.all([agree, held.egress.attach(machine)]).catch((err: unknown) =>
+        log.warn({ err, sandboxId: entry.sandboxId }, "an adopted VM has a fault"),
+      );
       reopen(held);
     } else if (entry.machineId) {
       const failure = failureOf(new PaddockError("vmm_failed", "its VM ended while its node was down"));
       await conclude(held, {}, { machineId: "", failure });
     } else held.endedMs = performance.now();
   }
+  await parts.network.removeStrays();
   countUse();
 
   return {
@@ -173,6 +194,11 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       if (held?.step && step?.goal.case === "release" && !isLate(held.entry, assignment, generation)) {
         held.step.abort(new PaddockError("canceled", "the sandbox was deleted first"));
         held.machine?.vm.stop().catch(() => {});
+      }
+      if (held?.step && held.entry.epoch === assignment.epoch && held.egress.offer(assignment)) {
+        inSpan("node.policy", { traceparent }, () => enforceAtOnce(held)).catch((err: unknown) =>
+          log.error({ err, sandboxId }, "a policy was not enforced"),
+        );
       }
       const attributes = { "paddock.sandbox.id": sandboxId };
       const name = `node.${step?.goal.case ?? "check"}`;

@@ -60,9 +60,10 @@ async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, sign
   const { fromTemplate, paused } = goal;
   const machine = await newMachine(parts, held, goal, signal);
   try {
+    await held.egress.attach(machine);
     await runHooks(parts, held, { machine, fromTemplate, signal });
     if (paused) await machine.vm.pause(signal);
-    await journal.write({ ...held.entry, machineId: machine.id, paused });
+    await journal.write(held.entry, { machineId: machine.id, paused });
   } catch (error) {
     await machines.remove(machine);
     throw error;
@@ -70,7 +71,6 @@ async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, sign
   const replaced = held.machine;
   held.gate.shut();
   held.machine = machine;
-  Object.assign(held.entry, { machineId: machine.id, paused, failure: undefined });
   if (replaced)
     await machines.remove(replaced).catch((err: unknown) => parts.log.error({ err }, "a VM was not removed"));
   return {};

@@ -1,0 +1,86 @@
+import { create } from "@bufbuild/protobuf";
+import { hasCode } from "#errors";
+import { PolicySchema } from "#proto/events/v1/policy_pb";
+import type { Assignment } from "#proto/node/v1/control_pb";
+import type { JournalEntry } from "#proto/node/v1/journal_pb";
+import { SecretValue } from "#secret";
+import { createKeyedQueue, inSpan } from "#service";
+import type { Spool } from "../control/spool.ts";
+import type { Credentials } from "../credentials/index.ts";
+import type { Machine } from "../machines/machines.ts";
+import type { Network, NetworkCallbacks, SandboxRules, VmNetwork } from "../network/index.ts";
+import type { Gate } from "./gate.ts";
+
+export interface EgressParts {
+  network: Network;
+  credentials: Credentials;
+  spool: Spool;
+}
+
+/** The way from a guest to the network. It stamps the sandbox on all that its gateway says and asks. */
+export class Egress {
+  /** The sandbox can reach nothing that the policy of this revision forbids. */
+  enforcedRevision = 0;
+  /** Two for a moment, during a rollback. */
+  readonly #links = new Map<Machine, VmNetwork>();
+  readonly #turns = createKeyedQueue();
+
+  constructor(
+    private readonly parts: EgressParts,
+    private readonly entry: JournalEntry,
+    private readonly gate: Gate,
+  ) {}
+
+  /** Until then, and if this fails, the machine has no network. */
+  attach(machine: Machine): Promise<void> {
+    return this.#inTurn(async () => {
+      const attach = (): Promise<VmNetwork> => this.parts.network.attach(machine.vm, this.#rules(), this.#callbacks());
+      this.#links.set(machine, await inSpan("node.network", {}, attach));
+      void machine.vm.exited.then(() => this.#links.delete(machine));
+    });
+  }
+
+  /** Takes the assignment's policy into the entry if it is newer, and says whether it was. */
+  offer({ policy, policyRevision }: Assignment): boolean {
+    if (policyRevision <= this.entry.policyRevision) return false;
+    Object.assign(this.entry, { policy, policyRevision });
+    return true;
+  }
+
+  /** Returns once the entry's policy is in force. */
+  enforce(): Promise<void> {
+    return this.#inTurn(async () => {
+      const rules = this.#rules();
+      if (Number(rules.revision) === this.enforcedRevision) return;
+      for (const link of this.#links.values()) await link.setPolicy(rules).catch(unlessGone);
+      this.enforcedRevision = Number(rules.revision);
+    });
+  }
+
+  #inTurn(work: () => Promise<void>): Promise<void> {
+    return this.#turns.run("", work);
+  }
+
+  #rules(): SandboxRules {
+    return { revision: BigInt(this.entry.policyRevision), policy: create(PolicySchema, this.entry.policy) };
+  }
+
+  #callbacks(): NetworkCallbacks {
+    const { credentials, spool } = this.parts;
+    const { sandboxId, epoch } = this.entry;
+    return {
+      async resolveSecret({ rule, target, signal }) {
+        const { value, refusal, reason } = await credentials.resolve({ sandboxId, epoch, rule, target }, signal);
+        return refusal ? { refusal, reason } : { value: SecretValue.take(value) };
+      },
+      signIntermediate: (publicKey, signal) => credentials.signIntermediate({ sandboxId, epoch, publicKey }, signal),
+      onRecords: (records) => spool.add({ sandboxId, epoch }, records),
+      onActivity: () => this.gate.touch(),
+    };
+  }
+}
+
+/** A VM that has ended reaches nothing. */
+function unlessGone(error: unknown): void {
+  if (!hasCode(error, "sandbox_gone")) throw error;
+}
