@@ -1,9 +1,7 @@
-import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { mkdtemp, rename, rm, writeFile } from "node:fs/promises";
+import { mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
-import { promisify } from "node:util";
+import { join } from "node:path";
 import type { S3Client } from "@aws-sdk/client-s3";
 import { findProgram, freePorts } from "#servers";
 import { startServer } from "./start-server.ts";
@@ -16,33 +14,20 @@ export interface TestS3 {
   stop(): Promise<void>;
 }
 
-/** Tests run in the root of the checkout. */
-const PREFIX = resolve("node_modules/.cache/seaweedfs");
 const BUCKET = "snapshots";
 const SERVERS = ["s3", "master", "volume", "filer"];
 const PORT_FLAGS = SERVERS.flatMap((name) => [`-${name}.port`, `-${name}.port.grpc`]);
 
 /** The reason to skip a test that needs S3, if there is one. */
 export function whyNoS3(): string | undefined {
-  return findWeed() ? undefined : "SeaweedFS is not installed; `npm test` installs it where micromamba is on the PATH";
-}
-
-/** Takes SeaweedFS from conda-forge, if micromamba is there. It needs the internet. */
-export async function installS3(): Promise<void> {
-  const micromamba = findProgram("micromamba");
-  if (findWeed() || !micromamba) return;
-  console.error("Installing SeaweedFS from conda-forge, for the tests of S3");
-  // Its one program is static, so the folder can move.
-  const partial = `${PREFIX}.partial`;
-  await rm(partial, { recursive: true, force: true });
-  const channel = ["--override-channels", "--channel", "conda-forge"];
-  await promisify(execFile)(micromamba, ["create", "--yes", "--quiet", "--prefix", partial, ...channel, "seaweedfs"]);
-  await rename(partial, PREFIX);
+  return findProgram("weed")
+    ? undefined
+    : "SeaweedFS is not installed; `npm test` installs it where micromamba is on the PATH";
 }
 
 /** Starts a real S3 server on loopback, with one empty bucket. */
 export async function startS3(): Promise<TestS3> {
-  const weed = findWeed();
+  const weed = findProgram("weed");
   if (!weed) throw new Error(whyNoS3());
   const { CreateBucketCommand, PutObjectCommand, S3Client } = await import("@aws-sdk/client-s3");
   const dir = await mkdtemp(join(tmpdir(), "paddock-s3-"));
@@ -101,8 +86,4 @@ export async function startS3(): Promise<TestS3> {
       await remove();
     },
   };
-}
-
-function findWeed(): string | undefined {
-  return findProgram("weed", [join(PREFIX, "bin")]);
 }

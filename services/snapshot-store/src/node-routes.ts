@@ -1,13 +1,13 @@
 import type { ConnectRouter, HandlerContext } from "@connectrpc/connect";
 import { PaddockError } from "#errors";
 import { SnapshotStoreService } from "#proto/node/v1/store_pb";
-import { nodeToken, sameText } from "#service";
+import { inSpan, nodeToken, sameText } from "#service";
 import { checkStorageId } from "#snapshot-format";
 import type { Catalogue } from "./catalogue/catalogue.ts";
 import { grantPart } from "./catalogue/grants.ts";
 import { askForSnapshot, findObject } from "./catalogue/locate.ts";
 import { abortUpload, beginUpload, commitUpload } from "./catalogue/uploads.ts";
-import { isWantedSince, judge, noteBooted } from "./catalogue/verdicts.ts";
+import { isWantedSince, judge, notePoll } from "./catalogue/verdicts.ts";
 import { createLongPolls } from "./long-polls.ts";
 
 const LOCATE_WAIT_MS = 500;
@@ -31,7 +31,7 @@ export function nodeRoutes(catalogue: Catalogue): (router: ConnectRouter) => voi
         const found = await findObject(catalogue, snapshotId);
         if (found) return found;
         const uploading = await askForSnapshot(catalogue, snapshotId);
-        if (!uploading) wants.wake();
+        wants.wake();
         const wait = { forMs: LOCATE_WAIT_MS, signal: context.signal };
         return (await commits.until(wait, () => findObject(catalogue, snapshotId))) ?? { uploading };
       },
@@ -44,7 +44,10 @@ export function nodeRoutes(catalogue: Catalogue): (router: ConnectRouter) => voi
       async commitUpload({ objectId, contents }, context) {
         const nodeId = authenticate(context);
         if (!contents) throw new PaddockError("invalid_argument", "a commit needs the object's contents");
-        await commitUpload(catalogue, checkStorageId(objectId), nodeId, contents);
+        const traceparent = context.requestHeader.get("traceparent") ?? "";
+        await inSpan("commit upload", { traceparent }, () =>
+          commitUpload(catalogue, checkStorageId(objectId), nodeId, contents),
+        );
         commits.wake();
         return {};
       },
@@ -52,8 +55,9 @@ export function nodeRoutes(catalogue: Catalogue): (router: ConnectRouter) => voi
         await abortUpload(catalogue, objectId, authenticate(context));
         return {};
       },
-      async poll({ snapshotIds, bootedIds, cursor }, context) {
-        await noteBooted(state.sql, authenticate(context), bootedIds);
+      async poll(request, context) {
+        const { snapshotIds, cursor } = request;
+        await notePoll(state.sql, authenticate(context), request);
         if (cursor !== undefined) {
           const wait = { forMs: settings.PADDOCK_GC_INTERVAL_SECONDS * 1000, signal: context.signal };
           await wants.until(wait, async () => (await isWantedSince(state.sql, cursor)) || undefined);

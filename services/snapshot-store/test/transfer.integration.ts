@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { readFile, stat } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
 import { newId } from "#service";
 import { eventually } from "#testbed";
 import { DISK_BYTES, gate, hashesOf, hashOf, MIB, save, signal, useRig } from "./rig/index.ts";
@@ -79,6 +80,18 @@ for (const backend of ["folder", "s3"] as const) {
       const local = await save(store, await a.volume(store.template.digest));
       assert.equal(await store.stored(local.id), undefined);
       assert.deepEqual(await hashesOf(await b.volume(local.id)), local.hashes);
+    });
+
+    it("waits longer than its patience for a holder that must first upload an ancestor", async () => {
+      const { store, a, b } = rig;
+      const volume = await a.volume(store.template.digest);
+      const [booted, local] = [await save(store, volume, { bootedKey: "slow" }), await save(store, volume)];
+      await b.volume(store.template.digest);
+      await b.restart({ env: { PADDOCK_STORE_PATIENCE_SECONDS: "2" } });
+      const delay = sleep(3000);
+      store.proxy.hook = (request) => (request.method === "PUT" ? delay : false);
+      assert.deepEqual(await hashesOf(await b.volume(local.id)), local.hashes);
+      assert.equal((await store.stored(local.id)).baseId, booted.id);
     });
 
     it("stores no memory with a disk, and takes the next difference from the last memory", async () => {

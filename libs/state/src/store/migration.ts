@@ -6,7 +6,7 @@ export const storeMigration: Migration = {
   script: `
     create table store_objects (
       id text primary key,
-      state text not null check (state in ('open', 'stored', 'garbage')),
+      state text not null check (state in ('open', 'stored', 'garbage', 'deleted')),
       node_id text not null,
       snapshot_id text not null,
       tenant text not null,
@@ -22,5 +22,10 @@ export const storeMigration: Migration = {
     );
     create index on store_objects (snapshot_id);
     create table store_nodes (node_id text primary key, booted_ids text[] not null, seen_at timestamptz not null);
-    create table store_wants (snapshot_id text primary key, serial bigserial, asked_at timestamptz not null);`,
+    create table store_wants (
+      snapshot_id text primary key,
+      serial bigserial,
+      asked_at timestamptz not null,
+      answered_at timestamptz
+    );`,
 };

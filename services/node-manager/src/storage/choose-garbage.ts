@@ -22,11 +22,14 @@ export function chooseGarbage(view: ShelfView): string[] {
   const garbage = others.filter((snapshot) => !isCache(snapshot));
   const cache = inEvictionOrder(others.filter(isCache), snapshots);
   const cacheBytes = cache.reduce((sum, snapshot) => sum + bytesOf(snapshot), 0);
-  let excessBytes = Math.max(cacheBytes - view.cacheLimitBytes, view.shortfallBytes);
+  let freedBytes = 0;
   for (const snapshot of cache) {
-    if (excessBytes <= 0) break;
+    const { id, maker } = snapshot.manifest;
+    // The next create would only bring a template and its booted snapshot back, so they are no answer to a full disk.
+    const relievesDisk = freedBytes < view.shortfallBytes && maker !== undefined && !booted.has(id);
+    if (cacheBytes - freedBytes <= view.cacheLimitBytes && !relievesDisk) continue;
     garbage.push(snapshot);
-    excessBytes -= bytesOf(snapshot);
+    freedBytes += bytesOf(snapshot);
   }
   return garbage.map(({ manifest }) => manifest.id);
 }

@@ -99,6 +99,6 @@ async function locate(store: StoreClient, id: string, signal: AbortSignal): Prom
   }
   throw new PaddockError(
     "node_lost",
-    `snapshot ${id} is not in the store, and the node that made it does not send it; bring that node back`,
+    `snapshot ${id} is not in the store, and the node that made it does not send it; see that node's log, or bring it back`,
   );
 }

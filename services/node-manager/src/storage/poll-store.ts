@@ -14,8 +14,6 @@ import type { Volumes } from "./volumes.ts";
 /** The store holds a poll for a minute at most. */
 const LONGEST_POLL_MS = 60_000;
 const RETRY_MS = 1000;
-/** The cache shrinks to keep this much of the disk free, or a tenth of a small one. */
-const WANTED_FREE_MIB = 2048;
 
 /** Until `signal` aborts: uploads what other nodes wait for, and deletes what the store's verdicts allow. */
 export async function pollStore(parts: {
@@ -31,11 +29,15 @@ export async function pollStore(parts: {
 }): Promise<void> {
   const { settings, nodeId, filesystem, shelf, volumes, uploads, store, log, signal } = parts;
   const { snapshots } = shelf;
+  let wantedIds: string[] = [];
+  /** These are tried again, but no other node is told to wait for them. */
+  let failedIds = new Set<string>();
 
   async function poll(cursor: bigint | undefined): Promise<bigint> {
     const before = new Map([...snapshots].map(([id, { verdict }]) => [id, verdict]));
+    const uploadingIds = wantedIds.filter((id) => !failedIds.has(id));
     const response = await store.rpc.poll(
-      { snapshotIds: [...before.keys()], bootedIds: currentBooted(snapshots, nodeId), cursor },
+      { snapshotIds: [...before.keys()], bootedIds: currentBooted(snapshots, nodeId), cursor, uploadingIds },
       { signal, timeoutMs: LONGEST_POLL_MS + store.patienceMs },
     );
     for (const verdict of response.verdicts) {
@@ -43,15 +45,19 @@ export async function pollStore(parts: {
       // What a transfer found out meanwhile may be newer.
       if (snapshot && snapshot.verdict === before.get(verdict.snapshotId)) snapshot.verdict = fromMessage(verdict);
     }
-    for (const snapshotId of response.wantedIds.filter((id) => snapshots.has(id))) {
-      uploads.run(snapshotId, signal).catch((err: unknown) => log.warn({ err, snapshotId }, "an upload failed"));
+    wantedIds = response.wantedIds.filter((id) => snapshots.has(id));
+    failedIds = new Set(wantedIds.filter((id) => failedIds.has(id)));
+    for (const snapshotId of wantedIds) {
+      uploads.run(snapshotId, signal).catch((error: unknown) => {
+        failedIds.add(snapshotId);
+        log.warn({ err: error, snapshotId }, "a snapshot that another node waits for was not uploaded");
+      });
     }
     return response.cursor;
   }
 
   async function collect(): Promise<void> {
-    const wantedFreeBytes = Math.min(WANTED_FREE_MIB, settings.PADDOCK_STORAGE_MIB / 10) * MIB;
-    const shortfallBytes = wantedFreeBytes - (await filesystem.freeBytes());
+    const shortfallBytes = await filesystem.shortfallBytes();
     // No await from here until all of it is off the shelf, so that nothing is pinned in between.
     const snapshotIds = chooseGarbage({
       snapshots,

@@ -5,7 +5,7 @@ import { type Client, createClient, type Interceptor } from "@connectrpc/connect
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { hasCode, messageOf, PaddockError } from "#errors";
 import { SnapshotStoreService } from "#proto/node/v1/store_pb";
-import { fromConnectError, withAnySignal } from "#service";
+import { currentTraceparent, fromConnectError, withAnySignal } from "#service";
 import { getPart, putPart } from "./part-requests.ts";
 import type { StorageSettings } from "./settings.ts";
 
@@ -36,6 +36,7 @@ export function createStoreClient(options: {
   const identify: Interceptor = (next) => (request) => {
     request.header.set("paddock-node", options.nodeId);
     request.header.set("authorization", `Bearer ${options.nodeToken}`);
+    request.header.set("traceparent", currentTraceparent());
     return next(request);
   };
   const rpc = createClient(

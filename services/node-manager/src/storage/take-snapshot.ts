@@ -39,7 +39,8 @@ export function takeSnapshot(
       memory,
       maker: { ...maker, nodeId, timeMs: Date.now() },
     };
-    await writeFile(join(subvolumeOf(slot), fileNames.manifest), JSON.stringify(manifest));
+    // Cloning writes out what is pending, but a disk-only snapshot gets its manifest afterwards.
+    await writeFile(join(subvolumeOf(slot), fileNames.manifest), JSON.stringify(manifest), { flush: !memory });
     return manifest;
   }
 

@@ -1,5 +1,5 @@
 import pLimit from "p-limit";
-import { PaddockError } from "#errors";
+import { hasCode, PaddockError } from "#errors";
 import type { SnapshotObject } from "#proto/node/v1/store_pb";
 import { inSpan } from "#service";
 import { compress, type Manifest, pipeThrough, writeParts } from "#snapshot-format";
@@ -36,7 +36,7 @@ export function createUploads({ shelf, store }: { shelf: Shelf; store: StoreClie
         return await uploads.run(id, signal);
       } catch (error) {
         // Any other fault would meet this upload too.
-        if (!(error instanceof PaddockError) || error.code !== "snapshot_not_found") throw error;
+        if (!hasCode(error, "snapshot_not_found")) throw error;
       }
     }
   }
@@ -55,7 +55,8 @@ export function createUploads({ shelf, store }: { shelf: Shelf; store: StoreClie
     } catch (error) {
       // If the store does not hear this, it finds the upload abandoned.
       await store.rpc.abortUpload({ objectId: object.id }, { timeoutMs: ABORT_TIMEOUT_MS }).catch(() => {});
-      throw error;
+      if (!hasCode(error, "permission_denied")) throw error;
+      throw new PaddockError("store_unavailable", `the upload of snapshot ${id} stalled for too long; try again`);
     }
   }
 

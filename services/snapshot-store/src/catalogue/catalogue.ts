@@ -12,7 +12,8 @@ export interface Catalogue {
 /** A row of `store_objects`. */
 export interface ObjectRow {
   id: string;
-  state: "open" | "stored" | "garbage";
+  /** A deleted one is remembered for as long as a grant could still write to it. */
+  state: "open" | "stored" | "garbage" | "deleted";
   /** Who uploads it. Empty for the store itself. */
   nodeId: string;
   snapshotId: string;

@@ -17,12 +17,15 @@ export async function collectGarbage(catalogue: Catalogue): Promise<void> {
       return collectUnneeded(transaction, settings);
     });
   }
+  const lastWriteSeconds = settings.PADDOCK_GRANT_SECONDS + LATE_WRITE_SECONDS;
   const garbage = await state.sql<{ id: string; settled: boolean }[]>`
-    select id, active_at < now() - make_interval(secs => ${settings.PADDOCK_GRANT_SECONDS + LATE_WRITE_SECONDS}) as settled
-    from store_objects where state = 'garbage'`;
+    select id, settled from store_objects,
+      lateral (select active_at < now() - make_interval(secs => ${lastWriteSeconds}) as settled) as age
+    where state = 'garbage' or (state = 'deleted' and settled)`;
   for (const { id, settled } of garbage) {
     await backend.delete(id);
     if (settled) await state.sql`delete from store_objects where id = ${id}`;
+    else await state.sql`update store_objects set state = 'deleted' where id = ${id}`;
   }
 }
 

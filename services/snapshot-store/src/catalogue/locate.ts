@@ -33,11 +33,10 @@ export async function askForSnapshot({ state: { sql } }: Catalogue, snapshotId: 
   if ((await findNeededSnapshots(sql, [snapshotId])).size === 0) {
     throw new PaddockError("snapshot_not_found", `snapshot ${snapshotId} does not exist, or has been deleted`);
   }
-  const [uploading] = await sql`select from store_objects
-    where snapshot_id = ${snapshotId} and state = 'open' and active_at > now() - interval '30 seconds'`;
-  if (uploading) return true;
   await sql`insert into store_wants (snapshot_id, asked_at) values (${snapshotId}, now())
     on conflict (snapshot_id) do update set serial = excluded.serial, asked_at = now()
     where store_wants.asked_at < now() - interval '3 seconds'`;
-  return false;
+  const answers = await sql`
+    select from store_wants where snapshot_id = ${snapshotId} and answered_at > now() - interval '10 seconds'`;
+  return answers.length > 0;
 }

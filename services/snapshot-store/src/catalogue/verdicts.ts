@@ -1,12 +1,13 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Sql } from "#event-log";
-import type { PollResponseSchema } from "#proto/node/v1/store_pb";
+import type { PollRequest, PollResponseSchema } from "#proto/node/v1/store_pb";
 import { findNeededSnapshots, findStoredSnapshots } from "#state";
 
-/** A booted snapshot stays in the store for as long as its node goes on naming it. */
-export async function noteBooted(sql: Sql, nodeId: string, bootedIds: string[]): Promise<void> {
+export async function notePoll(sql: Sql, nodeId: string, { bootedIds, uploadingIds }: PollRequest): Promise<void> {
+  // A booted snapshot stays in the store for as long as its node goes on naming it.
   await sql`insert into store_nodes values (${nodeId}, ${bootedIds}::text[], now())
     on conflict (node_id) do update set booted_ids = excluded.booted_ids, seen_at = now()`;
+  await sql`update store_wants set answered_at = now() where snapshot_id = any(${uploadingIds}::text[])`;
 }
 
 export async function isWantedSince(sql: Sql, cursor: bigint): Promise<boolean> {

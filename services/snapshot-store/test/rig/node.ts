@@ -11,7 +11,7 @@ import { MIB, type Store } from "./store.ts";
 export type Node = Awaited<ReturnType<typeof startNode>>;
 export const signal = new AbortController().signal;
 setMaxListeners(0, signal);
-const MEMORY_MIB = 32;
+const MEMORY_MIB = 16;
 
 /** A node's storage on a btrfs filesystem of its own. */
 export async function startNode(

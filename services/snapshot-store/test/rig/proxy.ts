@@ -23,7 +23,10 @@ export async function startProxy(targetPort: number) {
     const outgoing = request({ host: "127.0.0.1", port: targetPort, method, path, headers }, (answer) => {
       answer.on("error", () => response.destroy()).pipe(response.writeHead(answer.statusCode ?? 502, answer.headers));
     });
-    response.on("close", () => outgoing.destroy());
+    response.on("close", () => {
+      outgoing.destroy();
+      incoming.unpipe().resume();
+    });
     incoming.pipe(outgoing.on("error", () => response.destroy()));
   });
   proxy.url = `http://127.0.0.1:${await listen(server, { host: "127.0.0.1", port: 0 })}`;

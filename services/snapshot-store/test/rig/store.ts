@@ -12,7 +12,7 @@ import { folderObjects, s3Objects } from "./objects.ts";
 import { startProxy } from "./proxy.ts";
 
 export const MIB = 1024 * 1024;
-export const DISK_BYTES = 64 * MIB;
+export const DISK_BYTES = 16 * MIB;
 export type Store = Awaited<ReturnType<typeof startStore>>;
 
 /** A sparse disk with some data at each end. */
@@ -31,6 +31,16 @@ export async function makeTemplate(dir: string) {
 export async function startStore(backend: "folder" | "s3", releases: (() => unknown)[]) {
   const dir = await mkdtemp(join(tmpdir(), "paddock-store-"));
   releases.push(() => rm(dir, { recursive: true }));
+  // In memory, so that no test waits for a busy disk. The objects have one of their own, which a test can fill.
+  const objectsDir = join(dir, "objects");
+  for (const [path, size] of [
+    [dir, "4g"],
+    [objectsDir, "512m"],
+  ]) {
+    await mkdir(path, { recursive: true });
+    await run("mount", ["-t", "tmpfs", "-o", `size=${size},mode=700`, "tmpfs", path]);
+    releases.push(() => run("umount", ["--lazy", path]));
+  }
   const started = async <T extends { stop(): unknown }>(starting: Promise<T>) => {
     const server = await starting;
     releases.push(server.stop);
@@ -44,11 +54,6 @@ export async function startStore(backend: "folder" | "s3", releases: (() => unkn
   const [port, healthPort] = await freePorts(2);
   const proxy = await started(startProxy(s3 ? Number(new URL(s3.env.PADDOCK_S3_ENDPOINT).port) : port));
   const template = await makeTemplate(join(dir, "template"));
-  const objectsDir = join(dir, "objects");
-  await mkdir(objectsDir);
-  // A filesystem of its own, so that a test can fill it.
-  await run("mount", ["-t", "tmpfs", "-o", "size=512m", "tmpfs", objectsDir]);
-  releases.push(() => run("umount", [objectsDir]));
   const sql = connectDatabase(postgres.url, 2);
   releases.push(() => sql.end());
   const env = {
@@ -61,10 +66,10 @@ export async function startStore(backend: "folder" | "s3", releases: (() => unkn
     PADDOCK_STORE_PORT: String(port),
     PADDOCK_HEALTH_PORT: String(healthPort),
     PADDOCK_BASE_TEMPLATE: template.dir,
-    PADDOCK_GC_INTERVAL_SECONDS: "0.1",
+    PADDOCK_GC_INTERVAL_SECONDS: "0.2",
     PADDOCK_GC_GRACE_SECONDS: "0.2",
     PADDOCK_UPLOAD_IDLE_SECONDS: "4",
-    PADDOCK_GRANT_SECONDS: "3",
+    PADDOCK_GRANT_SECONDS: "4",
     ...(s3 ? { ...s3.env, PADDOCK_S3_ENDPOINT: proxy.url } : { PADDOCK_STORE_DIR: objectsDir }),
   };
 

@@ -113,6 +113,20 @@ export function faultsSuite(rig: Rig) {
     assert.deepEqual(await hashesOf(await b.volume(next.id)), next.hashes);
   });
 
+  it("deletes a part that arrives after its upload was aborted", async () => {
+    const { store, a } = rig;
+    await store.hold("snap-late");
+    const objectId = (await a.client.rpc.beginUpload({ snapshotId: "snap-late" })).object?.id ?? "";
+    const { url } = await a.client.rpc.grant({ objectId, write: true });
+    await a.client.rpc.abortUpload({ objectId });
+    await eventually(
+      async () => (await store.sql`select state from store_objects where id = ${objectId}`)[0].state === "deleted",
+    );
+    assert.ok((await fetch(new URL(url, store.url), { method: "PUT", body: "late" })).ok);
+    await store.sql`update store_objects set active_at = now() - interval '1 hour' where id = ${objectId}`;
+    await eventually(async () => (await keysOf(objectId)).length === 0);
+  });
+
   it("pins an upload's base, and aborts the upload once it is abandoned", async () => {
     const { store, a } = rig;
     const [base, control] = [await saveLarge(), await saveLarge()];
