@@ -1,0 +1,73 @@
+import { createHash, randomBytes } from "node:crypto";
+import { busPermissions } from "#bus";
+import { createPaddock } from "#sdk";
+import { freePorts } from "#servers";
+import { nodeToken } from "#service";
+import { addApiKey, openState } from "#state";
+import { startNats, startPostgres } from "#testbed";
+import { createCredentials } from "../../../node-manager/src/credentials/index.ts";
+import { startAws, startGitHub } from "./providers.ts";
+import { createSandboxes } from "./sandboxes.ts";
+import { createService } from "./service.ts";
+
+export type Rig = Awaited<ReturnType<typeof startRig>>;
+
+export const ARN_PREFIX = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:";
+export const randomKey = () => randomBytes(32).toString("hex");
+
+/** The real api and credential manager, with two tenants and two nodes. `releases` gets what stops them. */
+export async function startRig(releases: (() => unknown)[]) {
+  const started = async <T extends { stop(): unknown }>(starting: Promise<T>) => {
+    const server = await starting;
+    releases.push(() => server.stop());
+    return server;
+  };
+  const users = (["api", "credential-manager"] as const).map((service) => {
+    return { user: service, password: "bus", permissions: busPermissions(service, { service }) };
+  });
+  const [postgres, nats, aws, github] = await Promise.all([
+    started(startPostgres()),
+    started(startNats({ users })),
+    started(startAws()),
+    started(startGitHub()),
+  ]);
+  const [apiPort, port] = await freePorts(2);
+  const env = {
+    PADDOCK_DATABASE_URL: postgres.url,
+    PADDOCK_NATS_URL: nats.url,
+    PADDOCK_NATS_PASSWORD: "bus",
+    PADDOCK_CLUSTER_SECRET: randomKey(),
+    PADDOCK_API_PORT: String(apiPort),
+    PADDOCK_CREDENTIALS_PORT: String(port),
+    PADDOCK_CREDENTIALS_URL: `http://127.0.0.1:${port}`,
+    PADDOCK_SECRETS_KEYS: randomKey(),
+    PADDOCK_SECRETS_GITHUB_URL: github.url,
+    PADDOCK_SECRETS_AWS_ARNS: `default=${ARN_PREFIX}agents/*, other=${ARN_PREFIX}theirs-AbCdEf`,
+    PADDOCK_SECRETS_AWS_ENDPOINT: aws.url,
+    PADDOCK_SECRETS_AWS_ACCESS_KEY_ID: "fixture",
+    PADDOCK_SECRETS_AWS_SECRET_ACCESS_KEY: "fixture",
+    AWS_EC2_METADATA_DISABLED: "true",
+  };
+  const api = await started(createService("api", env));
+  const manager = await started(createService("credential-manager", env));
+  await Promise.all([api.start(), manager.start()]);
+
+  const state = await openState({ databaseUrl: postgres.url });
+  releases.push(state.close);
+  async function secretsOf(tenant: string) {
+    const apiKey = `pdk_${randomBytes(24).toString("hex")}`;
+    await addApiKey(state.sql, { id: tenant, tenant, sha256: createHash("sha256").update(apiKey).digest("hex") });
+    return createPaddock({ url: `http://127.0.0.1:${apiPort}`, apiKey, retryMs: 0 }).secrets;
+  }
+  function node(nodeId: string, token = nodeToken(env.PADDOCK_CLUSTER_SECRET, nodeId)) {
+    const credentials = createCredentials({ settings: env, nodeId, nodeToken: token });
+    releases.push(credentials.close);
+    return credentials;
+  }
+  return {
+    ...{ env, state, api, manager, aws, github, node },
+    secrets: await secretsOf("default"),
+    otherSecrets: await secretsOf("other"),
+    sandbox: createSandboxes(state, { "node-1": node("node-1"), "node-2": node("node-2") }),
+  };
+}

@@ -1,0 +1,36 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { freePorts } from "#servers";
+import { eventually } from "#testbed";
+
+/** A real service as a process. `output` keeps its logs and its spans over all of its starts. */
+export async function createService(name: string, env: Record<string, string>) {
+  const [healthPort] = await freePorts(1);
+  const fixed = {
+    PATH: process.env.PATH,
+    PADDOCK_HEALTH_PORT: String(healthPort),
+    PADDOCK_LOG_LEVEL: "debug",
+    PADDOCK_NATS_USER: name,
+    OTEL_TRACES_EXPORTER: "console",
+  };
+  const service = {
+    output: "",
+    stop: async (_signal?: NodeJS.Signals) => {},
+    async start(changes: Record<string, string> = {}) {
+      await service.stop();
+      const argv = ["--pdeathsig", "KILL", process.execPath, "--import=tsx", `services/${name}/src/main.ts`];
+      const child = spawn("setpriv", argv, { env: { ...fixed, ...env, ...changes } });
+      const from = service.output.length;
+      for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (service.output += text));
+      const closed = once(child, "close");
+      service.stop = async (signal) => {
+        child.kill(signal);
+        await closed;
+      };
+      const settled = async () => child.exitCode !== null || (await fetch(`http://127.0.0.1:${healthPort}/healthz`)).ok;
+      await eventually(settled, { timeoutMs: 60_000 });
+      if (child.exitCode !== null) throw new Error(await closed.then(() => service.output.slice(from)));
+    },
+  };
+  return service;
+}

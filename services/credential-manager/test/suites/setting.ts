@@ -1,0 +1,75 @@
+import assert from "node:assert/strict";
+import { MAX_SECRET_BYTES } from "#secret";
+import type { Rig } from "../rig/index.ts";
+import { policyWith } from "../rig/sandboxes.ts";
+
+export function describeSetting(rig: Rig) {
+  const find = async (name: string) => (await rig.secrets.list()).find((secret) => secret.name === name);
+
+  describe("setting a secret", () => {
+    it("reaches a running sandbox with its next request, as does deleting it", async () => {
+      const { ask } = await rig.sandbox(policyWith({ secret: "changing" }));
+      assert.equal(await ask(), "MISSING");
+      for (const value of ["first", "second"]) {
+        await rig.secrets.set("changing", { value });
+        assert.equal(await ask(), value);
+      }
+      await rig.secrets.delete("changing");
+      assert.equal(await ask(), "MISSING");
+      assert.equal((await rig.state.sql`select from secret_values where name = 'changing'`).length, 0);
+      await assert.rejects(rig.secrets.delete("changing"), { code: "secret_not_found" });
+    });
+
+    it("drops the white space around a value, and takes one at the limit", async () => {
+      const { ask } = await rig.sandbox(policyWith({ secret: "trimmed" }));
+      const longest = "x".repeat(MAX_SECRET_BYTES);
+      for (const value of ["a b\n", "a b\r\n", " \ta b \n\n", `${longest}\n`]) {
+        await rig.secrets.set("trimmed", { value });
+        assert.equal(await ask(), value.trim());
+      }
+    });
+
+    it("refuses what a header cannot carry, and quotes none of it", async () => {
+      const long = ["private".padEnd(MAX_SECRET_BYTES + 1, "x"), "private".repeat(100_000)];
+      for (const value of ["", "\n", "private\r\nX-More: 1", "private\rx", "private\0", "privaté", ...long]) {
+        await assert.rejects(rig.secrets.set("bad", { value }), {
+          code: "invalid_argument",
+          message: /^(?!.*privat)/s,
+        });
+      }
+      for (const host of ["https://api.test", "api.test:443", "203.0.113.1", "*", "a.*.test", ""]) {
+        await assert.rejects(rig.secrets.set("bad", { value: "v", hosts: [host] }), /must be a host name/);
+      }
+      await assert.rejects(rig.secrets.set("a/b", { value: "v" }), { code: "invalid_argument" });
+      assert.equal(await find("bad"), undefined);
+    });
+
+    it("happens once for each idempotency key", async () => {
+      const set = (value: string) => rig.secrets.set("once", { value, idempotencyKey: "set-once" });
+      const operations = await Promise.all([set("v"), set("v"), set("v")]);
+      assert.equal(new Set(operations.map(({ id }) => id)).size, 1);
+      await assert.rejects(set("another"), { code: "idempotency_conflict" });
+      assert.equal((await find("once")).version, 1);
+    });
+
+    it("gives each of several writers a version of its own", async () => {
+      await Promise.all(Array.from({ length: 12 }, (_, index) => rig.secrets.set("raced", { value: `v${index}` })));
+      assert.equal((await find("raced")).version, 12);
+    });
+
+    it("stops at a thousand secrets, and still replaces one", async () => {
+      const payloads = Array.from({ length: 999 }, (_, n) => ({
+        case: "secretSet" as const,
+        value: { name: `s${n}` },
+      }));
+      const record = (list) =>
+        rig.state.transact("test", ({ record }) => record({ stream: "secrets/other", tenant: "other" }, ...list));
+      await record(payloads);
+      await rig.otherSecrets.set("last", { value: "v" });
+      await assert.rejects(rig.otherSecrets.set("more", { value: "v" }), { code: "limit_exceeded" });
+      await rig.otherSecrets.set("last", { value: "w" });
+      await record(payloads.map(({ value }) => ({ case: "secretDeleted", value })));
+      await rig.otherSecrets.delete("last");
+    });
+  });
+}
