@@ -74,7 +74,7 @@ export interface GuestImage {
   initramfsPath: string;
 }
 
-/** A guest that panics or reboots ends its VMM. */
-export const kernelArguments = "console=ttyS0 quiet panic=-1 swiotlb=noforce cryptomgr.notests";
+/** A guest that panics or reboots ends its VMM. So does an oops, which could else leave the agent half alive. */
+export const kernelArguments = "console=ttyS0 quiet oops=panic panic=-1 swiotlb=noforce cryptomgr.notests";
 
 export const maxOpenFiles = 256;

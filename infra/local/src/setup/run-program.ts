@@ -34,7 +34,7 @@ export function runProgram(argv: string[], options: RunOptions = {}): Promise<st
     let partial = "";
     stream?.setEncoding("utf8").on("data", (text: string) => {
       printed = (printed + text).slice(-KEPT_CHARACTERS);
-      const lines = (partial + text).split("\n");
+      const lines = (partial + text).split(/\r*\n/);
       partial = lines.pop()?.slice(-KEPT_CHARACTERS) ?? "";
       for (const line of lines) options.onLine?.(line);
     });

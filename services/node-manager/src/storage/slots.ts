@@ -1,9 +1,10 @@
 // A slot is a plain folder around one subvolume. A read-only subvolume cannot change folders, but its slot can.
 import { constants, existsSync } from "node:fs";
-import { access, mkdir, rm } from "node:fs/promises";
+import { access, mkdir, open, rm } from "node:fs/promises";
 import { join } from "node:path";
 import pLimit from "p-limit";
 import { run } from "#host";
+import { fileNames } from "#snapshot-format";
 
 export const SUBVOLUME = "files";
 
@@ -35,6 +36,21 @@ export function isReadOnly(slot: string): Promise<boolean> {
 export async function deleteSlot(slot: string): Promise<void> {
   if (existsSync(subvolumeOf(slot))) await limit(() => run("btrfs", ["subvolume", "delete", subvolumeOf(slot)]));
   await rm(slot, { recursive: true, force: true });
+}
+
+/**
+ * `btrfs send` truncates the page cache of a file behind it as it reads, unless some page was cached when it began.
+ * A VM may map the memory file meanwhile, and its pages must not be taken from under it.
+ */
+export async function cacheFirstPage(subvolume: string): Promise<void> {
+  const path = join(subvolume, fileNames.memory);
+  if (!existsSync(path)) return;
+  const file = await open(path);
+  try {
+    await file.read(Buffer.alloc(1), 0, 1, 0);
+  } finally {
+    await file.close();
+  }
 }
 
 /** Writes everything out, and starts to free what was deleted. */

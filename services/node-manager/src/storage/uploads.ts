@@ -6,7 +6,7 @@ import { compress, type Manifest, pipeThrough, writeParts } from "#snapshot-form
 import { possibleBases } from "./lineage.ts";
 import { createSharedWork, type SharedWork } from "./shared-work.ts";
 import type { LocalSnapshot, Shelf } from "./shelf.ts";
-import { subvolumeOf } from "./slots.ts";
+import { cacheFirstPage, subvolumeOf } from "./slots.ts";
 import type { StoreClient } from "./store-client.ts";
 
 const PARALLEL_UPLOADS = 4;
@@ -62,6 +62,7 @@ export function createUploads({ shelf, store }: { shelf: Shelf; store: StoreClie
 
   async function send({ id }: Manifest, object: SnapshotObject, signal: AbortSignal): Promise<number> {
     const pathOf = (snapshotId: string): string => subvolumeOf(shelf.slotOf(snapshotId));
+    await cacheFirstPage(pathOf(id));
     const args = ["send", "-q", ...(object.baseId ? ["-p", pathOf(object.baseId)] : []), pathOf(id)];
     const { output, inputBytes } = compress(pipeThrough("btrfs", args, { signal }), signal);
     const written = await writeParts(output, {
