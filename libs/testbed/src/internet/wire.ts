@@ -1,5 +1,5 @@
 import { createSocket, type Socket as DatagramSocket } from "node:dgram";
-import { readFileSync } from "node:fs";
+import { closeSync, openSync, readFileSync } from "node:fs";
 import { createServer, type Server, type Socket } from "node:net";
 import { PaddockError } from "#errors";
 import { createNamespace, type NetworkNamespace, openListener, run } from "#host";
@@ -24,10 +24,12 @@ export async function createWire(): Promise<Wire> {
     );
   }
   const namespace = createNamespace();
+  // Not by pid: this process may still be in the new namespace when `ip` looks.
+  const sealed = openSync("/proc/thread-self/ns/net", "r");
   const { worker, router, ...servers } = ADDRESSES;
   const inside = [
     "link set lo up",
-    `link add uplink type veth peer name internet netns ${process.pid}`,
+    `link add uplink type veth peer name internet netns /proc/${process.pid}/fd/${sealed}`,
     `address add ${router}/30 dev uplink`,
     "link set uplink up",
     ...Object.values(servers).map((address) => `address add ${address}/32 dev lo`),
@@ -37,7 +39,7 @@ export async function createWire(): Promise<Wire> {
     "link set internet up",
     ...["203.0.113.0/24", "10.99.0.0/24"].map((range) => `route add ${range} via ${router}`),
   ];
-  await namespace.run("ip", ["-batch", "-"], { input: inside.join("\n") });
+  await namespace.run("ip", ["-batch", "-"], { input: inside.join("\n") }).finally(() => closeSync(sealed));
   await run("ip", ["-batch", "-"], { input: outside.join("\n") });
 
   const seen: Sighting[] = [];
