@@ -1,4 +1,5 @@
 export { readFramed, writeFramed } from "./framed.ts";
+export { type HttpRoute, isUpgrade, switchProtocols } from "./http-routes.ts";
 export { createKeyedQueue, type KeyedQueue } from "./keyed-queue.ts";
 export { listen } from "./listen.ts";
 export { createLogger, type Logger } from "./logger.ts";

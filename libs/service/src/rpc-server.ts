@@ -1,9 +1,9 @@
-import { createServer as createHttp1Server } from "node:http";
 import { createServer as createHttp2Server } from "node:http2";
 import { createServer, type Socket } from "node:net";
 import { ConnectError, type Interceptor } from "@connectrpc/connect";
 import { type ConnectNodeAdapterOptions, connectNodeAdapter } from "@connectrpc/connect-node";
 import { PaddockError, toPaddockError } from "#errors";
+import { createHttp1Server, type HttpRoute } from "./http-routes.ts";
 import { listen } from "./listen.ts";
 import type { Logger } from "./logger.ts";
 import { toConnectError } from "./rpc-errors.ts";
@@ -18,6 +18,8 @@ export interface RpcServerOptions extends ConnectNodeAdapterOptions {
   port: number;
   log: Logger;
   readMaxBytes: number;
+  /** They go ahead of the RPCs. */
+  httpRoutes?: HttpRoute[];
 }
 
 const HTTP2_PREFACE = Buffer.from("PRI * HTTP/2.0");
@@ -35,7 +37,7 @@ export async function createRpcServer(options: RpcServerOptions): Promise<RpcSer
     compressMinBytes: Number.MAX_SAFE_INTEGER,
     interceptors: [translateErrors(options.log), ...(options.interceptors ?? [])],
   });
-  const http1 = createHttp1Server({ keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: 0 }, handler);
+  const http1 = createHttp1Server({ routes: options.httpRoutes ?? [], otherwise: handler, log: options.log });
   const http2 = createHttp2Server({ maxSessionMemory: 256, settings: { maxConcurrentStreams: 1000 } }, handler);
   // The time limit on headers is watched from this event on, and this server never listens by itself.
   http1.emit("listening");
