@@ -1,11 +1,14 @@
 // `npm test [-- TIER...]`: sets up, runs each tier, and ends with one line of totals.
-import { existsSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { availableParallelism, totalmem } from "node:os";
 import { basename, join, resolve } from "node:path";
+import { runGroups } from "./run-files.mjs";
 import { attempt, installAndBuild, paddock } from "./steps.mjs";
 
 const TIERS = ["unit", "integration", "e2e", "long"];
 const CONDA = resolve("node_modules/.cache/paddock/conda");
+/** Files that run at once: one for each core and each 8 GiB of memory, and at most 4. */
+const JOBS = Math.max(1, Math.min(4, availableParallelism(), Math.floor(totalmem() / 2 ** 33)));
 
 const tiers = process.argv.length > 2 ? process.argv.slice(2) : ["unit", "integration", "e2e"];
 const totals = { passed: 0, failed: 0, skipped: 0 };
@@ -29,20 +32,13 @@ function prepare() {
   return own.every((path) => attempt([process.execPath, "--import", "tsx", path]));
 }
 
-function runTier(tier) {
-  const tests = files.filter((path) => path.endsWith(`.${tier}.ts`));
-  if (tests.length === 0) return;
-  console.error(`\n== ${tier} tests`);
-  const folder = mkdtempSync(join(tmpdir(), "paddock-counts-"));
-  const path = join(folder, "counts.json");
-  const reporter = ["--reporter", resolve("infra/local/scripts/reporter.cjs"), "--reporter-option", `counts=${path}`];
-  const sealed = tier === "unit" ? [] : ["sh", "libs/testbed/sealed.sh"];
-  const succeeded = attempt([...sealed, "node_modules/.bin/mocha", "--forbid-only", ...reporter, ...tests]);
-  const counts = existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : { passed: 0, failed: 0, skipped: 0 };
-  rmSync(folder, { recursive: true });
-  // A run that crashed has failed, whatever it counted.
-  if (!succeeded) counts.failed ||= 1;
-  for (const key of Object.keys(totals)) totals[key] += counts[key];
+const filesOf = (tier) => (tiers.includes(tier) ? files.filter((path) => path.endsWith(`.${tier}.ts`)) : []);
+
+async function run(groups, options) {
+  for (const result of await runGroups(groups, options)) {
+    if (result.failed > 0) console.error(`FAILED: ${result.name}`);
+    for (const key of Object.keys(totals)) totals[key] += result[key];
+  }
 }
 
 if (!tiers.every((tier) => TIERS.includes(tier))) {
@@ -50,9 +46,10 @@ if (!tiers.every((tier) => TIERS.includes(tier))) {
   process.exit(2);
 }
 if (installAndBuild()) {
-  if (tiers.includes("unit")) runTier("unit");
-  const sealed = tiers.filter((tier) => tier !== "unit");
-  if (sealed.length === 0 || prepare()) sealed.forEach(runTier);
+  if (tiers.includes("unit")) await run([{ name: "unit tests", files: filesOf("unit") }], { jobs: 1, sealed: false });
+  // The slow tiers go first, so that no core is idle at the end.
+  const groups = ["long", "e2e", "integration"].flatMap(filesOf).map((path) => ({ name: path, files: [path] }));
+  if (groups.length === 0 || prepare()) await run(groups, { jobs: JOBS, sealed: true });
   else totals.failed++;
 } else {
   totals.failed++;

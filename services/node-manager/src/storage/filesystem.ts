@@ -91,7 +91,10 @@ async function mountImage(dir: string, sizeMib: number | undefined): Promise<voi
   // Otherwise every page is cached twice. Not every filesystem below allows it.
   const device = (await run("findmnt", ["--noheadings", "--output", "SOURCE", "--mountpoint", root])).trim();
   await run("losetup", ["--direct-io=on", device]).catch(() => {});
-  if (grows) await run("btrfs", ["filesystem", "resize", "max", root]);
+  if (!grows) return;
+  // `mount` takes up a device that another mount namespace has kept busy, with its old size.
+  await run("losetup", ["--set-capacity", device]);
+  await run("btrfs", ["filesystem", "resize", "max", root]);
 }
 
 function pathsOf(dir: string): { root: string; image: string } {
