@@ -117,6 +117,10 @@ type processInfo struct {
 	User      string      `json:"user"`
 	StartTime time.Time   `json:"startTime"`
 	Exit      *exitStatus `json:"exit,omitempty"`
+
+	StdoutBytes uint64 `json:"stdoutBytes,string"`
+	StderrBytes uint64 `json:"stderrBytes,string"`
+	Cwd         string `json:"cwd"`
 }
 
 type exitStatus struct {

@@ -69,6 +69,12 @@ func (o *output) stopWaiting() {
 	o.waiting, o.abandoned = nil, false
 }
 
+func (o *output) written() (stdout, stderr uint64) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	return o.rings[0].end, o.rings[1].end
+}
+
 // keptBytes is the memory that the output will hold once its readers have left.
 func (o *output) keptBytes() uint64 {
 	o.mutex.Lock()

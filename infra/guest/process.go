@@ -7,6 +7,8 @@ import (
 	"time"
 )
 
+const maxListedCwdBytes = 512
+
 var errHungUp = errors.New("the host closed the connection")
 
 // A process is a command that the host started.
@@ -26,6 +28,7 @@ type process struct {
 
 func (p *process) describe() *processInfo {
 	info := p.info
+	info.StdoutBytes, info.StderrBytes = p.output.written()
 	select {
 	case <-p.ended:
 		info.Exit = &p.exit

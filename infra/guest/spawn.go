@@ -53,11 +53,15 @@ func spawn(request *startRequest, command *command, group cgroup, ringBytes int)
 		return nil, startFailure(command, err)
 	}
 	p := &process{
-		info:   processInfo{request.ID, uint32(pid), cutArgv(request.Argv), command.account.name, time.Now().UTC(), nil},
+		info:   processInfo{ID: request.ID, Pid: uint32(pid), Argv: cutArgv(request.Argv), User: command.account.name},
 		cgroup: group,
 		input:  newInput(ours[0], request.Stdin),
 		output: output,
 		ended:  make(chan struct{}),
+	}
+	p.info.StartTime = time.Now().UTC()
+	if len(request.Cwd) <= maxListedCwdBytes {
+		p.info.Cwd = request.Cwd
 	}
 	if request.TimeoutMs > 0 {
 		limit := time.Duration(smaller(request.TimeoutMs, maxTimeoutMs)) * time.Millisecond

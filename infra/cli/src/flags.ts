@@ -29,7 +29,7 @@ export interface TimerFlags {
 export interface CreateFlags extends SizeFlags, ChildFlags, TimerFlags, PolicyFlags {
   template?: string;
   node?: string;
-  onExpiry?: "delete" | "suspend";
+  onExpiry?: CreateOptions["onExpiry"];
   manualWake?: boolean;
   onRestore?: string;
   task?: string;
@@ -74,7 +74,9 @@ export function withCreateFlags(command: Command): Command {
     ]);
   withSizeFlags(command).addOption(labelOption("add a label")).addOption(envOption());
   return withTimerFlags(command)
-    .addOption(new Option("--on-expiry <action>", "what the end of the lifetime does").choices(["delete", "suspend"]))
+    .addOption(
+      new Option("--on-expiry <action>", "what the end of the lifetime does").choices(["delete", "suspend", "stop"]),
+    )
     .option("--manual-wake", "refuse commands while it sleeps, in place of waking it")
     .option("--on-restore <line>", "a shell line to run after each wake, fork and rollback", notEmpty)
     .option("--task <line>", "a shell line to start with it; its end deletes the sandbox", notEmpty)

@@ -1,11 +1,13 @@
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { PaddockError } from "#errors";
-import { ExpiryAction, type Failure, SandboxState } from "#proto/events/v1/types_pb";
+import { type Failure, SandboxState } from "#proto/events/v1/types_pb";
 import type { PendingOperation } from "#proto/state/v1/sandbox_pb";
 import type { Draft } from "./draft.ts";
 import { failureOf } from "./failure.ts";
 import { nextAction } from "./next-action.ts";
 import { refusal } from "./refusal.ts";
-import { timeMsOf } from "./values.ts";
+import { sleepOnExpiry } from "./timers.ts";
+import { msOf, timeMsOf } from "./values.ts";
 
 /** Begins and finishes operations until the current one needs the outside world, or none is left. */
 export function settle(draft: Draft): void {
@@ -40,13 +42,19 @@ function begin(draft: Draft, { id, intent }: PendingOperation): void {
     return;
   }
   draft.emit({ case: "operationStarted", value: {} });
-  // A lifetime that ended in a suspend is used up. Left in place, it would suspend the sandbox again at once.
+  if (intent?.kind.case === "wake" || intent?.kind.case === "rollback") renewLifetime(draft);
+}
+
+/** A lifetime that ended in sleep is used up. Left in place, it would put the sandbox to sleep again at once. */
+function renewLifetime(draft: Draft): void {
   const { spec } = draft.sandbox;
-  const waking = intent?.kind.case === "wake" || intent?.kind.case === "rollback";
-  const expired = spec?.expireTime && timeMsOf(spec.expireTime) <= draft.context.nowMs;
-  if (waking && expired && spec.onExpiry === ExpiryAction.SUSPEND) {
-    draft.emit({ case: "sandboxUpdated", value: { spec: { ...spec, expireTime: undefined } } });
-  }
+  if (!spec) return;
+  const { nowMs } = draft.context;
+  const lifetimeMs = msOf(spec.wakeLifetime);
+  const renews = spec.expireTime ? timeMsOf(spec.expireTime) <= nowMs && sleepOnExpiry(spec) : lifetimeMs > 0;
+  if (!renews) return;
+  const expireTime = lifetimeMs > 0 ? timestampFromMs(nowMs + lifetimeMs) : undefined;
+  draft.emit({ case: "sandboxUpdated", value: { spec: { ...spec, expireTime } } });
 }
 
 function conclude(draft: Draft, operation: PendingOperation): void {

@@ -1,9 +1,9 @@
-import { ExpiryAction, SandboxState } from "#proto/events/v1/types_pb";
+import { ExpiryAction, type SandboxSpec, SandboxState } from "#proto/events/v1/types_pb";
 import { isAwake, isDeleting, type Sandbox } from "./sandbox.ts";
 import { msOf, timeMsOf } from "./values.ts";
 
 export interface DueRequest {
-  kind: "delete" | "suspend" | "pause" | "checkpoint";
+  kind: "delete" | "suspend" | "stop" | "pause" | "checkpoint";
   cause: "lifetime" | "idle" | "schedule";
   atMs: number;
 }
@@ -22,13 +22,19 @@ export function earliestDueMs(sandbox: Sandbox): number | undefined {
   return times.length > 0 ? Math.min(...times) : undefined;
 }
 
+/** How the end of its lifetime puts a sandbox to sleep, unless that deletes it. */
+export function sleepOnExpiry({ onExpiry }: SandboxSpec): "suspend" | "stop" | undefined {
+  if (onExpiry === ExpiryAction.STOP) return "stop";
+  return onExpiry === ExpiryAction.SUSPEND ? "suspend" : undefined;
+}
+
 /** The strongest first. */
 function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
   const { spec, state } = sandbox;
   if (!spec || isDeleting(sandbox)) return [];
   const expireMs = timeMsOf(spec.expireTime);
-  const suspends = spec.onExpiry === ExpiryAction.SUSPEND;
-  const found: DueRequest[] = expireMs && !suspends ? [{ kind: "delete", cause: "lifetime", atMs: expireMs }] : [];
+  const sleep = sleepOnExpiry(spec);
+  const found: DueRequest[] = expireMs && !sleep ? [{ kind: "delete", cause: "lifetime", atMs: expireMs }] : [];
   if (sandbox.operations.length > 0 || state === SandboxState.LOST) return found;
 
   const retryMs = sandbox.timerFailureTime ? timeMsOf(sandbox.timerFailureTime) + RETRY_MS : 0;
@@ -38,7 +44,7 @@ function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
   const idleMs = Math.max(activeMs, timeMsOf(sandbox.activeTime));
   add("delete", "idle", idleMs, msOf(spec.idle?.deleteAfter));
   if (isAwake(sandbox)) {
-    if (suspends) add("suspend", "lifetime", 0, expireMs);
+    if (sleep) add(sleep, "lifetime", 0, expireMs);
     add("suspend", "idle", idleMs, msOf(spec.idle?.suspendAfter));
   }
   if (state === SandboxState.RUNNING) {

@@ -45,6 +45,17 @@ describe("timers", () => {
     assert.equal(due(story.finish(), 5000), undefined);
   });
 
+  it("stops at the end of a lifetime, and begins the next with the wake", () => {
+    const expireTime = timestampFromMs(START_MS + 1000);
+    const story = running({ expireTime, onExpiry: ExpiryAction.STOP, wakeLifetime: durationFromMs(4000) });
+    assert.equal(due(story, 1000), "stop");
+    story.nowMs += 2000;
+    story.ask("stop", {}, "lifetime");
+    story.ask("wake");
+    story.finish();
+    assert.deepEqual([due(story, 5999), due(story, 6000)], [undefined, "stop"]);
+  });
+
   it("holds back for a minute after its own operation failed", () => {
     const story = running({ idle: { suspendAfter: durationFromMs(1000) } });
     story.ask("suspend", {}, "idle");

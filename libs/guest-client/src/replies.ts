@@ -35,7 +35,7 @@ export function checkProcess(process: Process): Process {
     throw protocolError("an impossible process");
   }
   if (process.exit) checkExit(process.exit);
-  return { ...process, user: printable(process.user, 256) };
+  return { ...process, user: printable(process.user, 256), cwd: printable(process.cwd, 512) };
 }
 
 function printable(text: string, maxCharacters: number): string {

@@ -1,6 +1,7 @@
 import { PaddockError } from "#errors";
 import type { Sandbox } from "#proto/api/v1/sandbox_pb";
-import { ExpiryAction, Isolation as IsolationValue, SandboxState as StateValue } from "#proto/events/v1/types_pb";
+import { Isolation as IsolationValue, SandboxState as StateValue } from "#proto/events/v1/types_pb";
+import { expiryActions, expiryValues, type OnExpiry } from "./expiry.ts";
 import type { CheckpointSchedule, IdleRules } from "./sandbox-options.ts";
 import { fromDuration, fromTimestamp } from "./units.ts";
 
@@ -29,6 +30,8 @@ export interface SandboxInfo {
   node: string | null;
   /** Of its current or last node. */
   isolation: Isolation | null;
+  /** Its policy's default is to allow. */
+  openNetwork: boolean;
   template: string;
   templateDigest: string;
   cpus: number;
@@ -42,7 +45,7 @@ export interface SandboxInfo {
   failure: { code: string; message: string } | null;
   createTime: Date | null;
   expireTime: Date | null;
-  onExpiry: "delete" | "suspend";
+  onExpiry: OnExpiry;
   idle: IdleRules;
   manualWake: boolean;
   checkpoints: CheckpointSchedule | null;
@@ -69,6 +72,7 @@ export function sandboxInfo(sandbox: Sandbox): SandboxInfo {
     state: sandboxStates.find((state) => stateValues[state] === sandbox.state) ?? "unknown",
     node: sandbox.nodeId || null,
     isolation: isolationOf(sandbox.isolation),
+    openNetwork: sandbox.openNetwork,
     template: sandbox.template?.name ?? "",
     templateDigest: sandbox.template?.digest ?? "",
     cpus: spec?.size?.cpus ?? 0,
@@ -79,7 +83,7 @@ export function sandboxInfo(sandbox: Sandbox): SandboxInfo {
     failure: failure ? { code: failure.code, message: failure.message } : null,
     createTime: fromTimestamp(sandbox.createTime) ?? null,
     expireTime: fromTimestamp(spec?.expireTime) ?? null,
-    onExpiry: spec?.onExpiry === ExpiryAction.SUSPEND ? "suspend" : "delete",
+    onExpiry: expiryActions.find((action) => expiryValues[action] === spec?.onExpiry) ?? "delete",
     idle: {
       pauseAfterMs: fromDuration(spec?.idle?.pauseAfter),
       suspendAfterMs: fromDuration(spec?.idle?.suspendAfter),

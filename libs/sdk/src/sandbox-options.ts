@@ -6,10 +6,11 @@ import type {
   ForkSandboxRequestSchema,
   UpdateSandboxRequestSchema,
 } from "#proto/api/v1/sandbox_pb";
-import { ExpiryAction, type HookSchema, type SizeSchema } from "#proto/events/v1/types_pb";
+import type { HookSchema, SizeSchema } from "#proto/events/v1/types_pb";
 import { type Command, toArgv } from "./commands.ts";
 import type { ChangeOptions } from "./connection.ts";
 import { type PolicyOptions, toPolicyInput } from "./policy.ts";
+import { expiryValues, type OnExpiry } from "./expiry.ts";
 import { toCount, toDuration, toTextMap } from "./units.ts";
 
 export interface SizeOptions {
@@ -60,7 +61,9 @@ export interface CreateOptions extends UpdateOptions, ChildOptions, SizeOptions,
   /** A name, a digest, or the id of a checkpoint. Default: "base:latest". */
   template?: string;
   /** What the end of the lifetime does. Default: "delete". */
-  onExpiry?: "delete" | "suspend";
+  onExpiry?: OnExpiry;
+  /** The lifetime that a wake gives it when it has none left. Default: none. */
+  wakeLifetimeMs?: number;
   /** Refuse a command while the sandbox sleeps, in place of waking it. */
   manualWake?: boolean;
   /** Runs after each wake from the store, fork and rollback, before any other command. */
@@ -82,8 +85,8 @@ export interface ForkOptions extends ChangeOptions, ChildOptions {
 
 export function createRequest(options: CreateOptions): MessageInitShape<typeof CreateSandboxRequestSchema> {
   const { template, labels, env, manualWake, onExpiry = "delete" } = options;
-  if (onExpiry !== "delete" && onExpiry !== "suspend") {
-    throw new PaddockError("invalid_argument", `onExpiry must be "delete" or "suspend", not "${onExpiry}"`);
+  if (!Object.hasOwn(expiryValues, onExpiry)) {
+    throw new PaddockError("invalid_argument", `onExpiry must be "delete", "suspend" or "stop", not "${onExpiry}"`);
   }
   return {
     ...timers(options),
@@ -92,7 +95,8 @@ export function createRequest(options: CreateOptions): MessageInitShape<typeof C
     env: toTextMap("env", env),
     manualWake,
     size: toSize(options),
-    onExpiry: onExpiry === "suspend" ? ExpiryAction.SUSPEND : ExpiryAction.DELETE,
+    onExpiry: expiryValues[onExpiry],
+    wakeLifetime: toDuration("wakeLifetimeMs", options.wakeLifetimeMs),
     onRestore: toHook(options.onRestore),
     task: toHook(options.task),
     nodeId: options.node,

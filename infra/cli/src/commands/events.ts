@@ -1,5 +1,7 @@
 import { type JsonObject, toJson } from "@bufbuild/protobuf";
 import type { Command } from "commander";
+import type { Event } from "#proto/events/v1/event_pb";
+import { Effect } from "#proto/events/v1/policy_pb";
 import { createPaddock, EventSchema, type EventsOptions } from "#sdk";
 import { print } from "../print.ts";
 import { notEmpty, wholeNumber } from "../values.ts";
@@ -18,8 +20,15 @@ export function addEventCommands(program: Command): void {
         const json = toJson(EventSchema, event) as JsonObject;
         const type = event.payload.case ?? "unknown";
         const position = event.recordPosition ? `r${event.recordPosition}` : event.position;
-        const line = [position, json.time, event.stream, type, JSON.stringify(json[type] ?? {})].join("  ");
-        await print({ type, ...json }, [line]);
+        const open = opensNetwork(event);
+        const title = open ? `${type} (open network)` : type;
+        const line = [position, json.time, event.stream, title, JSON.stringify(json[type] ?? {})].join("  ");
+        await print({ type, ...(open && { openNetwork: true }), ...json }, [line]);
       }
     });
+}
+
+function opensNetwork({ payload }: Event): boolean {
+  const setsPolicy = payload.case === "sandboxCreated" || payload.case === "policySet";
+  return setsPolicy && payload.value.policy?.defaultEffect === Effect.ALLOW;
 }

@@ -44,6 +44,7 @@ export function addSandboxCommands(program: Command): void {
         ID: (sandbox) => sandbox.id,
         STATE: (sandbox) => sandbox.state,
         NODE: (sandbox) => sandbox.node,
+        NETWORK: formatNetwork,
         TEMPLATE: (sandbox) => sandbox.template,
         SIZE: formatSize,
         AGE: (sandbox) => formatAge(sandbox.createTime),
@@ -109,6 +110,10 @@ function addStates(text: string, earlier: string[] = []): string[] {
   return [...earlier, ...text.split(",")];
 }
 
+function formatNetwork({ openNetwork }: SandboxInfo): string {
+  return openNetwork ? "open" : "restricted";
+}
+
 function formatLabels({ labels }: SandboxInfo): string {
   return Object.entries(labels)
     .map(([key, value]) => `${key}=${value}`)
@@ -125,6 +130,7 @@ function describe(info: SandboxInfo): Cell[][] {
     ["operation", info.operation],
     ["node", info.node],
     ["isolation", info.isolation === "emulated" ? "emulated (not a security boundary)" : info.isolation],
+    ["network", formatNetwork(info)],
     ["template", `${info.template} ${info.templateDigest}`],
     ["size", formatSize(info)],
     ["labels", formatLabels(info)],

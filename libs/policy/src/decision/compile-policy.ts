@@ -33,8 +33,9 @@ export function compilePolicy(policy: Policy, kind: "policy" | "ceiling"): Compi
   const open = policy.defaultEffect === Effect.ALLOW;
   const forbidden = (rule: CompiledRule, what: string): Denial =>
     deny(rule.label, `${what} is denied by the rule for ${rule.host || rule.cidr} in ${title}`);
+  const hint = policy.denialHint && `. ${policy.denialHint}`;
   const missing = (what: string, rule: string): Denial =>
-    deny(`${mark}default`, `${what} is not allowed; add { ${rule} } to "allow" in ${title}`);
+    deny(`${mark}default`, `${what} is not allowed; add { ${rule} } to "allow" in ${title}${hint}`);
 
   function decide(flow: Flow): Verdict {
     const { name, request } = flow;

@@ -30,7 +30,11 @@ export function normalisePolicy(policy: MessageInitShape<typeof PolicySchema> = 
 export function normaliseOrFault(given: Policy): Policy {
   for (const list of ["allow", "deny", "credentials"] as const) checkCount(given[list], POLICY_LIMITS.rules, [list]);
   if (!(given.defaultEffect in Effect)) throw new Fault(["default"], 'the default is "deny" or "allow"');
+  if (!/^[ -~]{0,200}$/.test(given.denialHint)) {
+    throw new Fault(["denialHint"], "the hint takes up to 200 printable ASCII characters");
+  }
   const policy = create(PolicySchema, {
+    denialHint: given.denialHint,
     defaultEffect: given.defaultEffect === Effect.ALLOW ? Effect.ALLOW : Effect.DENY,
     allow: given.allow.map((rule, index) => normaliseRule(rule, ["allow", index])),
     deny: given.deny.map((rule, index) => normaliseRule(rule, ["deny", index])),

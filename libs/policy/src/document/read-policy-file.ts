@@ -121,6 +121,7 @@ function readPolicy(reader: YamlReader, root: unknown): Policy {
       allow: rules(rule),
       deny: rules(rule),
       credentials: rules(credential),
+      denialHint: text,
     },
     "allow: [{ host: example.com }]",
   )(root, []);
@@ -129,5 +130,5 @@ function readPolicy(reader: YamlReader, root: unknown): Policy {
     list?.map((each) => ({ ...each, exempt: each.intercept === false })),
   );
   const credentials = file.credentials?.map((each) => ({ ...each, expireTime: each.expires }));
-  return create(PolicySchema, { defaultEffect: file.default, allow, deny, credentials });
+  return create(PolicySchema, { defaultEffect: file.default, allow, deny, credentials, denialHint: file.denialHint });
 }

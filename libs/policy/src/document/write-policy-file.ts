@@ -13,6 +13,7 @@ export function toPolicyDocument(policy: Policy): Record<string, unknown> {
     ),
     deny: policy.deny.map(writeRule),
     credentials: policy.credentials.map(writeCredential),
+    denialHint: policy.denialHint,
   });
 }
 

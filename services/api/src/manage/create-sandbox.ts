@@ -1,4 +1,5 @@
 import { create } from "@bufbuild/protobuf";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { z } from "zod";
 import { checkSizeFits, initialSandbox } from "#domain";
 import { PaddockError } from "#errors";
@@ -20,6 +21,7 @@ const fields = {
   env,
   lifetime: milliseconds(),
   onExpiry: z.enum(ExpiryAction),
+  wakeLifetime: milliseconds().transform((ms) => (ms ? durationFromMs(ms) : undefined)),
   idle,
   manualWake: z.boolean(),
   onRestore: hook,

@@ -1,12 +1,14 @@
 import { create } from "@bufbuild/protobuf";
 import type { Sandbox } from "#domain";
 import { SandboxSchema, type Sandbox as SandboxView } from "#proto/api/v1/sandbox_pb";
+import { Effect } from "#proto/events/v1/policy_pb";
 
 export function sandboxView(sandbox: Sandbox): SandboxView {
   const { id, tenant, state, spec, template, nodeId, failure, createTime, taskExitCode } = sandbox;
   return create(SandboxSchema, {
     ...{ id, tenant, state, spec, template, nodeId, failure, createTime, taskExitCode },
     isolation: sandbox.vmm?.isolation,
+    openNetwork: sandbox.policy?.defaultEffect === Effect.ALLOW,
     parentId: sandbox.ancestorIds.at(-1),
     operationId: sandbox.operations[0]?.id,
   });

@@ -32,7 +32,8 @@ export async function fireTimers(parts: { state: State; driver: Driver; leases: 
 
 function intentOf({ kind }: DueRequest, { spec }: Sandbox): Intent {
   const snapshotId = newId("snap");
-  if (kind === "suspend") return create(IntentSchema, { kind: { case: kind, value: { snapshotId } } });
+  if (kind === "suspend" || kind === "stop")
+    return create(IntentSchema, { kind: { case: kind, value: { snapshotId } } });
   if (kind !== "checkpoint") return create(IntentSchema, { kind: { case: kind, value: {} } });
   const { diskOnly, local } = spec?.checkpoints ?? {};
   return create(IntentSchema, { kind: { case: kind, value: { snapshotId, diskOnly, local, scheduled: true } } });
