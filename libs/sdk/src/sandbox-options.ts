@@ -9,8 +9,8 @@ import type {
 import type { HookSchema, SizeSchema } from "#proto/events/v1/types_pb";
 import { type Command, toArgv } from "./commands.ts";
 import type { ChangeOptions } from "./connection.ts";
-import { type PolicyOptions, toPolicyInput } from "./policy.ts";
 import { expiryValues, type OnExpiry } from "./expiry.ts";
+import { type PolicyOptions, toPolicyInput } from "./policy.ts";
 import { toCount, toDuration, toTextMap } from "./units.ts";
 
 export interface SizeOptions {
