@@ -19,6 +19,10 @@ type call struct {
 func (s *server) answer(connection net.Conn) {
 	c := &call{Conn: connection, acknowledged: make(chan acknowledgement, 1), hungUp: make(chan struct{})}
 	request, err := readRequest(c)
+	if err == nil && request.ConnectPort != nil {
+		relayPort(connection, request.ConnectPort)
+		return
+	}
 	if err == nil && request.WriteInput != nil {
 		c.input, err = readFrame(c, stdinFrame, maxInputBytes)
 	}
@@ -97,6 +101,13 @@ func (s *server) dispatch(c *call, r request) (reply, error) {
 		return withProcess(r.WriteInput.ID, func(p *process) (reply, error) {
 			return done, p.input.write(r.WriteInput, c.input, c.hungUp)
 		})
+	case r.ResizeTerminal != nil:
+		return withProcess(r.ResizeTerminal.ID, func(p *process) (reply, error) {
+			return done, p.resize(r.ResizeTerminal.Size)
+		})
+	case r.ReadUsage != nil:
+		usage, err := readUsage()
+		return reply{Usage: usage}, err
 	case r.SignalProcess != nil:
 		return withProcess(r.SignalProcess.ID, func(p *process) (reply, error) {
 			return done, p.signal(r.SignalProcess.Signal)

@@ -40,7 +40,11 @@ func resolveCommand(request *startRequest) (*command, error) {
 		"LANG":    "C.UTF-8",
 		"PATH":    systemPath + ":" + filepath.Join(account.home, ".local/bin"),
 	}
-	for _, layer := range []map[string]string{trustEnvironment(), request.Env} {
+	var forTerminal map[string]string
+	if request.Terminal != nil {
+		forTerminal = terminalEnvironment(account)
+	}
+	for _, layer := range []map[string]string{forTerminal, trustEnvironment(), request.Env} {
 		for name, value := range layer {
 			variables[name] = value
 		}

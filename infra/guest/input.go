@@ -13,6 +13,8 @@ type input struct {
 	pipe    *os.File
 	written uint64
 	closed  bool
+	// A terminal cannot be closed one way, so the end of its input is typed.
+	isTerminal, midLine bool
 }
 
 func newInput(pipe *os.File, open bool) *input {
@@ -46,6 +48,12 @@ func (in *input) write(request *inputRequest, data []byte, hungUp <-chan struct{
 		}
 		// Any other error means that the command reads no more, which is its right.
 		in.written += uint64(len(data))
+		in.midLine = data[len(data)-1] != '\n' && data[len(data)-1] != '\r'
+	}
+	if request.Close && in.isTerminal {
+		_, _ = in.writeUntil(endOfInput(in.midLine), hungUp)
+		in.midLine = false
+		return nil
 	}
 	if request.Close {
 		in.closed = true

@@ -22,23 +22,27 @@ const (
 )
 
 type request struct {
-	Hello         *empty           `json:"hello"`
-	Restore       *restoreRequest  `json:"restore"`
-	SetClock      *setClockRequest `json:"setClock"`
-	Flush         *empty           `json:"flush"`
-	WriteInput    *inputRequest    `json:"writeInput"`
-	SignalProcess *signalRequest   `json:"signalProcess"`
-	StartProcess  *startRequest    `json:"startProcess"`
-	AttachProcess *attachRequest   `json:"attachProcess"`
-	Acknowledge   *acknowledgement `json:"acknowledge"`
-	WaitProcess   *waitRequest     `json:"waitProcess"`
-	ListProcesses *empty           `json:"listProcesses"`
+	Hello          *empty           `json:"hello"`
+	Restore        *restoreRequest  `json:"restore"`
+	SetClock       *setClockRequest `json:"setClock"`
+	Flush          *empty           `json:"flush"`
+	WriteInput     *inputRequest    `json:"writeInput"`
+	SignalProcess  *signalRequest   `json:"signalProcess"`
+	ResizeTerminal *resizeRequest   `json:"resizeTerminal"`
+	ConnectPort    *portRequest     `json:"connectPort"`
+	ReadUsage      *empty           `json:"readUsage"`
+	StartProcess   *startRequest    `json:"startProcess"`
+	AttachProcess  *attachRequest   `json:"attachProcess"`
+	Acknowledge    *acknowledgement `json:"acknowledge"`
+	WaitProcess    *waitRequest     `json:"waitProcess"`
+	ListProcesses  *empty           `json:"listProcesses"`
 }
 
 type reply struct {
 	Failure *failure     `json:"failure,omitempty"`
 	Ready   *ready       `json:"ready,omitempty"`
 	Done    *empty       `json:"done,omitempty"`
+	Usage   *guestUsage  `json:"usage,omitempty"`
 	Started *processInfo `json:"started,omitempty"`
 	Exited  *exitStatus  `json:"exited,omitempty"`
 	Listed  *processInfo `json:"listed,omitempty"`
@@ -81,6 +85,7 @@ type startRequest struct {
 	User      string            `json:"user"`
 	Stdin     bool              `json:"stdin"`
 	Detached  bool              `json:"detached"`
+	Terminal  *terminalSize     `json:"terminal"`
 	TimeoutMs uint64            `json:"timeoutMs,string"`
 }
 
@@ -121,6 +126,7 @@ type processInfo struct {
 	StdoutBytes uint64 `json:"stdoutBytes,string"`
 	StderrBytes uint64 `json:"stderrBytes,string"`
 	Cwd         string `json:"cwd"`
+	Terminal    bool   `json:"terminal,omitempty"`
 }
 
 type exitStatus struct {

@@ -27,6 +27,8 @@ type output struct {
 	detached, abandoned, ended bool
 	// Set when the rings are to be released as soon as nobody reads them.
 	unwanted bool
+	// The first pipe is then the terminal, and there is no second.
+	isTerminal bool
 }
 
 func newOutput(pipes [2]*os.File, capacity int, detached bool) (*output, error) {

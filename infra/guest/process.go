@@ -18,6 +18,8 @@ type process struct {
 	input   *input
 	output  *output
 	timeout *time.Timer
+	// Nil for a command with pipes.
+	terminal *terminal
 	// Closed once exit is set.
 	ended chan struct{}
 	exit  exitStatus
@@ -67,7 +69,9 @@ func (p *process) signal(name string) error {
 	if number == syscall.SIGKILL {
 		p.kill(false)
 	} else if p.cgroup.populated() {
-		_ = syscall.Kill(-int(p.info.Pid), number)
+		for _, group := range p.signalledGroups(number) {
+			_ = syscall.Kill(-group, number)
+		}
 	}
 	return nil
 }
@@ -100,5 +104,6 @@ func (p *process) finish(status syscall.WaitStatus) {
 	}
 	_ = p.input.pipe.Close()
 	p.output.end()
+	p.terminal.close()
 	close(p.ended)
 }

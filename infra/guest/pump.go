@@ -63,6 +63,10 @@ func (o *output) end() {
 			_ = raw.Control(func(fd uintptr) {
 				var left int32
 				_ = ioctl(fd, syscall.TIOCINQ, unsafe.Pointer(&left))
+				if o.isTerminal {
+					// A terminal holds less than this, and counts only part of it.
+					left = maxOutputBytes
+				}
 				for size := 1; left > 0 && size > 0; left -= int32(size) {
 					size, _ = o.rings[i].fill(fd, uint64(left))
 				}

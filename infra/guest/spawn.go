@@ -13,10 +13,23 @@ const (
 )
 
 func spawn(request *startRequest, command *command, group cgroup, ringBytes int) (_ *process, err error) {
+	var pty *terminal
+	open := func(stream int) (*os.File, uintptr, error) { return openPipe(stream == 0, command.account) }
+	if request.Terminal != nil {
+		if pty, err = openTerminal(request.Terminal, command.account); err != nil {
+			return nil, err
+		}
+		defer func() {
+			if err != nil {
+				pty.close()
+			}
+		}()
+		open, request.Stdin = pty.ends, true
+	}
 	var ours [3]*os.File
 	var theirs [3]uintptr
 	for i := range ours {
-		if ours[i], theirs[i], err = openPipe(i == 0, command.account); err != nil {
+		if ours[i], theirs[i], err = open(i); err != nil {
 			return nil, startFailure(command, err)
 		}
 		defer func(i int) {
@@ -43,7 +56,7 @@ func spawn(request *startRequest, command *command, group cgroup, ringBytes int)
 			Dir:   command.cwd,
 			Env:   command.env,
 			Files: theirs[:],
-			Sys:   &syscall.SysProcAttr{Setsid: true, Credential: &command.account.Credential},
+			Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: pty != nil, Credential: &command.account.Credential},
 		})
 	}); moveErr != nil {
 		err = moveErr
@@ -62,6 +75,9 @@ func spawn(request *startRequest, command *command, group cgroup, ringBytes int)
 	p.info.StartTime = time.Now().UTC()
 	if len(request.Cwd) <= maxListedCwdBytes {
 		p.info.Cwd = request.Cwd
+	}
+	if pty != nil {
+		p.terminal, p.info.Terminal, p.input.isTerminal, output.isTerminal = pty, true, true, true
 	}
 	if request.TimeoutMs > 0 {
 		limit := time.Duration(smaller(request.TimeoutMs, maxTimeoutMs)) * time.Millisecond

@@ -46,6 +46,10 @@ export const errorCodes = {
   program_not_found: "NotFound",
   command_failed: "FailedPrecondition",
 
+  // Ports
+  port_closed: "FailedPrecondition",
+  preview_not_found: "NotFound",
+
   // Machines
   vmm_failed: "Internal",
   guest_failed: "Internal",

@@ -7,6 +7,8 @@ import { failureError } from "./replies.ts";
 export interface Connection {
   send(frame: Buffer): void;
   unsentBytes(): number;
+  /** Resolves once there is room to send more, or the connection has closed. */
+  drained(): Promise<void>;
   /** Reads one frame and no more, so a slow caller slows the agent. A failure reply is thrown. */
   receive(): Promise<Frame>;
   close(): void;
@@ -27,6 +29,12 @@ export async function connect(dial: Dial, signal: AbortSignal): Promise<Connecti
   return {
     send: (frame) => void stream.write(frame),
     unsentBytes: () => stream.writableLength,
+    drained: () =>
+      new Promise((resolve) => {
+        if (!stream.writableNeedDrain) return resolve();
+        const done = (): void => resolve(void stream.off("drain", done).off("close", done));
+        stream.on("drain", done).on("close", done);
+      }),
     async receive() {
       const header = await read(HEADER_BYTES);
       const frame = decodeFrame(header, await read(payloadBytes(header)));

@@ -6,6 +6,7 @@ import { ask, listProcesses } from "./ask.ts";
 import { impatient, REPLY_LIMIT_MS, untilAnswered, withDeadline } from "./deadline.ts";
 import type { Call, Frame } from "./frames.ts";
 import type { Dial, GuestClient } from "./guest-client.ts";
+import { connectPort } from "./port-stream.ts";
 import { processEvents } from "./process-events.ts";
 import { checkExit, expectFrame, PROCESS_ID } from "./replies.ts";
 
@@ -84,6 +85,14 @@ export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
     async signalProcess(value, signal) {
       expectFrame(await askBriefly(() => ({ case: "signalProcess", value }), signal), "done");
     },
+
+    async resizeTerminal({ id, ...size }, signal) {
+      expectFrame(await askBriefly(() => ({ case: "resizeTerminal", value: { id, size } }), signal), "done");
+    },
+
+    connectPort: (port, signal) => connectPort(dial, port, signal),
+
+    readUsage: async (signal) => expectFrame(await askBriefly(() => ({ case: "readUsage", value: {} }), signal), "usage"),
 
     listProcesses: (signal) => bounded(signal, (limited) => listProcesses(dial, limited)),
   };

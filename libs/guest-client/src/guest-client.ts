@@ -1,5 +1,6 @@
 import type { Duplex } from "node:stream";
 import type { ExitStatus, Process, ProcessEvent } from "#proto/api/v1/process_pb";
+import type { GuestUsage } from "#proto/api/v1/stats_pb";
 
 /** Opens one connection to the agent's port. What it throws reaches the caller unchanged. */
 export type Dial = (signal: AbortSignal) => Promise<Duplex>;
@@ -9,6 +10,11 @@ export interface RestoreOptions {
   hostname: string;
   /** One PEM certificate for the guest to trust, in place of the one given before. Default: no change. */
   rootCertificate?: string;
+}
+
+export interface TerminalSize {
+  columns: number;
+  rows: number;
 }
 
 export interface StartProcessOptions {
@@ -24,6 +30,8 @@ export interface StartProcessOptions {
   stdin?: boolean;
   /** Ends the stream after `started`. The command never waits for a reader. */
   detached?: boolean;
+  /** Runs it in a terminal, whose input is always open and whose output is all `stdout`. */
+  terminal?: TerminalSize;
   /** Kills the whole tree. Time asleep does not count. Default, also when 0: none. */
   timeoutMs?: number;
 }
@@ -73,6 +81,10 @@ export interface GuestClient {
   /** Returns once the process's pipe has taken the bytes. */
   writeInput(options: WriteInputOptions, signal: AbortSignal): Promise<void>;
   signalProcess(options: SignalProcessOptions, signal: AbortSignal): Promise<void>;
+  resizeTerminal(options: TerminalSize & { id: string }, signal: AbortSignal): Promise<void>;
+  /** Connects to a TCP port inside the guest, on loopback too, or throws "port_closed". The signal ends the stream. */
+  connectPort(port: number, signal: AbortSignal): Promise<Duplex>;
+  readUsage(signal: AbortSignal): Promise<GuestUsage>;
   /** Oldest first. */
   listProcesses(signal: AbortSignal): Promise<Process[]>;
 }
