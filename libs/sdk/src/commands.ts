@@ -2,10 +2,16 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
 import type { CommandSchema } from "#proto/api/v1/process_pb";
 import type { CallOptions } from "./connection.ts";
-import { toDuration, toTextMap } from "./units.ts";
+import { toCount, toDuration, toTextMap } from "./units.ts";
 
 /** A program and its arguments, which no shell reads, or one line for `/bin/sh -c`. */
 export type Command = string | readonly string[];
+
+/** Each from 1 to 10,000. */
+export interface TerminalSize {
+  columns: number;
+  rows: number;
+}
 
 export interface CommandOptions extends CallOptions {
   /** On top of the sandbox's. */
@@ -16,6 +22,8 @@ export interface CommandOptions extends CallOptions {
   user?: string;
   /** Kills the whole process tree. Time asleep does not count. Default, and 0: none. */
   timeoutMs?: number;
+  /** Runs it in a terminal, whose input is always open and whose output is all `stdout`. */
+  terminal?: TerminalSize;
 }
 
 export interface StartOptions extends CommandOptions {
@@ -42,12 +50,17 @@ export function toArgv(command: Command): string[] {
 }
 
 export function toCommand(command: Command, options: CommandOptions): MessageInitShape<typeof CommandSchema> {
-  const { env, cwd, user, timeoutMs } = options;
+  const { env, cwd, user, timeoutMs, terminal } = options;
   return {
     argv: toArgv(command),
     env: toTextMap("env", env),
     cwd,
     user,
     timeout: timeoutMs === 0 ? undefined : toDuration("timeoutMs", timeoutMs),
+    terminal: terminal && toTerminalSize(terminal),
   };
+}
+
+export function toTerminalSize({ columns, rows }: TerminalSize): Partial<TerminalSize> {
+  return { columns: toCount("columns", columns), rows: toCount("rows", rows) };
 }

@@ -10,6 +10,7 @@ import { ProcessService } from "#proto/api/v1/process_pb";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
+import { StatsService } from "#proto/api/v1/stats_pb";
 import type { Endpoint } from "./find-endpoint.ts";
 import { createRetrier, type Retrier } from "./retrier.ts";
 import { failureError } from "./translate-error.ts";
@@ -39,6 +40,7 @@ export interface Rpc {
   secrets: Client<typeof SecretService>;
   nodes: Client<typeof NodeService>;
   policies: Client<typeof PolicyService>;
+  stats: Client<typeof StatsService>;
   events: Client<typeof EventService>;
 }
 
@@ -65,6 +67,7 @@ export class Connection {
       secrets: createClient(SecretService, transport),
       nodes: createClient(NodeService, transport),
       policies: createClient(PolicyService, transport),
+      stats: createClient(StatsService, transport),
       events: createClient(EventService, transport),
     };
     this.processes = createClient(ProcessService, createTransport(url));

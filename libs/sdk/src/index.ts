@@ -1,6 +1,6 @@
 export { type ErrorCode, hasCode, PaddockError } from "#errors";
 export { type Event, EventSchema } from "#proto/events/v1/event_pb";
-export type { AttachOptions, Command, CommandOptions, StartOptions } from "./commands.ts";
+export type { AttachOptions, Command, CommandOptions, StartOptions, TerminalSize } from "./commands.ts";
 export type { CallOptions, ChangeOptions, OperationInfo, Rpc } from "./connection.ts";
 export { createPaddock, type Paddock, type PaddockOptions, type SandboxFilter } from "./create-paddock.ts";
 export type { EventsOptions } from "./events.ts";
@@ -31,3 +31,4 @@ export type {
 } from "./sandbox-options.ts";
 export type { AwsSecret, GitHubApp, SecretInfo, SecretOptions, Secrets } from "./secrets.ts";
 export type { SnapshotInfo, Snapshots, TemplateInfo, Templates } from "./snapshots.ts";
+export type { GuestUsage, SandboxStats } from "./stats.ts";

@@ -29,6 +29,8 @@ export interface ProcessInfo {
   argv: string[];
   user: string;
   startTime: Date | null;
+  /** It runs in a terminal. */
+  terminal: boolean;
   /** Null while it runs. */
   exit: Exit | null;
 }
@@ -77,8 +79,8 @@ export async function* followProcess(attachment: Attachment, options: FollowOpti
   }
 }
 
-export function processInfo({ id, pid, argv, user, startTime, exit }: Process): ProcessInfo {
-  return { id, pid, argv, user, startTime: fromTimestamp(startTime) ?? null, exit: exit ? exitOf(exit) : null };
+export function processInfo({ id, pid, argv, user, startTime, terminal, exit }: Process): ProcessInfo {
+  return { id, pid, argv, user, startTime: fromTimestamp(startTime) ?? null, terminal, exit: exit ? exitOf(exit) : null };
 }
 
 function exitOf({ code, signal, timedOut }: ExitStatus): Exit {

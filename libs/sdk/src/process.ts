@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { hasCode, PaddockError } from "#errors";
 import type { Attachment } from "./attachment.ts";
+import { type TerminalSize, toTerminalSize } from "./commands.ts";
 import type { CallOptions } from "./connection.ts";
 import { type Exit, followProcess, type Happening, type Offsets, type Output, type StartRequest } from "./output.ts";
 import { ProcessInput } from "./process-input.ts";
@@ -27,12 +28,14 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
   #unread?: AsyncGenerator<Happening, void>;
   #reading?: Promise<void>;
   #exit?: Exit;
+  #terminal = false;
 
   /** @internal */
   constructor(attachment: Attachment, { id, from, start, signal }: Origin) {
     this.id = id;
     this.#attachment = attachment;
-    this.#input = new ProcessInput(attachment, id, start !== undefined);
+    // Several clients can type in one terminal, so none of them knows how much input it has had.
+    this.#input = new ProcessInput(attachment, id, start !== undefined && !start.command?.terminal);
     this.#signal = signal;
     this.#offsets = { stdout: 0, stderr: 0, ...from };
   }
@@ -41,10 +44,16 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
   static async connect(attachment: Attachment, origin: Origin): Promise<Process> {
     const process = new Process(attachment, origin);
     const stream = process.#follow(origin.start);
-    await stream.next();
+    const { value: first } = await stream.next();
+    if (first && "started" in first) process.#terminal = first.started.terminal;
     if (origin.start?.detach) await stream.return();
     else process.#unread = stream;
     return process;
+  }
+
+  /** Whether it runs in a terminal. */
+  get terminal(): boolean {
+    return this.#terminal;
   }
 
   /** How far the loops have read. `sandbox.attach` goes on from there, also in another program. */
@@ -81,11 +90,19 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
     return this.#input.write(typeof data === "string" ? Buffer.from(data) : data, { close: false, signal });
   }
 
+  /** In a terminal this types Ctrl-D, and the input stays open. */
   closeInput({ signal = this.#signal }: CallOptions = {}): Promise<void> {
     return this.#input.write(new Uint8Array(), { close: true, signal });
   }
 
-  /** Signals the process group. "SIGKILL" ends the whole tree. */
+  /** Gives its terminal a new size. */
+  async resize(size: TerminalSize, { signal = this.#signal }: CallOptions = {}): Promise<void> {
+    const { processes, retrier } = this.#attachment.connection;
+    const request = { processId: this.id, size: toTerminalSize(size) };
+    await retrier.call(() => this.#attachment.call((call) => processes.resizeTerminal(request, call), signal), signal);
+  }
+
+  /** Signals the process group, or a terminal's foreground job. "SIGKILL" ends the whole tree. */
   async kill(name = "SIGKILL", { signal }: CallOptions = {}): Promise<void> {
     const { processes, retrier } = this.#attachment.connection;
     const request = { processId: this.id, signal: name };

@@ -15,6 +15,7 @@ import { Process } from "./process.ts";
 import { type RunOptions, type RunResult, runToEnd } from "./run.ts";
 import { type SandboxInfo, sandboxInfo } from "./sandbox-info.ts";
 import { type ForkOptions, forkRequest, timers, type UpdateOptions } from "./sandbox-options.ts";
+import { readStats, type SandboxStats } from "./stats.ts";
 import { failureError } from "./translate-error.ts";
 
 export interface WakeOptions extends ChangeOptions {
@@ -63,6 +64,11 @@ export class Sandbox implements AsyncDisposable {
     return sandboxInfo(sandbox);
   }
 
+  /** Measures it, which takes half a second and wakes nothing. Null while it has no VM. */
+  stats(options?: CallOptions): Promise<SandboxStats | null> {
+    return readStats(this.#connection, this.id, options);
+  }
+
   /** Runs a command to its end. A status other than 0 is a result, not an error. An abort kills the command. */
   async run(command: Command, options: RunOptions = {}): Promise<RunResult> {
     const id = newProcessId();
@@ -82,6 +88,11 @@ export class Sandbox implements AsyncDisposable {
     const { id = newProcessId(), stdin, detach, signal } = options;
     const start = { command: toCommand(command, options), processId: id, stdin, detach };
     return Process.connect(this.#attachment, { id, start, signal });
+  }
+
+  /** Starts the user's login shell in a terminal, by default of 80 columns and 24 rows. */
+  shell({ terminal = { columns: 80, rows: 24 }, ...options }: StartOptions = {}): Promise<Process> {
+    return this.start('exec "$SHELL" -l', { ...options, terminal });
   }
 
   async attach(id: string, { stdoutOffset = 0, stderrOffset = 0, signal }: AttachOptions = {}): Promise<Process> {

@@ -9,6 +9,7 @@ import { ProcessService } from "#proto/api/v1/process_pb";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
+import { StatsService } from "#proto/api/v1/stats_pb";
 import { inSpan } from "#service";
 import { authenticate } from "./auth/authenticate.ts";
 import { processRoutes } from "./data/process-routes.ts";
@@ -20,6 +21,7 @@ import { policyRoutes } from "./manage/policy-routes.ts";
 import { sandboxRoutes } from "./manage/sandbox-routes.ts";
 import { secretRoutes } from "./manage/secret-routes.ts";
 import { snapshotRoutes } from "./manage/snapshot-routes.ts";
+import { statsRoutes } from "./manage/stats-routes.ts";
 import type { Parts } from "./parts.ts";
 
 export function routes(router: ConnectRouter, parts: Parts): void {
@@ -30,6 +32,7 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(SnapshotService, snapshotRoutes(parts))
     .service(SecretService, secretRoutes(parts))
     .service(PolicyService, policyRoutes(parts))
+    .service(StatsService, statsRoutes(parts))
     .service(NodeService, nodeRoutes(parts))
     .service(ProcessService, processRoutes(parts));
 }

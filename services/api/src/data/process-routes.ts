@@ -6,7 +6,7 @@ import type { ProcessEvent, ProcessService } from "#proto/api/v1/process_pb";
 import { newId } from "#service";
 import { readEnvironment } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
-import { argv, check, cwd, env, line, milliseconds, user } from "../inputs.ts";
+import { argv, between, check, cwd, env, line, milliseconds, user } from "../inputs.ts";
 import { keptAlive } from "../keep-alive.ts";
 import type { Parts } from "../parts.ts";
 import { followProcess } from "./follow-process.ts";
@@ -19,7 +19,8 @@ const optionalProcessId = z.string().regex(/^[\w-]{0,64}$/, 'must be up to 64 le
 const processId = optionalProcessId.min(1, "is required");
 const offset = z.bigint().max(2n ** 53n);
 const input = z.custom<Uint8Array>().refine((data) => data.length <= 4 * MIB, "must be at most 4 MiB");
-const command = z.object({ argv: argv(1024), env, cwd, user, timeout: milliseconds() }, "is required");
+const terminalSize = z.object({ columns: between(1, 10_000), rows: between(1, 10_000) }, "is required");
+const command = z.object({ argv: argv(1024), env, cwd, user, timeout: milliseconds(), terminal: terminalSize.optional() }, "is required");
 
 export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> {
   const sessionOf = (context: HandlerContext): GuestSession =>
@@ -86,6 +87,12 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
       const { processId: id, signal: name } = check(request, { processId, signal: line(16) });
       const kills = name === "" || name === "SIGKILL";
       await sessionOf(context).call((guest, signal) => guest.signalProcess({ id, signal: name }, signal), kills);
+      return {};
+    },
+
+    async resizeTerminal(request, context) {
+      const { processId: id, size } = check(request, { processId, size: terminalSize });
+      await sessionOf(context).call((guest, signal) => guest.resizeTerminal({ id, ...size }, signal));
       return {};
     },
 

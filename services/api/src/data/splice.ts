@@ -1,16 +1,26 @@
 import { connect, type Socket } from "node:net";
 import { errorOf, type Sandbox } from "#domain";
+import type { SandboxStats } from "#proto/api/v1/stats_pb";
 import { SpliceRequestSchema, SpliceResponseSchema } from "#proto/node/v1/control_pb";
 import { nodeToken, readFramed, writeFramed } from "#service";
 
-/** Opens a connection to a sandbox's agent, through its node. The signal ends the connection too. */
-export async function splice(options: {
+interface SpliceOptions {
   address: string;
   sandbox: Sandbox;
   secret: string;
+  /** Ends the connection too. */
   signal: AbortSignal;
-}): Promise<Socket> {
-  const { address, sandbox, secret, signal } = options;
+}
+
+/** Opens a connection to a sandbox's agent, through its node. */
+export async function splice(options: SpliceOptions): Promise<Socket> {
+  return (await askNode(options)).socket;
+}
+
+export async function askNode(
+  options: SpliceOptions & { statsOnly?: boolean },
+): Promise<{ socket: Socket; stats?: SandboxStats }> {
+  const { address, sandbox, secret, signal, statsOnly } = options;
   const colon = address.lastIndexOf(":");
   const socket = connect({
     host: address.slice(0, colon),
@@ -24,10 +34,10 @@ export async function splice(options: {
   socket.on("error", () => {});
   try {
     const { id: sandboxId, epoch, nodeId } = sandbox;
-    writeFramed(socket, SpliceRequestSchema, { token: nodeToken(secret, nodeId), sandboxId, epoch });
-    const { failure } = await readFramed(socket, SpliceResponseSchema);
+    writeFramed(socket, SpliceRequestSchema, { token: nodeToken(secret, nodeId), sandboxId, epoch, statsOnly });
+    const { failure, stats } = await readFramed(socket, SpliceResponseSchema);
     if (failure) throw errorOf(failure);
-    return socket;
+    return { socket, stats };
   } catch (error) {
     socket.destroy();
     throw error;

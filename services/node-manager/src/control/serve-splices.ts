@@ -4,6 +4,8 @@ import { messageOf, PaddockError } from "#errors";
 import { AGENT_PORT } from "#guest-client";
 import { SpliceRequestSchema, SpliceResponseSchema } from "#proto/node/v1/control_pb";
 import { listen, readFramed, sameText, withAnySignal, writeFramed } from "#service";
+import type { HeldSandbox } from "../sandboxes/held-sandbox.ts";
+import { measure } from "../sandboxes/measure.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 
 const REQUEST_MS = 30_000;
@@ -18,14 +20,18 @@ export async function serveSplices(parts: {
 }): Promise<() => void> {
   const { address, nodeToken, sandboxes, signal } = parts;
 
-  async function dial(client: Socket): Promise<Socket> {
+  async function readRequest(client: Socket): Promise<{ held?: HeldSandbox; statsOnly: boolean }> {
     const timer = setTimeout(() => client.destroy(), REQUEST_MS);
-    const { token, sandboxId, epoch } = await readFramed(client, SpliceRequestSchema).finally(() =>
+    const { token, sandboxId, epoch, statsOnly } = await readFramed(client, SpliceRequestSchema).finally(() =>
       clearTimeout(timer),
     );
     if (!sameText(token, nodeToken)) throw new PaddockError("permission_denied", "the node refused api's token");
     const held = await sandboxes.whenFree(sandboxId);
     if (held && held.entry.epoch !== epoch) throw new PaddockError("stale_epoch", "the sandbox has been placed again");
+    return { held, statsOnly };
+  }
+
+  async function dial(client: Socket, held?: HeldSandbox): Promise<Socket> {
     const machine = held?.gate.machine;
     if (!held || !machine || client.destroyed) throw new PaddockError("unavailable", "the sandbox is not running here");
     held.gate.admit(client);
@@ -39,7 +45,12 @@ export async function serveSplices(parts: {
   async function join(client: Socket): Promise<void> {
     client.on("error", () => {});
     try {
-      const guest = await dial(client);
+      const { held, statsOnly } = await readRequest(client);
+      if (statsOnly) {
+        writeFramed(client, SpliceResponseSchema, { stats: held && (await measure(held)) });
+        return client.destroySoon();
+      }
+      const guest = await dial(client, held);
       if (client.destroyed) return void guest.destroy();
       writeFramed(client, SpliceResponseSchema, {});
       client.once("close", () => guest.destroy());

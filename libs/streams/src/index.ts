@@ -1,0 +1,1 @@
+export { joinStreams } from "./join-streams.ts";

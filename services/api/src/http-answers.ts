@@ -1,0 +1,45 @@
+// For the routes that are plain HTTP, and so have no RPC layer to do this.
+import type { ServerResponse } from "node:http";
+import { type ErrorCode, errorCodes, PaddockError, type RpcStatus, toPaddockError } from "#errors";
+import { isConnectionFault } from "#event-log";
+
+const STATUSES: Record<RpcStatus, number> = {
+  Canceled: 499,
+  InvalidArgument: 400,
+  DeadlineExceeded: 504,
+  NotFound: 404,
+  AlreadyExists: 409,
+  PermissionDenied: 403,
+  ResourceExhausted: 429,
+  FailedPrecondition: 409,
+  Aborted: 409,
+  Internal: 500,
+  Unavailable: 503,
+  DataLoss: 500,
+  Unauthenticated: 401,
+};
+const BAD_GATEWAY: ErrorCode[] = ["port_closed", "guest_failed"];
+
+/** Aborts when the response is over, or its client has left. It does not after a switch of protocols. */
+export function closingOf(response: ServerResponse): AbortSignal {
+  const controller = new AbortController();
+  const abort = (): void => controller.abort(new PaddockError("canceled", "the client has left"));
+  if (response.req.socket.destroyed) abort();
+  response.once("close", abort);
+  return controller.signal;
+}
+
+/** Answers with the error as JSON. One that is Paddock's own fault is thrown again, for the server to log. */
+export function answerError(response: ServerResponse, cause: unknown): void {
+  const { code, message } = isConnectionFault(cause)
+    ? new PaddockError("unavailable", "the database does not answer; try again")
+    : toPaddockError(cause);
+  if (code === "internal") throw cause;
+  response.writeHead(BAD_GATEWAY.includes(code) ? 502 : STATUSES[errorCodes[code]], {
+    "content-type": "application/json",
+    "x-content-type-options": "nosniff",
+    "cache-control": "no-store",
+    "paddock-error-code": code,
+  });
+  response.end(`${JSON.stringify({ code, message })}\n`);
+}

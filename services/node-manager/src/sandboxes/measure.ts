@@ -1,0 +1,61 @@
+import { readFile, stat } from "node:fs/promises";
+import { setTimeout as sleep } from "node:timers/promises";
+import { create } from "@bufbuild/protobuf";
+import { durationFromMs, timestampNow } from "@bufbuild/protobuf/wkt";
+import { PaddockError } from "#errors";
+import { guestLink } from "#host";
+import { type SandboxStats, SandboxStatsSchema } from "#proto/api/v1/stats_pb";
+import type { HeldSandbox } from "./held-sandbox.ts";
+
+const SAMPLE_MS = 500;
+const GUEST_LIMIT_MS = 3000;
+/** /proc counts in hundredths of a second, whatever the kernel's own tick is. */
+const TICK_MS = 10;
+const BLOCK_BYTES = 512n;
+
+/** Reads the VMM's counters, and asks the guest past the gate, so that the idle rules see nothing. */
+export async function measure({ machine, entry, gate }: HeldSandbox): Promise<SandboxStats | undefined> {
+  if (!machine) return undefined;
+  const read = (name: string): Promise<string> => readFile(`/proc/${machine.vm.pid}/${name}`, "utf8");
+  const cpus = entry.spec?.size?.cpus ?? 1;
+  try {
+    const before = { cpuMs: cpuMsIn(await read("stat")), atMs: performance.now() };
+    await sleep(SAMPLE_MS);
+    const cpuMs = cpuMsIn(await read("stat"));
+    const share = (cpuMs - before.cpuMs) / (performance.now() - before.atMs) / cpus;
+    const [status, links, disk, guest] = await Promise.all([
+      read("status"),
+      read("net/dev"),
+      stat(machine.volume.diskPath, { bigint: true }),
+      gate.machine?.guest.readUsage(AbortSignal.timeout(GUEST_LIMIT_MS)).catch(() => undefined),
+    ]);
+    const memory = (name: string): bigint => (numbersAfter(name, status)[0] ?? 0n) * 1024n;
+    // What the tap receives, the guest has sent.
+    const tap = numbersAfter(guestLink.tap, links);
+    return create(SandboxStatsSchema, {
+      time: timestampNow(),
+      cpus,
+      cpuPercent: Math.round(1000 * share) / 10,
+      cpuTime: durationFromMs(cpuMs),
+      memoryPrivateBytes: memory("RssAnon"),
+      memorySharedBytes: memory("RssFile") + memory("RssShmem"),
+      diskAllocatedBytes: disk.blocks * BLOCK_BYTES,
+      networkSentBytes: tap[0],
+      networkReceivedBytes: tap[8],
+      guest,
+    });
+  } catch (cause) {
+    throw new PaddockError("unavailable", "the sandbox's VM ended while it was measured; try again", { cause });
+  }
+}
+
+function cpuMsIn(processStat: string): number {
+  const [user, system] = processStat.slice(processStat.lastIndexOf(")")).split(" ").slice(12);
+  return (Number(user) + Number(system)) * TICK_MS;
+}
+
+/** Those on the line that begins with `name` and a colon. */
+function numbersAfter(name: string, text: string): bigint[] {
+  const line = text.split("\n").find((candidate) => candidate.trimStart().startsWith(`${name}:`)) ?? "";
+  return (line.slice(line.indexOf(":")).match(/\d+/g) ?? []).map(BigInt);
+}
