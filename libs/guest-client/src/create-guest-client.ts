@@ -92,7 +92,8 @@ export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
 
     connectPort: (port, signal) => connectPort(dial, port, signal),
 
-    readUsage: async (signal) => expectFrame(await askBriefly(() => ({ case: "readUsage", value: {} }), signal), "usage"),
+    readUsage: async (signal) =>
+      expectFrame(await askBriefly(() => ({ case: "readUsage", value: {} }), signal), "usage"),
 
     listProcesses: (signal) => bounded(signal, (limited) => listProcesses(dial, limited)),
   };

@@ -80,7 +80,15 @@ export async function* followProcess(attachment: Attachment, options: FollowOpti
 }
 
 export function processInfo({ id, pid, argv, user, startTime, terminal, exit }: Process): ProcessInfo {
-  return { id, pid, argv, user, startTime: fromTimestamp(startTime) ?? null, terminal, exit: exit ? exitOf(exit) : null };
+  return {
+    id,
+    pid,
+    argv,
+    user,
+    startTime: fromTimestamp(startTime) ?? null,
+    terminal,
+    exit: exit ? exitOf(exit) : null,
+  };
 }
 
 function exitOf({ code, signal, timedOut }: ExitStatus): Exit {

@@ -20,7 +20,10 @@ const processId = optionalProcessId.min(1, "is required");
 const offset = z.bigint().max(2n ** 53n);
 const input = z.custom<Uint8Array>().refine((data) => data.length <= 4 * MIB, "must be at most 4 MiB");
 const terminalSize = z.object({ columns: between(1, 10_000), rows: between(1, 10_000) }, "is required");
-const command = z.object({ argv: argv(1024), env, cwd, user, timeout: milliseconds(), terminal: terminalSize.optional() }, "is required");
+const command = z.object(
+  { argv: argv(1024), env, cwd, user, timeout: milliseconds(), terminal: terminalSize.optional() },
+  "is required",
+);
 
 export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> {
   const sessionOf = (context: HandlerContext): GuestSession =>

@@ -9,7 +9,11 @@ import { askNode } from "./splice.ts";
 const LIMIT_MS = 30_000;
 
 /** Measures the sandbox now, or gives undefined if it has no VM. This wakes nothing, and is no activity. */
-export async function readStats(parts: Parts, sandbox: Sandbox, signal: AbortSignal): Promise<SandboxStats | undefined> {
+export async function readStats(
+  parts: Parts,
+  sandbox: Sandbox,
+  signal: AbortSignal,
+): Promise<SandboxStats | undefined> {
   if (!isAwake(sandbox)) return undefined;
   const address = (await findNode(parts.state.sql, sandbox.nodeId))?.description.address ?? "";
   const error = (): PaddockError => new PaddockError("unavailable", `node ${sandbox.nodeId} is busy; try again`);

@@ -46,5 +46,7 @@ function endToEnd(headers: IncomingHttpHeaders): IncomingHttpHeaders {
 
 function withoutDomain(cookie: string): string {
   const [pair, ...attributes] = cookie.split(";");
-  return [pair, ...attributes.filter((attribute) => attribute.split("=")[0]?.trim().toLowerCase() !== "domain")].join(";");
+  return [pair, ...attributes.filter((attribute) => attribute.split("=")[0]?.trim().toLowerCase() !== "domain")].join(
+    ";",
+  );
 }
