@@ -1,6 +1,7 @@
 import type { Migration } from "#event-log";
 import { secretsMigration } from "./secrets/migration.ts";
 import { storeMigration } from "./store/migration.ts";
+import { tenantsMigration } from "./tenants/migration.ts";
 
 /** The tables that do not follow from the log: private values, and what changes too often to be an event. */
 export const migrations: Migration[] = [
@@ -42,4 +43,5 @@ export const migrations: Migration[] = [
       insert into record_head values (0);
       create table record_batches (node_id text primary key, batch_id text not null);`,
   },
+  tenantsMigration,
 ];

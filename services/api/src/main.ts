@@ -1,7 +1,8 @@
 import { connectBus, subjects } from "#bus";
 import { createGrpcClient } from "#grpc-client";
-import { apiToken, createRpcServer, runService } from "#service";
+import { apiToken, createRpcServer, repeat, runService } from "#service";
 import { addApiKey, openState } from "#state";
+import { createCalls } from "./auth/calls.ts";
 import { createChanges } from "./changes.ts";
 import { createInterceptors, routes } from "./routes.ts";
 import { settings } from "./settings.ts";
@@ -9,6 +10,7 @@ import { settings } from "./settings.ts";
 /** Room for 4 MiB of input, in JSON's base 64. */
 const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
 const CREDENTIALS_TIMEOUT_MS = 5000;
+const REVIEW_MS = 1000;
 
 await runService({ name: "api", settings }, async ({ settings, log, signal, defer }) => {
   const bus = await connectBus(settings, log);
@@ -21,6 +23,9 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   const sha256 = settings.PADDOCK_FIRST_KEY_SHA256;
   if (sha256) await addApiKey(state.sql, { id: "first", tenant: "default", sha256 });
 
+  const calls = createCalls({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET });
+  const reviewing = repeat({ name: "the review of calls", everyMs: REVIEW_MS, signal, log }, calls.review);
+  defer(() => reviewing);
   const changes = createChanges();
   for (const subject of [subjects.events(), subjects.records()]) {
     bus.listen(subject, ({ message }) => changes.announce(message));
@@ -32,7 +37,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     timeoutMs: CREDENTIALS_TIMEOUT_MS,
   });
   defer(credentialManager.close);
-  const parts = { state, changes, credentialManager, secret: settings.PADDOCK_CLUSTER_SECRET };
+  const parts = { state, changes, calls, credentialManager, secret: settings.PADDOCK_CLUSTER_SECRET };
   const server = await createRpcServer({
     host: settings.PADDOCK_API_HOST,
     port: settings.PADDOCK_API_PORT,

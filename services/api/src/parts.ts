@@ -1,11 +1,13 @@
 import type { GrpcClient } from "#grpc-client";
 import type { State } from "#state";
+import type { Calls } from "./auth/calls.ts";
 import type { Changes } from "./changes.ts";
 
 /** What the routes are made of. */
 export interface Parts {
   state: State;
   changes: Changes;
+  calls: Calls;
   credentialManager: GrpcClient;
   /** The cluster's secret. */
   secret: string;

@@ -11,6 +11,7 @@ import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
 import { inSpan } from "#service";
+import { needOf } from "./auth/access.ts";
 import { authenticate } from "./auth/authenticate.ts";
 import { processRoutes } from "./data/process-routes.ts";
 import { eventRoutes } from "./manage/event-routes.ts";
@@ -35,6 +36,7 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(StatsService, statsRoutes(parts))
     .service(NodeService, nodeRoutes(parts))
     .service(ProcessService, processRoutes(parts));
+  for (const { method } of router.handlers) needOf(method);
 }
 
 /** They stand before every route, so a new one cannot be left without a check. */

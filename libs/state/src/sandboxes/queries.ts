@@ -28,6 +28,10 @@ export async function findSandbox(sql: Sql, id: string): Promise<Sandbox | undef
   return row && sandboxOf(row);
 }
 
+export async function findSandboxes(sql: Sql, ids: string[]): Promise<Sandbox[]> {
+  return (await sql<Row[]>`select record from sandboxes where id = any(${ids}::text[])`).map(sandboxOf);
+}
+
 /** Makes other writers of this sandbox wait for the transaction, which is cheaper than letting them collide. */
 export async function lockSandbox(sql: Sql, id: string): Promise<Sandbox | undefined> {
   const [row] = await sql<Row[]>`select record from sandboxes where id = ${id} for update`;

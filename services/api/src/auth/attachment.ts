@@ -1,16 +1,14 @@
 import { PaddockError } from "#errors";
 import { keyedHash, sameText } from "#service";
+import type { Grant } from "./grant.ts";
 
-export interface Attachment {
-  tenant: string;
-  actor: string;
-  sandboxId: string;
+export interface Attachment extends Grant {
   expireMs: number;
 }
 
 export const ATTACHMENT_PREFIX = "pda_";
 
-/** The token is signed and not stored, so checking one needs no database. */
+/** The token is signed and not stored. */
 export function signAttachment(secret: string, attachment: Attachment): string {
   const body = Buffer.from(JSON.stringify(attachment)).toString("base64url");
   return `${ATTACHMENT_PREFIX}${body}.${signature(secret, body)}`;

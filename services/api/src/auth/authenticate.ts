@@ -1,31 +1,41 @@
 import { createContextKey, type HandlerContext, type Interceptor } from "@connectrpc/connect";
-import { PaddockError } from "#errors";
-import { ProcessService } from "#proto/api/v1/process_pb";
-import { findApiKey } from "#state";
+import type { ApiKey } from "#state";
 import type { Parts } from "../parts.ts";
-import { ATTACHMENT_PREFIX, readAttachment } from "./attachment.ts";
+import { needOf } from "./access.ts";
+import type { Call } from "./calls.ts";
 
 export interface Caller {
   tenant: string;
   actor: string;
   /** On the data routes: the one sandbox that the token opens. Otherwise empty. */
   sandboxId: string;
+  /** The key that makes the call, or that its token was given to. */
+  key?: ApiKey;
 }
 
 const callerKey = createContextKey<Caller | undefined>(undefined);
 
-const DATA_SERVICES: string[] = [ProcessService.typeName];
+export function bearerOf(authorization: string | null | undefined): string | undefined {
+  return /^bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
+}
 
-export function authenticate(parts: Parts): Interceptor {
+export function authenticate({ calls }: Parts): Interceptor {
   return (next) => async (request) => {
-    const token = /^bearer +(\S+)$/i.exec(request.header.get("authorization") ?? "")?.[1];
-    if (!token) throw new PaddockError("unauthenticated", "the call has no `Authorization: Bearer` header");
-    const isData = DATA_SERVICES.includes(request.service.typeName);
-    request.contextValues.set(
-      callerKey,
-      isData ? readAttachment(parts.secret, token, Date.now()) : await byKey(parts, token),
-    );
-    return next(request);
+    const call = await calls.admit(bearerOf(request.header.get("authorization")), needOf(request.method));
+    const { signal } = call;
+    // Connect aborts the request's signal when the call is over, however it ends.
+    const end = (): void => call.end(request.signal.reason);
+    request.signal.addEventListener("abort", end);
+    if (request.signal.aborted) end();
+    request.contextValues.set(callerKey, call.caller);
+    try {
+      const response = await next(
+        request.stream ? { ...request, signal, message: whileAllowed(request.message, call) } : { ...request, signal },
+      );
+      return response.stream ? { ...response, message: whileAllowed(response.message, call) } : response;
+    } catch (error) {
+      throw signal.aborted ? signal.reason : error;
+    }
   };
 }
 
@@ -35,11 +45,22 @@ export function callerOf(context: HandlerContext): Caller {
   return caller;
 }
 
-async function byKey({ state }: Parts, token: string): Promise<Caller> {
-  if (token.startsWith(ATTACHMENT_PREFIX)) {
-    throw new PaddockError("unauthenticated", "this route takes an API key, and never an attachment token");
+/** Ends a stream with its call, also if whoever makes the messages heeds no signal. */
+async function* whileAllowed<T>(messages: AsyncIterable<T>, { signal }: Call): AsyncIterable<T> {
+  const iterator = messages[Symbol.asyncIterator]();
+  let interrupt: (reason: unknown) => void = () => {};
+  signal.addEventListener("abort", () => interrupt(signal.reason));
+  try {
+    for (;;) {
+      signal.throwIfAborted();
+      const result = await new Promise<IteratorResult<T>>((resolve, reject) => {
+        interrupt = reject;
+        iterator.next().then(resolve, reject);
+      });
+      if (result.done) return;
+      yield result.value;
+    }
+  } finally {
+    iterator.return?.().catch(() => {});
   }
-  const key = await findApiKey(state.sql, token);
-  if (!key) throw new PaddockError("unauthenticated", "the API key is not valid; `paddock env` prints the local one");
-  return { tenant: key.tenant, actor: `key/${key.id}`, sandboxId: "" };
 }

@@ -9,6 +9,7 @@ import { SandboxState } from "#proto/events/v1/types_pb";
 import { listSandboxes, runCommand, touchSandboxes } from "#state";
 import { signAttachment } from "../auth/attachment.ts";
 import { callerOf } from "../auth/authenticate.ts";
+import { grantOf } from "../auth/grant.ts";
 import { check, id, labels, milliseconds, optionalId } from "../inputs.ts";
 import { findOwnSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
@@ -98,7 +99,7 @@ export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxS
       const sandbox = await findOwnSandbox(parts, request, context);
       if (isDeleting(sandbox)) throw goneError(sandbox);
       const expireMs = Date.now() + (ttl || ATTACHMENT_MS);
-      const token = signAttachment(secret, { ...callerOf(context), sandboxId: sandbox.id, expireMs });
+      const token = signAttachment(secret, { ...grantOf(callerOf(context), sandbox), expireMs });
       return { token, expireTime: timestampFromMs(expireMs) };
     },
   };

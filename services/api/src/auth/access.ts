@@ -1,0 +1,64 @@
+import type { DescMethod, DescService } from "@bufbuild/protobuf";
+import { EventService } from "#proto/api/v1/event_pb";
+import { NodeService } from "#proto/api/v1/node_pb";
+import { OperationService } from "#proto/api/v1/operation_pb";
+import { PolicyService } from "#proto/api/v1/policy_pb";
+import { ProcessService } from "#proto/api/v1/process_pb";
+import { SandboxService } from "#proto/api/v1/sandbox_pb";
+import { SecretService } from "#proto/api/v1/secret_pb";
+import { SnapshotService } from "#proto/api/v1/snapshot_pb";
+import { evenLimited, type Need } from "./need.ts";
+
+/** What every RPC needs. One that is not here is never served. */
+const NEEDS = new Map<DescMethod, Need>([
+  ...needs(SandboxService, {
+    createSandbox: evenLimited("manage"),
+    getSandbox: evenLimited("read"),
+    listSandboxes: evenLimited("read"),
+    updateSandbox: evenLimited("manage"),
+    deleteSandbox: evenLimited("manage"),
+    deleteSandboxes: evenLimited("manage"),
+    pauseSandbox: evenLimited("manage"),
+    suspendSandbox: evenLimited("manage"),
+    stopSandbox: evenLimited("manage"),
+    wakeSandbox: evenLimited("manage"),
+    forkSandbox: evenLimited("manage"),
+    checkpointSandbox: evenLimited("manage"),
+    rollbackSandbox: evenLimited("manage"),
+    keepSandboxAlive: evenLimited("run"),
+    createAttachment: evenLimited("run"),
+  }),
+  ...needs(OperationService, { getOperation: evenLimited("read"), waitOperation: evenLimited("read") }),
+  ...needs(EventService, { watchEvents: evenLimited("read") }),
+  ...needs(SnapshotService, {
+    listTemplates: evenLimited("read"),
+    listSnapshots: evenLimited("read"),
+    deleteSnapshot: evenLimited("manage"),
+  }),
+  ...needs(SecretService, { setSecret: "manage", listSecrets: evenLimited("read"), deleteSecret: "manage" }),
+  ...needs(PolicyService, {
+    setPolicy: evenLimited("manage"),
+    getPolicy: evenLimited("read"),
+    explainPolicy: evenLimited("read"),
+  }),
+  ...all(NodeService, "operator"),
+  ...all(ProcessService, "attachment"),
+]);
+
+export function needOf(method: DescMethod): Need {
+  const need = NEEDS.get(method);
+  if (!need) throw new Error(`${method.parent.typeName}/${method.name} is not in the table of auth/access.ts`);
+  return need;
+}
+
+function needs<Service extends DescService>(
+  service: Service,
+  table: Record<keyof Service["method"], Need>,
+): [DescMethod, Need][] {
+  return service.methods.map((method) => [method, table[method.localName as keyof Service["method"]]]);
+}
+
+/** Only for what stays right when the service gets another method: "attachment" and "operator". */
+function all(service: DescService, need: "attachment" | "operator"): [DescMethod, Need][] {
+  return service.methods.map((method) => [method, need]);
+}

@@ -1,0 +1,51 @@
+import { PaddockError } from "#errors";
+import { type ApiKey, SCOPES, type Scope } from "#state";
+
+/** The tenant whose admins run the installation. */
+export const OPERATOR_TENANT = "default";
+
+interface KeyNeed {
+  scope: Scope;
+  /** A limited key may call it. */
+  limited?: boolean;
+  /** It takes access away, so a tenant that has used up its request rate can still call it. */
+  urgent?: boolean;
+}
+
+/**
+ * What a route takes: an attachment token, an operator's key, or a key with at least a scope. A bare scope refuses
+ * the keys that are limited to some sandboxes and secrets.
+ */
+export type Need = "attachment" | "operator" | Scope | KeyNeed;
+
+/** For a route that finds sandboxes only by `ownSandbox` or `reachOf`, and secrets only by `mayUseSecret`. */
+export function evenLimited(scope: Scope): KeyNeed {
+  return { scope, limited: true };
+}
+
+export function keyNeedOf(need: Exclude<Need, "attachment">): KeyNeed {
+  if (need === "operator") return { scope: "admin", urgent: true };
+  return typeof need === "string" ? { scope: need } : need;
+}
+
+export function includesScope(held: Scope, wanted: Scope): boolean {
+  return SCOPES.indexOf(held) >= SCOPES.indexOf(wanted);
+}
+
+export function isOperator(key: ApiKey | undefined): boolean {
+  return key?.tenant === OPERATOR_TENANT && key.scope === "admin";
+}
+
+/** It looks at nothing in the request, so a refusal says nothing of what exists. */
+export function checkNeed(key: ApiKey, need: Exclude<Need, "attachment">): void {
+  const { scope, limited } = keyNeedOf(need);
+  if (need === "operator" && !isOperator(key)) {
+    throw denied(`this needs an operator's key: one of the tenant "${OPERATOR_TENANT}" with the scope "admin"`);
+  }
+  if (!includesScope(key.scope, scope)) throw denied(`this needs the scope "${scope}", and the key has "${key.scope}"`);
+  if (key.limits && !limited) throw denied("this concerns the whole tenant, and the key is limited to a part of it");
+}
+
+export function denied(message: string): PaddockError {
+  return new PaddockError("permission_denied", message);
+}
