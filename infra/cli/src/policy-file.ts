@@ -12,7 +12,7 @@ export function policyOptions({ policy: path, allow }: PolicyFlags): PolicyOptio
 }
 
 /** Windows saves text as UTF-16, with a mark at the start. "-" is standard input. */
-function readText(path: string): string {
+export function readText(path: string): string {
   try {
     const bytes = readFileSync(path === "-" ? 0 : path);
     const encoding = bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";

@@ -1,5 +1,18 @@
 export { touchSandboxes } from "./activity.ts";
-export { type ApiKey, addApiKey, findApiKey, findApiKeys, hashKey, type KeyLimits, keyStream, listApiKeys, lockApiKeys, markRevoked, SCOPES, type Scope } from "./api-keys.ts";
+export {
+  type ApiKey,
+  addApiKey,
+  findApiKey,
+  findApiKeys,
+  hashKey,
+  type KeyLimits,
+  keyStream,
+  listApiKeys,
+  lockApiKeys,
+  markRevoked,
+  SCOPES,
+  type Scope,
+} from "./api-keys.ts";
 export { readEnvironment, writeEnvironment } from "./environments.ts";
 export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
 export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";

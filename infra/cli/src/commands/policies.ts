@@ -4,6 +4,7 @@ import { keyOption } from "../flags.ts";
 import { policyOptions } from "../policy-file.ts";
 import { print } from "../print.ts";
 import { notEmpty } from "../values.ts";
+import { addPolicyReviewCommands } from "./policy-review.ts";
 
 export function addPolicyCommands(program: Command): void {
   const group = program.command("policy").description("what a sandbox may reach");
@@ -32,4 +33,5 @@ export function addPolicyCommands(program: Command): void {
       const { allowed, rule, reason } = explanation;
       await print(explanation, [allowed ? reason : `denied by ${rule}: ${reason}`]);
     });
+  addPolicyReviewCommands(group);
 }

@@ -1,0 +1,91 @@
+import { type CredentialRule, Effect, type Policy, type Rule } from "#proto/events/v1/policy_pb";
+import { toRange } from "../decision/addresses.ts";
+import { matchesHost, PRIVATE_RANGES } from "../decision/index.ts";
+import { findDeadRules } from "./dead-rules.ts";
+import { type Finding, SEVERITIES } from "./finding.ts";
+import { isReachable, isWithin } from "./ranges.ts";
+import { whyShared } from "./shared-domains.ts";
+
+type Remark = Omit<Finding, "rule">;
+
+const READING_METHODS = ["GET", "HEAD", "OPTIONS", "QUERY", "PROPFIND", "REPORT", "SEARCH"];
+/** A range with a shorter prefix than the first is wide, and from the second on it is very wide. */
+const [WIDE_BITS, VERY_WIDE_BITS] = [24, 16];
+
+/** What a policy in normal form leaves open, the worst first. It resolves no name. */
+export function checkPolicy(policy: Policy): Finding[] {
+  const at = (rule: string, remarks: Iterable<Remark>): Finding[] => [...remarks].map((each) => ({ ...each, rule }));
+  const ranges = [...policy.allow.entries()].filter(([, { cidr }]) => cidr && isReachable(cidr));
+  return [
+    ...at("default", checkDefault(policy)),
+    ...policy.allow.flatMap((rule, index) => at(`allow[${index}]`, rule.cidr ? checkRange(rule) : checkHost(rule))),
+    ...policy.credentials.flatMap((rule, index) =>
+      at(`credentials[${index}]`, checkCredential(rule, findUninspectedWay(rule, policy, ranges))),
+    ),
+    ...findDeadRules(policy),
+  ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
+}
+
+function* checkDefault({ defaultEffect }: Policy): Generator<Remark> {
+  if (defaultEffect !== Effect.ALLOW) return;
+  const message = 'every public address is open, and a denied host can be reached by its address; use "default: deny"';
+  yield { code: "open-default", severity: "high", message };
+}
+
+function* checkRange({ cidr, ports }: Rule): Generator<Remark> {
+  if (!isReachable(cidr)) return;
+  const [, bits] = toRange(cidr);
+  if (bits < WIDE_BITS) {
+    const size = `${(2 ** (32 - bits)).toLocaleString("en")} addresses${ports.length > 0 ? "" : " on every port"}`;
+    const message = `${cidr} opens ${size}, uninspected; allow the hosts by name, or a smaller range`;
+    yield { code: "wide-range", severity: bits <= VERY_WIDE_BITS ? "high" : "medium", message };
+  } else if (ports.length === 0) {
+    yield { code: "wide-range", severity: "low", message: `${cidr} is open on every port; give "ports"` };
+  }
+  if (isWithin(cidr, PRIVATE_RANGES)) {
+    const message = `${cidr} is private: the rule reaches the operator's own network where PADDOCK_OPEN_RANGES opens it`;
+    yield { code: "private-range", severity: "low", message };
+  }
+}
+
+function* checkHost({ host, exempt }: Rule): Generator<Remark> {
+  const shared = host.startsWith("*.") && whyShared(host.slice(2));
+  if (shared) {
+    const message = `${host} covers ${shared}, where anybody can get a name and receive data; name your own hosts`;
+    yield { code: "shared-wildcard", severity: "high", message };
+  }
+  if (exempt) {
+    const message = `only the SNI of ${host} is checked, so other sites on its servers can be reached; remove "intercept: false" unless the client pins a certificate`;
+    yield { code: "exemption", severity: "medium", message };
+  }
+}
+
+function* checkCredential(rule: CredentialRule, uninspectedWay: string | undefined): Generator<Remark> {
+  const { host, pathPrefix, methods, secret } = rule;
+  if (uninspectedWay) {
+    const message = `${host} gets the secret "${secret}" but is also reachable uninspected, ${uninspectedWay}; there a guest can use a key of its own on any path`;
+    yield { code: "credential-uninspected", severity: "medium", message };
+  }
+  const writing = methods.filter((method) => !READING_METHODS.includes(method));
+  const severity = writing.length > 0 && pathPrefix === "" ? "high" : "medium";
+  if (pathPrefix === "") {
+    const message = `the secret "${secret}" is not limited to a path at ${host}; give a "pathPrefix"`;
+    yield { code: "credential-every-path", severity, message };
+  }
+  if (writing.length > 0) {
+    const message = `the secret "${secret}" goes with ${writing.join(", ")} at ${host}${pathPrefix}; keep only the methods that the task needs`;
+    yield { code: "credential-writes", severity, message };
+  }
+}
+
+function findUninspectedWay(
+  { host, port }: CredentialRule,
+  { defaultEffect, allow }: Policy,
+  ranges: [number, Rule][],
+): string | undefined {
+  if (defaultEffect === Effect.ALLOW) return "by its address under the open default";
+  const exempt = allow.findIndex((rule) => rule.exempt && matchesHost(rule.host, host));
+  if (exempt >= 0) return `on the ports of allow[${exempt}]`;
+  const [index, range] = ranges.find(([, { ports }]) => ports.length === 0 || ports.includes(port)) ?? [];
+  return range && `if it has an address in ${range.cidr} (allow[${index}])`;
+}

@@ -1,0 +1,125 @@
+import { timestampMs } from "@bufbuild/protobuf/wkt";
+import type { CredentialRule, Policy } from "#proto/events/v1/policy_pb";
+import type { Decider, Flow } from "../decision/index.ts";
+import { Budget } from "./budget.ts";
+import { distinct, sampleNames } from "./samples.ts";
+import { createSiteFinder, meteredDecider, type Site } from "./sites.ts";
+
+const KINDS = ["credential", "reach", "method", "uninspected", "lookup"] as const;
+const MAX_STEPS = 500_000_000;
+
+/** Something that the new policy allows and the old one did not. */
+export interface Widening {
+  /**
+   * - credential: a secret goes with a request that it did not go with, or on looser terms.
+   * - reach: a connection, or a path at which no method was allowed.
+   * - method: another method at a path that was allowed.
+   * - uninspected: a connection whose requests were checked is passed through unread.
+   * - lookup: a name may be resolved. It is left out for a rule that also gives reach.
+   */
+  kind: (typeof KINDS)[number];
+  /** The rule of the new policy, such as "allow[0]". */
+  rule: string;
+  /** Such as "POST https://example.com/path". */
+  example: string;
+  /** What the old policy did with the example. */
+  before: string;
+  /** The example, for the decision function. A lookup has only its name. */
+  flow: Partial<Flow>;
+}
+
+interface Pair {
+  old: Decider;
+  next: Decider;
+  credentials: CredentialRule[];
+}
+
+/**
+ * Empty exactly if `after` allows nothing that `before` did not, wherever names resolve and whichever private ranges
+ * are open. Otherwise it has an example of each kind for each rule. Both are in normal form. Throws "invalid_policy"
+ * if the comparison would take too long.
+ */
+export function diffPolicies(before: Policy, after: Policy): Widening[] {
+  const found = distinct(findWidenings(before, after, new Budget(MAX_STEPS)), ({ kind, rule }) => `${kind} ${rule}`);
+  const reaching = new Set(found.filter(({ kind }) => kind === "reach").map(({ rule }) => rule));
+  return found
+    .filter(({ kind, rule }) => kind !== "lookup" || !reaching.has(rule))
+    .sort((a, b) => KINDS.indexOf(a.kind) - KINDS.indexOf(b.kind));
+}
+
+/** Asks the decision function about one request of every class that the two policies can tell apart. */
+export function* findWidenings(before: Policy, after: Policy, budget: Budget): Generator<Widening> {
+  const [old, next] = [meteredDecider(before, budget), meteredDecider(after, budget)];
+  const sitesUnder = createSiteFinder([before, after], [old, next], budget);
+  const rules = [after, before].flatMap(({ allow, deny, credentials }) => [...allow, ...deny, ...credentials]);
+  const names = sampleNames(rules.map(({ host }) => host).filter(Boolean));
+
+  for (const name of [undefined, ...names]) {
+    for (const site of sitesUnder(name)) yield* compareAt(site, { old, next, credentials: after.credentials });
+    if (name === undefined) continue;
+    const [was, is] = [old.decideLookup(name), next.decideLookup(name)];
+    if (!is.allowed || was.allowed) continue;
+    yield { kind: "lookup", rule: is.rule, example: `DNS ${name}`, before: `denied by ${was.rule}`, flow: { name } };
+  }
+}
+
+function* compareAt(site: Site, pair: Pair): Generator<Widening> {
+  const { name, address, port } = site;
+  const protocols = port === 80 ? (["http", "tls"] as const) : (["tls", "http"] as const);
+  // UDP is decided as TCP is. A connection in the clear shows its name only with a request.
+  for (const protocol of name === undefined ? (["tcp", ...protocols] as const) : (["tls"] as const)) {
+    const flow: Flow = { protocol, name, address, port };
+    const [was, is] = [pair.old.decide(flow), pair.next.decide(flow)];
+    if (!is.allowed || is.inspect) continue;
+    if (!was.allowed && protocol === "tcp") yield widening("reach", is.rule, `denied by ${was.rule}`, flow, site);
+    if (was.allowed && was.inspect) yield widening("uninspected", is.rule, "each request was checked", flow, site);
+  }
+  for (const protocol of protocols) {
+    for (const path of site.paths) {
+      const flows = site.methods.map((method) => ({ protocol, name, address, port, request: { method, path } }));
+      yield* compareRequests(flows, site, pair);
+    }
+  }
+}
+
+/** The flows differ in their method alone. */
+function* compareRequests(flows: Flow[], site: Site, { old, next, credentials }: Pair): Generator<Widening> {
+  let wasReachable: boolean | undefined;
+  for (const flow of flows) {
+    const is = next.decide(flow);
+    if (!is.allowed) continue;
+    const was = old.decide(flow);
+    if (!was.allowed) {
+      wasReachable ??= flows.some((other) => old.decide(other).allowed);
+      yield widening(wasReachable ? "method" : "reach", is.rule, `denied by ${was.rule}`, flow, site);
+    }
+    for (const rule of next.credentialsFor(flow)) {
+      const earlier = old.credentialsFor(flow).find(({ header }) => header.toLowerCase() === rule.header.toLowerCase());
+      const change = was.allowed ? credentialChange(earlier, rule) : `denied by ${was.rule}`;
+      if (!change) continue;
+      const found = widening("credential", `credentials[${credentials.indexOf(rule)}]`, change, flow, site);
+      yield { ...found, example: `${found.example} with the secret "${rule.secret}"` };
+    }
+  }
+}
+
+/** How the old rule for a header gave less than the new one does. */
+function credentialChange(old: CredentialRule | undefined, next: CredentialRule): string | undefined {
+  if (old?.secret !== next.secret) return `${next.header} did not carry this secret`;
+  if (old.value !== next.value || old.username !== next.username) return "the secret was sent in another form";
+  if (old.maxUses !== undefined) {
+    if ((next.maxUses ?? Number.POSITIVE_INFINITY) > old.maxUses) return `maxUses was ${old.maxUses}`;
+    if (next.id !== old.id) return `uses were counted under the id "${old.id}", and a new id starts from zero`;
+  }
+  const outlasts = old.expireTime && (!next.expireTime || timestampMs(next.expireTime) > timestampMs(old.expireTime));
+  return outlasts ? "it expired earlier" : undefined;
+}
+
+function widening(kind: Widening["kind"], rule: string, before: string, flow: Flow, { ranged }: Site): Widening {
+  const { protocol, name, address, port, request } = flow;
+  const scheme = protocol === "tls" ? "https" : protocol;
+  const usual = (scheme === "https" && port === 443) || (scheme === "http" && port === 80);
+  const url = `${scheme}://${name ?? address}${usual ? "" : `:${port}`}${request?.path ?? ""}`;
+  const example = [request?.method, url, name && ranged && `at ${address}`].filter(Boolean).join(" ");
+  return { kind, rule, example, before, flow };
+}

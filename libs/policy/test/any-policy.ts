@@ -1,0 +1,56 @@
+import fc from "fast-check";
+import { normalisePolicy } from "#policy";
+import { Effect } from "#proto/events/v1/policy_pb";
+
+const some = (values, maxLength) => fc.subarray(values, { maxLength });
+const maybe = (...values) => fc.constantFrom(undefined, ...values);
+
+const ports = some([443, 8443], 2);
+const methods = some(["GET", "POST"], 2);
+const pathPrefix = fc.constantFrom("", "", "/a", "/A", "/a/b", "/a%2Fb");
+const host = fc.constantFrom("a.test", "a.test", "b.a.test", "*.a.test", "*.test");
+const named = fc.record({ host, ports, methods, pathPrefix });
+const whole = fc.record({ host, ports });
+const ranged = fc.record({ cidr: fc.constantFrom("203.0.113.0/24", "203.0.113.0/25", "0.0.0.0/0"), ports });
+const exempt = fc.record({ host, ports, exempt: fc.constant(true) });
+const credential = fc.record({
+  host: fc.constantFrom("a.test", "b.a.test"),
+  port: fc.constantFrom(443, 443, 8443),
+  methods,
+  pathPrefix,
+  secret: fc.constantFrom("one", "two"),
+  value: fc.constant("Bearer {secret}"),
+  maxUses: maybe(undefined, 1, 2),
+});
+
+const draft = fc.record({
+  defaultEffect: fc.constantFrom(Effect.DENY, Effect.DENY, Effect.DENY, Effect.ALLOW),
+  allow: fc.array(fc.oneof(named, named, whole, ranged, exempt), { maxLength: 4 }),
+  deny: fc.array(fc.oneof(named, named, whole, ranged), { maxLength: 2 }),
+  credentials: fc.array(credential, { maxLength: 2 }),
+});
+
+function isValid(policy) {
+  try {
+    return Boolean(normalisePolicy(policy));
+  } catch {
+    return false;
+  }
+}
+
+export const anyPolicy = draft.filter(isValid).map(normalisePolicy);
+
+/** The second differs from the first in one part only, where a fault is not hidden by another difference. */
+export const anyEdit = fc
+  .tuple(anyPolicy, anyPolicy, fc.constantFrom("defaultEffect", "allow", "allow", "deny", "deny", "credentials"))
+  .map(([policy, other, part]) => [policy, { ...policy, [part]: other[part] }])
+  .filter(([, edited]) => isValid(edited));
+
+/** Written out without the code under test. It has a value of every class that the policies above can make. */
+export const world = {
+  names: [undefined, "a.test", "b.a.test", "c.a.test", "c.test", "example.org"],
+  addresses: ["203.0.113.5", "203.0.113.200", "192.0.2.1"],
+  ports: [80, 443, 8443, 22],
+  methods: ["GET", "HEAD", "POST", "DELETE"],
+  paths: ["/x", "/a/x", "/A/x", "/a/b/x", "/a/B", "/A/b", "/a%2fb", "/a;v", "/a;v/b"],
+};
