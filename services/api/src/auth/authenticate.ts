@@ -1,17 +1,10 @@
 import { createContextKey, type HandlerContext, type Interceptor } from "@connectrpc/connect";
-import type { ApiKey } from "#state";
 import type { Parts } from "../parts.ts";
 import { needOf } from "./access.ts";
+import type { Caller } from "./caller.ts";
 import type { Call } from "./calls.ts";
 
-export interface Caller {
-  tenant: string;
-  actor: string;
-  /** On the data routes: the one sandbox that the token opens. Otherwise empty. */
-  sandboxId: string;
-  /** The key that makes the call, or that its token was given to. */
-  key?: ApiKey;
-}
+export type { Caller };
 
 const callerKey = createContextKey<Caller | undefined>(undefined);
 

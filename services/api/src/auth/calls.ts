@@ -3,7 +3,7 @@ import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import { type ApiKey, findApiKey, findApiKeys, findSandboxes } from "#state";
 import { ATTACHMENT_PREFIX, readAttachment } from "./attachment.ts";
-import type { Caller } from "./authenticate.ts";
+import type { Caller } from "./caller.ts";
 import type { Grant } from "./grant.ts";
 import { checkNeed, type Need } from "./need.ts";
 import { grantFault, keyFault, keyIdOf } from "./standing.ts";

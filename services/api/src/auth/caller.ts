@@ -1,0 +1,10 @@
+import type { ApiKey } from "#state";
+
+export interface Caller {
+  tenant: string;
+  actor: string;
+  /** On the data routes: the one sandbox that the token opens. Otherwise empty. */
+  sandboxId: string;
+  /** The key that makes the call, or that its token was given to. */
+  key?: ApiKey;
+}
