@@ -6,6 +6,8 @@ import (
 	"syscall"
 )
 
+var errTooOld = fail("guest_failed", "this sandbox's agent is too old for the call; stop and wake the sandbox")
+
 // A call is the connection of one request.
 type call struct {
 	net.Conn
@@ -23,7 +25,7 @@ func (s *server) answer(connection net.Conn) {
 		relayPort(connection, request.ConnectPort)
 		return
 	}
-	if err == nil && request.WriteInput != nil {
+	if err == nil && (request.WriteInput != nil || request.File != nil && request.File.Write != nil) {
 		c.input, err = readFrame(c, stdinFrame, maxInputBytes)
 	}
 	go c.listen()
@@ -76,6 +78,8 @@ func (s *server) dispatch(c *call, r request) (reply, error) {
 	case r.Flush != nil:
 		syscall.Sync()
 		return done, nil
+	case r.File != nil:
+		return done, s.files.answer(c, r.File)
 	case r.ListProcesses != nil:
 		for _, info := range s.processes.list() {
 			if err := writeReply(c, reply{Listed: info}); err != nil {
@@ -113,5 +117,5 @@ func (s *server) dispatch(c *call, r request) (reply, error) {
 			return done, p.signal(r.SignalProcess.Signal)
 		})
 	}
-	return reply{}, fail("guest_failed", "this sandbox's agent is too old for the call; stop and wake the sandbox")
+	return reply{}, errTooOld
 }

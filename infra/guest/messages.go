@@ -36,6 +36,7 @@ type request struct {
 	Acknowledge    *acknowledgement `json:"acknowledge"`
 	WaitProcess    *waitRequest     `json:"waitProcess"`
 	ListProcesses  *empty           `json:"listProcesses"`
+	File           *fileCall        `json:"file"`
 }
 
 type reply struct {
@@ -46,6 +47,7 @@ type reply struct {
 	Started *processInfo `json:"started,omitempty"`
 	Exited  *exitStatus  `json:"exited,omitempty"`
 	Listed  *processInfo `json:"listed,omitempty"`
+	File    *fileReply   `json:"file,omitempty"`
 }
 
 type empty struct{}

@@ -25,7 +25,7 @@ func codeOf(err error) string {
 }
 
 func readProtos(t *testing.T) (text string) {
-	for _, path := range []string{"guest/v1/agent.proto", "api/v1/process.proto", "api/v1/stats.proto"} {
+	for _, path := range []string{"guest/v1/agent.proto", "api/v1/process.proto", "api/v1/stats.proto", "guest/v1/files.proto", "api/v1/file.proto"} {
 		content, err := os.ReadFile("../../proto/paddock/" + path)
 		same(t, err, nil)
 		text += string(content)
@@ -57,7 +57,9 @@ func matchMessage(t *testing.T, protos, name string, shape reflect.Type) {
 		}
 		same(t, strings.TrimSuffix(own.Tag.Get("json"), ",omitempty"), tag)
 		if mapped, ok := goTypes[kind]; ok {
-			same(t, own.Type.String(), mapped)
+			same(t, strings.TrimPrefix(own.Type.String(), "*"), mapped)
+		} else if strings.Contains(protos, "\nenum "+kind+" {") {
+			same(t, own.Type.String(), "string")
 		} else if message := regexp.MustCompile(`[A-Z]\w*$`).FindString(kind); message != "" {
 			matchMessage(t, protos, message, own.Type.Elem())
 		} else {

@@ -11,6 +11,7 @@ const gcPercent = 50
 
 type server struct {
 	processes *processTable
+	files     fileServer
 
 	mutex       sync.Mutex
 	connections map[*net.TCPConn]bool

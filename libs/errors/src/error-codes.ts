@@ -50,6 +50,15 @@ export const errorCodes = {
   port_closed: "FailedPrecondition",
   preview_not_found: "NotFound",
 
+  // Files
+  file_not_found: "NotFound",
+  file_exists: "AlreadyExists",
+  file_access_denied: "PermissionDenied",
+  file_changed: "Aborted",
+  guest_disk_full: "ResourceExhausted",
+  upload_not_found: "NotFound",
+  watch_not_found: "NotFound",
+
   // Machines
   vmm_failed: "Internal",
   guest_failed: "Internal",
