@@ -4,6 +4,7 @@ import { PaddockError } from "#errors";
 import { Constant } from "#proto/guest/v1/agent_pb";
 import { ask, listProcesses } from "./ask.ts";
 import { impatient, REPLY_LIMIT_MS, untilAnswered, withDeadline } from "./deadline.ts";
+import { askFiles, fileFrames, readEvents, watchChanges } from "./file-calls.ts";
 import type { Call, Frame } from "./frames.ts";
 import type { Dial, GuestClient } from "./guest-client.ts";
 import { connectPort } from "./port-stream.ts";
@@ -94,6 +95,9 @@ export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
 
     readUsage: async (signal) =>
       expectFrame(await askBriefly(() => ({ case: "readUsage", value: {} }), signal), "usage"),
+    askFiles: (call, signal) => bounded(signal, (limited) => askFiles(fileFrames(dial, call, limited))),
+    readFile: (value, signal) => readEvents(fileFrames(dial, { case: "read", value }, signal), value),
+    watchFiles: (value, signal) => watchChanges(fileFrames(dial, { case: "watch", value }, signal), value.after ?? 0n),
 
     listProcesses: (signal) => bounded(signal, (limited) => listProcesses(dial, limited)),
   };

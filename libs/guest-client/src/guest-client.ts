@@ -1,4 +1,7 @@
 import type { Duplex } from "node:stream";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import type { FileChange, FileEntry, ReadEvent } from "#proto/api/v1/file_pb";
+import type { FileCallSchema } from "#proto/guest/v1/files_pb";
 import type { ExitStatus, Process, ProcessEvent } from "#proto/api/v1/process_pb";
 import type { GuestUsage } from "#proto/api/v1/stats_pb";
 
@@ -58,6 +61,17 @@ export interface SignalProcessOptions {
   signal?: string;
 }
 
+export type FileCall = Exclude<MessageInitShape<typeof FileCallSchema>["call"], undefined | { case: undefined }>;
+export type FileRequest<Name extends FileCall["case"]> = Extract<FileCall, { case: Name }>["value"];
+
+/** All the replies of one call. files.proto says which each has. */
+export interface FileAnswer {
+  entries: FileEntry[];
+  changes: FileChange[];
+  created: boolean;
+  nextPageToken: string;
+}
+
 /**
  * Each call is one connection. A broken one throws "unavailable", a reply outside the protocol "guest_failed", and
  * an aborted call the signal's reason as a `PaddockError`. A stream dials when it is first read.
@@ -85,6 +99,10 @@ export interface GuestClient {
   /** Connects to a TCP port inside the guest, on loopback too, or throws "port_closed". The signal ends the stream. */
   connectPort(port: number, signal: AbortSignal): Promise<Duplex>;
   readUsage(signal: AbortSignal): Promise<GuestUsage>;
+  /** Any file call but the two that stream. */
+  askFiles(call: FileCall, signal: AbortSignal): Promise<FileAnswer>;
+  readFile(request: FileRequest<"read">, signal: AbortSignal): AsyncIterable<ReadEvent>;
+  watchFiles(request: FileRequest<"watch">, signal: AbortSignal): AsyncIterable<FileChange>;
   /** Oldest first. */
   listProcesses(signal: AbortSignal): Promise<Process[]>;
 }

@@ -2,6 +2,8 @@ import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
 import { PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { EventService } from "#proto/api/v1/event_pb";
+import { FileService } from "#proto/api/v1/file_pb";
+import { fileRoutes } from "./data/file-routes.ts";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
@@ -35,6 +37,7 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(PolicyService, policyRoutes(parts))
     .service(StatsService, statsRoutes(parts))
     .service(NodeService, nodeRoutes(parts))
+    .service(FileService, fileRoutes(parts))
     .service(ProcessService, processRoutes(parts));
   for (const { method } of router.handlers) needOf(method);
 }

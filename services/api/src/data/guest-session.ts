@@ -75,6 +75,14 @@ export class GuestSession {
     throw new Error("the call gave no result");
   }
 
+  /** For cleaning up after this session, with a signal of its own. It wakes nothing. Undefined if nothing was sent. */
+  afterwards(signal: AbortSignal): GuestSession | undefined {
+    if (this.#timeline === undefined) return undefined;
+    const session = new GuestSession(this.parts, this.caller, signal);
+    session.#timeline = this.#timeline;
+    return session;
+  }
+
   async #connect(attemptSignal: AbortSignal): Promise<GuestClient> {
     const { parts, caller, signal } = this;
     const sandbox = await reach(parts, { caller, signal, timeline: this.#timeline });

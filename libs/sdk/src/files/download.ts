@@ -1,0 +1,68 @@
+import { PaddockError } from "#errors";
+import { CopyTally } from "./copy-tally.ts";
+import { type FileInfo, fileInfo } from "./file-info.ts";
+import type { CopyResult, DownloadOptions } from "./file-options.ts";
+import type { FileRoutes } from "./file-routes.ts";
+import { LocalTree, refusal } from "./local-tree.ts";
+import { below } from "./names.ts";
+
+export const ALL_LEVELS: number = 2 ** 32 - 1;
+const MAX_ENTRIES = 5_000_000;
+
+export async function download(
+  routes: Pick<FileRoutes, "call" | "list" | "read">,
+  from: string,
+  to: string,
+  options: DownloadOptions,
+): Promise<CopyResult> {
+  const { user, signal, filter, maxBytes = Number.POSITIVE_INFINITY } = options;
+  const asked = { path: from, user, followLink: true };
+  const top = fileInfo((await routes.call((files, call) => files.statFile(asked, call), signal)).entry);
+  const tally = new CopyTally(top.kind === "folder" ? null : top.size, options);
+  const tree = new LocalTree(to);
+
+  async function* content(file: FileInfo, whole?: Uint8Array): AsyncIterable<Uint8Array> {
+    for await (const data of whole ? [whole] : routes.read({ path: file.path, user }, signal)) {
+      if (tally.result.bytes + data.length > maxBytes) {
+        throw new PaddockError("limit_exceeded", `${from} has more than ${maxBytes} bytes`);
+      }
+      yield data;
+      tally.add({ bytes: data.length });
+    }
+  }
+
+  if (top.kind !== "folder") {
+    // The guest refuses to read what is not a plain file.
+    await tree.addFile("", top, content(top));
+    tally.add({ files: 1 });
+    return tally.result;
+  }
+  await tree.addFolder("", top);
+  tally.add({ files: 1 });
+  const prefix = top.path === "/" ? "/" : `${top.path}/`;
+  let leftOut: string | undefined;
+  let count = 0;
+  for await (const entry of routes.list({ path: top.path, user, depth: ALL_LEVELS, withContent: true }, signal)) {
+    if (++count > MAX_ENTRIES) throw new PaddockError("limit_exceeded", `${from} has over 5,000,000 entries`);
+    const file = fileInfo(entry);
+    const path = file.path.slice(prefix.length);
+    if (!file.path.startsWith(prefix) || path === "") throw refusal(file.path);
+    // A folder's content comes right after it.
+    if (leftOut !== undefined && path.startsWith(`${leftOut}/`)) continue;
+    if (file.kind === "other") {
+      if (tally.result.skipped.length < 1000) tally.result.skipped.push(path);
+    } else if (filter && !filter(path, file.kind)) {
+      leftOut = path;
+    } else if (file.unreadable) {
+      const message = `cannot list ${JSON.stringify(below(from, path))}; check its permissions, or choose another user`;
+      throw new PaddockError("file_access_denied", message);
+    } else {
+      if (file.kind === "folder") await tree.addFolder(path, file);
+      else if (file.kind === "link") await tree.addLink(path, entry.linkTarget);
+      else await tree.addFile(path, file, content(file, entry.content));
+      tally.add({ files: 1 });
+    }
+  }
+  await tree.finish();
+  return tally.result;
+}

@@ -1,0 +1,100 @@
+import { randomUUID } from "node:crypto";
+import { chmod, lstat, mkdir, open, rename, rm, symlink, utimes, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import { PaddockError } from "#errors";
+import type { FileInfo } from "./file-info.ts";
+import type { Chunks } from "./in-parts.ts";
+import { below, bytesOfName } from "./names.ts";
+
+type Stamp = Pick<FileInfo, "mode" | "modifyTime">;
+
+/** Windows also splits at a backslash, drops a last dot or space, and keeps some names for devices. */
+const WINDOWS_TRAP = /[\\:]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)/i;
+
+/**
+ * The destination of a download, whose every name comes from a guest. Something is written only straight into a
+ * folder that this has made, or has seen to be no link. It gets there by a rename, which follows no link and cannot
+ * replace a folder. So nothing that a guest sends, now or in an earlier copy, leads outside.
+ */
+export class LocalTree {
+  readonly #root: string;
+  readonly #folders = new Set<string>();
+  readonly #made: { local: Buffer; stamp: Stamp }[] = [];
+
+  constructor(root: string) {
+    this.#root = root;
+  }
+
+  /** Each takes a path from the root, which is empty for the root itself. */
+  async addFolder(path: string, stamp: Stamp): Promise<void> {
+    const local = bytesOfName(await this.#place(path));
+    const there = await lstat(local).catch(() => undefined);
+    if (there && !there.isDirectory()) {
+      const what = there.isSymbolicLink() ? "a link, which a copy does not follow" : "not a folder";
+      throw new PaddockError("file_exists", `${local} on this machine is ${what}; remove it, or copy to another place`);
+    }
+    if (!there) {
+      await mkdir(local, 0o700);
+      this.#made.push({ local, stamp });
+    }
+    this.#folders.add(path);
+  }
+
+  addFile(path: string, stamp: Stamp, content: Chunks): Promise<void> {
+    return this.#replace(path, async (draft) => {
+      const file = await open(draft, "wx", 0o600);
+      await writeFile(file, content).finally(() => file.close());
+      await apply(draft, stamp);
+    });
+  }
+
+  addLink(path: string, target: string): Promise<void> {
+    const bytes = bytesOfName(target);
+    if (path === "" || bytes.length === 0 || bytes.includes(0)) throw refusal(path);
+    return this.#replace(path, (draft) => symlink(bytes, draft));
+  }
+
+  /** New folders get their modes and times last, since they may be read-only. Those that were there keep theirs. */
+  async finish(): Promise<void> {
+    for (const { local, stamp } of this.#made.reverse()) await apply(local, stamp);
+  }
+
+  async #replace(path: string, make: (draft: Buffer) => Promise<void>): Promise<void> {
+    const local = await this.#place(path);
+    if ((await lstat(bytesOfName(local)).catch(() => undefined))?.isDirectory()) {
+      throw new PaddockError("file_exists", `${local} on this machine is a folder; remove it, or copy to another place`);
+    }
+    const draft = bytesOfName(below(dirname(local), `.paddock-${randomUUID()}`));
+    try {
+      await make(draft);
+      await rename(draft, bytesOfName(local));
+    } catch (error) {
+      await rm(draft, { force: true });
+      throw error;
+    }
+  }
+
+  async #place(path: string): Promise<string> {
+    if (path === "") {
+      await mkdir(bytesOfName(dirname(this.#root)), { recursive: true });
+      return this.#root;
+    }
+    const slash = path.lastIndexOf("/");
+    const name = path.slice(slash + 1);
+    const isName = !["", ".", ".."].includes(name) && !bytesOfName(name).includes(0);
+    const isTrap = process.platform === "win32" && WINDOWS_TRAP.test(name);
+    if (!isName || isTrap || slash === 0 || !this.#folders.has(path.slice(0, Math.max(slash, 0)))) throw refusal(path);
+    return below(this.#root, path);
+  }
+}
+
+async function apply(local: Buffer, { mode, modifyTime }: Stamp): Promise<void> {
+  if (modifyTime) await utimes(local, modifyTime, modifyTime);
+  // Without set-user-id and its like, which would hand out the rights of whoever copies.
+  await chmod(local, mode & 0o777);
+}
+
+export function refusal(path: string): PaddockError {
+  const name = JSON.stringify(path.slice(0, 200));
+  return new PaddockError("guest_failed", `the sandbox sent ${name}, which cannot be written inside the destination`);
+}

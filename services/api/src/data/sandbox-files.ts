@@ -1,0 +1,160 @@
+import { type ErrorCode, hasCode, PaddockError } from "#errors";
+import type { FileAnswer, FileCall, FileRequest } from "#guest-client";
+import { type FileChange, FileChangeKind, type FileEntry, type ReadEvent } from "#proto/api/v1/file_pb";
+import { type Chunks, inParts } from "#sdk/in-parts";
+import { newId } from "#service";
+import { fileInputs } from "./file-inputs.ts";
+import type { GuestSession } from "./guest-session.ts";
+
+/** FileService's calls on one sandbox. Each checks its request, and outlasts a pause, a suspend and a move. */
+export interface SandboxFiles {
+  stat(request: FileRequest<"stat">): Promise<FileEntry>;
+  list(request: FileRequest<"list">): Promise<{ entries: FileEntry[]; nextPageToken: string }>;
+  read(request: FileRequest<"read">): AsyncIterable<ReadEvent>;
+  /** One part. The last gives the entry. */
+  write(request: FileRequest<"write">): Promise<FileEntry | undefined>;
+  /** A whole file of any size. If `chunks` fails, the old file stays. */
+  upload(request: FileRequest<"write">, chunks: Chunks): Promise<FileEntry>;
+  cancelUpload(uploadId: string): Promise<void>;
+  writeTree(request: FileRequest<"writeTree">): Promise<void>;
+  makeFolder(request: FileRequest<"makeFolder">): Promise<{ entry: FileEntry; created: boolean }>;
+  move(request: FileRequest<"move">): Promise<FileEntry>;
+  remove(request: FileRequest<"remove">): Promise<void>;
+  watch(request: FileRequest<"watch">): AsyncIterable<FileChange>;
+  /** Gives the watch's id. */
+  openWatch(request: FileRequest<"openWatch">): Promise<string>;
+  pollWatch(watchId: string, after?: bigint): Promise<FileChange[]>;
+  closeWatch(watchId: string): Promise<void>;
+}
+
+const CLEAN_UP_MS = 10_000;
+
+export function sandboxFiles(session: GuestSession): SandboxFiles {
+  const ask = (call: FileCall, repeatable = true): Promise<FileAnswer> =>
+    session
+      .call((guest, signal) => guest.askFiles(call, signal), repeatable)
+      .catch((error: unknown) => {
+        throw explainEnd(error, "wrong_state");
+      });
+  const keyed = <T extends { idempotencyKey: string }>(request: T): T => ({
+    ...request,
+    idempotencyKey: request.idempotencyKey || newId("key"),
+  });
+
+  async function write(given: FileRequest<"write">): Promise<FileEntry | undefined> {
+    const request = fileInputs.write(given);
+    if (!request.uploadId && (request.more || request.offset > 0n)) {
+      throw new PaddockError("invalid_argument", "uploadId: is required for a file that is sent in parts");
+    }
+    const answer = await ask({ case: "write", value: { ...request, uploadId: request.uploadId || newId("up") } });
+    return request.more ? undefined : entryOf(answer);
+  }
+
+  return {
+    stat: async (given) => entryOf(await ask({ case: "stat", value: fileInputs.stat(given) })),
+
+    async list(given) {
+      const request = fileInputs.list(given);
+      const value = { ...request, pageSize: request.pageSize || 1000 };
+      const { entries, nextPageToken } = await ask({ case: "list", value });
+      return { entries, nextPageToken };
+    },
+
+    async *read(given) {
+      const rest = { ...fileInputs.read(given) };
+      let begun = false;
+      try {
+        for await (const event of session.stream((guest, signal) => guest.readFile({ ...rest }, signal))) {
+          const { kind } = event;
+          if (kind.case === "entry") {
+            if (begun) continue;
+            [begun, rest.version] = [true, kind.value.version];
+          } else if (kind.case === "data") {
+            rest.offset += BigInt(kind.value.length);
+            if (rest.length !== undefined) rest.length -= BigInt(kind.value.length);
+          }
+          yield event;
+        }
+      } catch (error) {
+        throw explainEnd(error, "file_changed");
+      }
+    },
+
+    write,
+
+    async upload(request, chunks) {
+      const uploadId = newId("up");
+      let entry: FileEntry | undefined;
+      try {
+        for await (const part of inParts(chunks)) entry = await write({ ...request, ...part, uploadId });
+      } catch (error) {
+        // The caller's signal may be what ended it. If this fails too, the guest frees the parts by itself.
+        const cancel: FileCall = { case: "cancelUpload", value: { uploadId } };
+        session
+          .afterwards(AbortSignal.timeout(CLEAN_UP_MS))
+          ?.call((guest, signal) => guest.askFiles(cancel, signal))
+          .catch(() => {});
+        throw error;
+      }
+      return entryOf({ entries: entry ? [entry] : [] });
+    },
+
+    async cancelUpload(uploadId) {
+      await ask({ case: "cancelUpload", value: fileInputs.cancelUpload({ uploadId }) });
+    },
+
+    async writeTree(given) {
+      await ask({ case: "writeTree", value: fileInputs.writeTree(given) });
+    },
+
+    async makeFolder(given) {
+      const answer = await ask({ case: "makeFolder", value: keyed(fileInputs.makeFolder(given)) });
+      return { entry: entryOf(answer), created: answer.created };
+    },
+
+    move: async (given) => entryOf(await ask({ case: "move", value: keyed(fileInputs.move(given)) })),
+
+    async remove(given) {
+      await ask({ case: "remove", value: keyed(fileInputs.remove(given)) });
+    },
+
+    async *watch(given) {
+      const rest = { ...fileInputs.watch(given), watchId: given.watchId || newId("watch") };
+      let begun = false;
+      try {
+        for await (const change of session.stream((guest, signal) => guest.watchFiles({ ...rest }, signal))) {
+          if (change.kind === FileChangeKind.WATCHING && begun) continue;
+          [begun, rest.after] = [true, change.sequence];
+          yield change;
+        }
+      } catch (error) {
+        throw explainEnd(error, "watch_not_found");
+      }
+    },
+
+    async openWatch(given) {
+      const value = { ...fileInputs.openWatch(given), watchId: given.watchId || newId("watch") };
+      await ask({ case: "openWatch", value });
+      return value.watchId;
+    },
+
+    async pollWatch(watchId, after) {
+      return (await ask({ case: "pollWatch", value: fileInputs.pollWatch({ watchId, after }) }, after !== undefined)).changes;
+    },
+
+    async closeWatch(watchId) {
+      await ask({ case: "closeWatch", value: fileInputs.closeWatch({ watchId }) });
+    },
+  };
+}
+
+function entryOf({ entries: [entry] }: Pick<FileAnswer, "entries">): FileEntry {
+  if (entry) return entry;
+  throw new PaddockError("guest_failed", "the guest agent described no file; stop and wake the sandbox, or replace it");
+}
+
+/** A session reports a stop or a rollback as the end of a process. */
+function explainEnd(error: unknown, code: ErrorCode): unknown {
+  if (!hasCode(error, "process_not_found")) return error;
+  return new PaddockError(code, "the sandbox was stopped or rolled back during the call; begin again");
+}
