@@ -122,5 +122,7 @@ function attributeCharacters({ attributes }: FileEntry): number {
 }
 
 function sizeOf(entry: FileEntry | undefined): number {
-  return entry ? entry.path.length + entry.linkTarget.length + attributeCharacters(entry) + (entry.content?.length ?? 0) : 0;
+  return entry
+    ? entry.path.length + entry.linkTarget.length + attributeCharacters(entry) + (entry.content?.length ?? 0)
+    : 0;
 }

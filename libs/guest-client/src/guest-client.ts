@@ -1,9 +1,9 @@
 import type { Duplex } from "node:stream";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { FileChange, FileEntry, ReadEvent } from "#proto/api/v1/file_pb";
-import type { FileCallSchema } from "#proto/guest/v1/files_pb";
 import type { ExitStatus, Process, ProcessEvent } from "#proto/api/v1/process_pb";
 import type { GuestUsage } from "#proto/api/v1/stats_pb";
+import type { FileCallSchema } from "#proto/guest/v1/files_pb";
 
 /** Opens one connection to the agent's port. What it throws reaches the caller unchanged. */
 export type Dial = (signal: AbortSignal) => Promise<Duplex>;

@@ -4,7 +4,20 @@ import type { Failure } from "#proto/guest/v1/agent_pb";
 import { type Frame, protocolError } from "./frames.ts";
 
 /** A guest cannot pose as another part of Paddock, for example with "unavailable" to be retried for ever. */
-const GUEST_CODES: ErrorCode[] = ["port_closed", "invalid_argument", "program_not_found", "process_not_found", "limit_exceeded", "file_not_found", "file_exists", "file_access_denied", "file_changed", "guest_disk_full", "upload_not_found", "watch_not_found"];
+const GUEST_CODES: ErrorCode[] = [
+  "port_closed",
+  "invalid_argument",
+  "program_not_found",
+  "process_not_found",
+  "limit_exceeded",
+  "file_not_found",
+  "file_exists",
+  "file_access_denied",
+  "file_changed",
+  "guest_disk_full",
+  "upload_not_found",
+  "watch_not_found",
+];
 const MAX_FAILURE_CHARACTERS = 1000;
 const MAX_ARGV_CHARACTERS = 8192;
 

@@ -3,6 +3,7 @@ import { type Client, createClient, type Interceptor, type Transport } from "@co
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { hasCode, PaddockError } from "#errors";
 import { EventService } from "#proto/api/v1/event_pb";
+import { FileService } from "#proto/api/v1/file_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { type Operation, OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
@@ -53,6 +54,7 @@ export class Connection {
   readonly rpc: Rpc;
   /** Has no API key: each call brings an attachment token. */
   readonly processes: Client<typeof ProcessService>;
+  readonly files: Client<typeof FileService>;
   readonly retrier: Retrier;
 
   constructor({ url, apiKey }: Endpoint, retryMs: number) {
@@ -71,6 +73,7 @@ export class Connection {
       events: createClient(EventService, transport),
     };
     this.processes = createClient(ProcessService, createTransport(url));
+    this.files = createClient(FileService, createTransport(url));
     this.retrier = createRetrier({ url, retryMs });
   }
 

@@ -4,6 +4,10 @@ export type { AttachOptions, Command, CommandOptions, StartOptions, TerminalSize
 export type { CallOptions, ChangeOptions, OperationInfo, Rpc } from "./connection.ts";
 export { createPaddock, type Paddock, type PaddockOptions, type SandboxFilter } from "./create-paddock.ts";
 export type { EventsOptions } from "./events.ts";
+export type { FileInfo } from "./files/file-info.ts";
+export type * from "./files/file-options.ts";
+export type { FileContent, Files } from "./files/files.ts";
+export type { FileChange, Watch } from "./files/watch.ts";
 export { type Endpoint, endpointFile, findEndpoint, findHome, homeEndpoint } from "./find-endpoint.ts";
 export type { NodeInfo, Nodes, PoolInfo, PoolOptions, Pools } from "./fleet.ts";
 export type { Exit, Output, ProcessInfo } from "./output.ts";

@@ -9,6 +9,7 @@ import {
   type OperationInfo,
   operationInfo,
 } from "./connection.ts";
+import { Files } from "./files/files.ts";
 import { type ProcessInfo, processInfo } from "./output.ts";
 import { createSandboxPolicy, type SandboxPolicy } from "./policy.ts";
 import { Process } from "./process.ts";
@@ -47,6 +48,7 @@ export class Sandbox implements AsyncDisposable {
   readonly id: string;
   /** What it may reach. */
   readonly policy: SandboxPolicy;
+  readonly files: Files;
   readonly #connection: Connection;
   readonly #attachment: Attachment;
 
@@ -56,6 +58,7 @@ export class Sandbox implements AsyncDisposable {
     this.policy = createSandboxPolicy(connection, id);
     this.#connection = connection;
     this.#attachment = new Attachment(connection, id);
+    this.files = new Files(this.#attachment);
   }
 
   async info(options?: CallOptions): Promise<SandboxInfo> {

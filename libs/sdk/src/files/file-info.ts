@@ -1,5 +1,5 @@
-import { type FileEntry, FileKind } from "#proto/api/v1/file_pb";
 import { PaddockError } from "#errors";
+import { type FileEntry, FileKind } from "#proto/api/v1/file_pb";
 import { fromTimestamp } from "../units.ts";
 
 export interface FileInfo {

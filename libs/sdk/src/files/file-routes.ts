@@ -34,7 +34,10 @@ export class FileRoutes {
     return retrier.stream((signal) => this.#attachment.stream((call) => open(files, call), signal), signals);
   }
 
-  async *list(first: MessageInitShape<typeof ListFilesRequestSchema>, signal?: AbortSignal): AsyncGenerator<FileEntry, void> {
+  async *list(
+    first: MessageInitShape<typeof ListFilesRequestSchema>,
+    signal?: AbortSignal,
+  ): AsyncGenerator<FileEntry, void> {
     let pageToken = "";
     do {
       const page = await this.call((files, call) => files.listFiles({ ...first, pageToken }, call), signal);
@@ -44,7 +47,10 @@ export class FileRoutes {
   }
 
   /** After a broken connection it goes on at its offset, if the file is still the same. */
-  async *read(first: MessageInitShape<typeof ReadFileRequestSchema>, signal?: AbortSignal): AsyncGenerator<Uint8Array, void> {
+  async *read(
+    first: MessageInitShape<typeof ReadFileRequestSchema>,
+    signal?: AbortSignal,
+  ): AsyncGenerator<Uint8Array, void> {
     const rest = { ...first, offset: first.offset ?? 0n };
     for await (const { event } of this.stream((files, call) => files.readFile({ ...rest }, call), [signal])) {
       if (event?.kind.case === "entry") rest.version = event.kind.value.version;
@@ -66,7 +72,10 @@ export class FileRoutes {
     let hasParts = false;
     try {
       for await (const part of inParts(chunks, signal)) {
-        ({ entry } = await this.call((files, call) => files.writeFile({ ...request, ...part, uploadId }, call), signal));
+        ({ entry } = await this.call(
+          (files, call) => files.writeFile({ ...request, ...part, uploadId }, call),
+          signal,
+        ));
         hasParts = true;
       }
       return entry;

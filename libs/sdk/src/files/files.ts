@@ -57,7 +57,10 @@ export class Files {
 
   /** Reads at the pace of the loop, and goes on after a broken connection, a pause or a suspend. */
   async *stream(path: string, { user, offset, length, signal }: RangeOptions = {}): AsyncGenerator<Uint8Array, void> {
-    yield* this.#routes.read({ path, user, offset: toBytes("offset", offset), length: toBytes("length", length) }, signal);
+    yield* this.#routes.read(
+      { path, user, offset: toBytes("offset", offset), length: toBytes("length", length) },
+      signal,
+    );
   }
 
   /** Replaces the file in one step, and makes the folders above it. If this fails, the old file stays. */
@@ -82,7 +85,10 @@ export class Files {
   }
 
   async stat(path: string, { user, followLink, signal }: StatOptions = {}): Promise<FileInfo> {
-    const { entry } = await this.#routes.call((files, call) => files.statFile({ path, user, followLink }, call), signal);
+    const { entry } = await this.#routes.call(
+      (files, call) => files.statFile({ path, user, followLink }, call),
+      signal,
+    );
     return fileInfo(entry);
   }
 
@@ -112,7 +118,11 @@ export class Files {
   async glob(pattern: string, { cwd = ".", user, signal }: GlobOptions = {}): Promise<FileInfo[]> {
     // The plain folders at the front go into the path, where they may be absolute, links or "..".
     const front = /^(?:[^*?[{\\/]*\/)*/.exec(pattern)?.[0] ?? "";
-    const request = { path: /^~?\//.test(front) ? front : `${cwd}/${front}`, pattern: pattern.slice(front.length), user };
+    const request = {
+      path: /^~?\//.test(front) ? front : `${cwd}/${front}`,
+      pattern: pattern.slice(front.length),
+      user,
+    };
     if (request.pattern === "") throw new PaddockError("invalid_argument", 'a pattern ends with a name, such as "*.c"');
     return collect(this.#routes.list(request, signal)).catch((error) => {
       if (hasCode(error, "file_not_found")) return [];

@@ -1,4 +1,4 @@
-import { type ErrorCode, type PaddockError, toPaddockError } from "#errors";
+import { type ErrorCode, toPaddockError } from "#errors";
 
 const codes: Record<string, ErrorCode> = {
   ENOENT: "file_not_found",
@@ -11,7 +11,7 @@ const codes: Record<string, ErrorCode> = {
 };
 
 /** Gives a code to a refusal by this machine's file system. Any other error passes as it is. */
-export function localError(error: unknown): PaddockError | unknown {
+export function localError(error: unknown): unknown {
   if (!(error instanceof Error && "syscall" in error && "code" in error)) return error;
   const coded = toPaddockError(error, codes[String(error.code)] ?? "invalid_argument");
   coded.message = `on this machine: ${error.message.replace(/^\w+: /, "")}`;

@@ -62,7 +62,10 @@ export class LocalTree {
   async #replace(path: string, make: (draft: Buffer) => Promise<void>): Promise<void> {
     const local = await this.#place(path);
     if ((await lstat(bytesOfName(local)).catch(() => undefined))?.isDirectory()) {
-      throw new PaddockError("file_exists", `${local} on this machine is a folder; remove it, or copy to another place`);
+      throw new PaddockError(
+        "file_exists",
+        `${local} on this machine is a folder; remove it, or copy to another place`,
+      );
     }
     const draft = bytesOfName(below(dirname(local), `.paddock-${randomUUID()}`));
     try {

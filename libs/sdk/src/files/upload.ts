@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { createReadStream, type Stats } from "node:fs";
 import { lstat, readdir, readFile, readlink, stat } from "node:fs/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
@@ -28,10 +29,14 @@ const BATCH = { items: 500, contentBytes: 2 * 1024 * 1024, pathBytes: 256 * 1024
 export async function upload(routes: FileRoutes, from: string, to: string, options: CopyOptions): Promise<CopyResult> {
   const { user, signal } = options;
   const top = describe("", await stat(bytesOfName(from)));
-  if (!top.kind) throw new PaddockError("invalid_argument", `${from} is a pipe, a socket or a device; stream it instead`);
+  if (!top.kind)
+    throw new PaddockError("invalid_argument", `${from} is a pipe, a socket or a device; stream it instead`);
   const found = [top];
   if (top.kind === "folder") await scan(from, "", found, options);
-  const tally = new CopyTally(found.reduce((sum, { size }) => sum + size, 0), options);
+  const tally = new CopyTally(
+    found.reduce((sum, { size }) => sum + size, 0),
+    options,
+  );
   const batch = createBatch((items) => routes.call((files, call) => files.writeTree({ user, items }, call), signal));
 
   // A folder gets its own mode and time last, since it may be read-only and its content changes its time.
@@ -44,7 +49,7 @@ export async function upload(routes: FileRoutes, from: string, to: string, optio
     }
     let bytes = 0;
     if (kind === "folder" && relative === "") {
-      const request = { path, user, mode: mode | 0o700, idempotencyKey: crypto.randomUUID() };
+      const request = { path, user, mode: mode | 0o700, idempotencyKey: randomUUID() };
       const { created } = await routes.call((files, call) => files.makeFolder(request, call), signal);
       if (created) folders.push({ path, kind: FileKind.FOLDER, mode, modifyTime });
     } else if (kind === "folder") {

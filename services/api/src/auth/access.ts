@@ -1,5 +1,6 @@
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
 import { EventService } from "#proto/api/v1/event_pb";
+import { FileService } from "#proto/api/v1/file_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
@@ -43,6 +44,7 @@ const NEEDS = new Map<DescMethod, Need>([
   }),
   ...all(NodeService, "operator"),
   ...all(ProcessService, "attachment"),
+  ...all(FileService, "attachment"),
 ]);
 
 export function needOf(method: DescMethod): Need {

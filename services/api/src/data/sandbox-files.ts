@@ -139,7 +139,8 @@ export function sandboxFiles(session: GuestSession): SandboxFiles {
     },
 
     async pollWatch(watchId, after) {
-      return (await ask({ case: "pollWatch", value: fileInputs.pollWatch({ watchId, after }) }, after !== undefined)).changes;
+      return (await ask({ case: "pollWatch", value: fileInputs.pollWatch({ watchId, after }) }, after !== undefined))
+        .changes;
     },
 
     async closeWatch(watchId) {
