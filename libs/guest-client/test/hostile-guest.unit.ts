@@ -15,7 +15,7 @@ function* forever(first: Buffer[], next: (i: number) => Buffer) {
 
 describe("the guest client, against a guest that breaks the protocol", () => {
   for (const [what, chunks] of Object.entries({
-    "a huge message": [Buffer.from([FrameKind.MESSAGE, 0, 1, 0, 0])],
+    "a huge message": [Buffer.from([FrameKind.MESSAGE, 0, 4, 0, 0])],
     "a huge output frame": [started, Buffer.from([FrameKind.STDOUT, 255, 255, 255, 255])],
     "an output frame without an offset": [started, encodeFrame(FrameKind.STDOUT, Buffer.from("x"))],
     "deep nesting": [encodeFrame(FrameKind.MESSAGE, Buffer.from("[".repeat(30_000)))],
