@@ -1,6 +1,12 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { PaddockError, toPaddockError } from "#errors";
+import { hasColour, paint } from "./colour.ts";
+import { addCompletionCommands } from "./commands/completion.ts";
+import { addPortCommands } from "./commands/ports.ts";
+import { addStatsCommand } from "./commands/stats.ts";
+import { addExamples } from "./examples.ts";
+import { expandIds } from "./id-prefixes.ts";
 import { addEventCommands } from "./commands/events.ts";
 import { addFleetCommands } from "./commands/fleet.ts";
 import { addInstallationCommands } from "./commands/installation.ts";
@@ -21,21 +27,28 @@ const program = new Command("paddock")
   .version(PADDOCK_VERSION)
   .option("--json", "print JSON")
   .on("option:json", useJson)
-  .configureHelp({ showGlobalOptions: true })
+  .configureHelp({ showGlobalOptions: true, styleTitle: (title) => paint("bold", title) })
   .configureOutput({
+    getOutHasColors: () => hasColour(process.stdout),
+    getErrHasColors: () => hasColour(process.stderr),
     outputError: (text) => printError(new PaddockError("invalid_argument", text.replace(/^error: /, "").trim())),
   })
+  .hook("preAction", (_, command) => expandIds(command))
   .exitOverride();
 
 addInstallationCommands(program.commandsGroup("This machine:"));
+addCompletionCommands(program);
 addSandboxCommands(program.commandsGroup("Sandboxes:"));
+addStatsCommand(program);
 addProcessCommands(program.commandsGroup("Commands in a sandbox:"));
+addPortCommands(program.commandsGroup("Ports:"));
 addLifecycleCommands(program.commandsGroup("Lifecycle:"));
 addSnapshotCommands(program.commandsGroup("Snapshots and templates:"));
 addSecretCommands(program.commandsGroup("Secrets:"));
 addFleetCommands(program.commandsGroup("Nodes and events:"));
 addPolicyCommands(program);
 addEventCommands(program);
+addExamples(program);
 
 try {
   await program.parseAsync();

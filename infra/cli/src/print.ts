@@ -1,4 +1,5 @@
 import type { PaddockError } from "#errors";
+import { hasColour, paint } from "./colour.ts";
 
 let json = false;
 
@@ -29,11 +30,17 @@ export function print(value: unknown, lines: string[] = []): Promise<void> {
 
 /** Progress and warnings, on standard error. */
 export function note(text: string): void {
-  process.stderr.write(`${text.split("\n").map(printable).join("\n")}\n`);
+  process.stderr.write(`${printableLines(text)}\n`);
+}
+
+function printableLines(text: string): string {
+  return text.split("\n").map(printable).join("\n");
 }
 
 export function printError({ code, message }: PaddockError): void {
-  note(json ? JSON.stringify({ error: { code, message } }) : `paddock: ${code}: ${message}`);
+  if (json) return note(JSON.stringify({ error: { code, message } }));
+  const label = `paddock: ${printable(code)}:`;
+  process.stderr.write(`${hasColour(process.stderr) ? paint("red", label) : label} ${printableLines(message)}\n`);
 }
 
 export type Cell = string | number | null | undefined;

@@ -7,6 +7,7 @@ import { FileService } from "#proto/api/v1/file_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { type Operation, OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
+import { PreviewService } from "#proto/api/v1/preview_pb";
 import { ProcessService } from "#proto/api/v1/process_pb";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
@@ -41,6 +42,7 @@ export interface Rpc {
   secrets: Client<typeof SecretService>;
   nodes: Client<typeof NodeService>;
   policies: Client<typeof PolicyService>;
+  previews: Client<typeof PreviewService>;
   stats: Client<typeof StatsService>;
   events: Client<typeof EventService>;
 }
@@ -51,6 +53,7 @@ const CALL_TIMEOUT_MS = 60_000;
 const MAX_MESSAGE_BYTES = 64 * 1024 * 1024;
 
 export class Connection {
+  readonly url: string;
   readonly rpc: Rpc;
   /** Has no API key: each call brings an attachment token. */
   readonly processes: Client<typeof ProcessService>;
@@ -62,6 +65,7 @@ export class Connection {
       request.header.set("authorization", `Bearer ${apiKey}`);
       return next(request);
     });
+    this.url = url;
     this.rpc = {
       sandboxes: createClient(SandboxService, transport),
       operations: createClient(OperationService, transport),
@@ -69,6 +73,7 @@ export class Connection {
       secrets: createClient(SecretService, transport),
       nodes: createClient(NodeService, transport),
       policies: createClient(PolicyService, transport),
+      previews: createClient(PreviewService, transport),
       stats: createClient(StatsService, transport),
       events: createClient(EventService, transport),
     };

@@ -36,3 +36,5 @@ export type {
 export type { AwsSecret, GitHubApp, SecretInfo, SecretOptions, Secrets } from "./secrets.ts";
 export type { SnapshotInfo, Snapshots, TemplateInfo, Templates } from "./snapshots.ts";
 export type { GuestUsage, SandboxStats } from "./stats.ts";
+export type { ForwardOptions, PortForward, Ports } from "./ports.ts";
+export type { PreviewInfo, PreviewOptions, Previews } from "./previews.ts";

@@ -12,6 +12,8 @@ import {
 import { Files } from "./files/files.ts";
 import { type ProcessInfo, processInfo } from "./output.ts";
 import { createSandboxPolicy, type SandboxPolicy } from "./policy.ts";
+import { createPorts, type Ports } from "./ports.ts";
+import { createPreviews, type Previews } from "./previews.ts";
 import { Process } from "./process.ts";
 import { type RunOptions, type RunResult, runToEnd } from "./run.ts";
 import { type SandboxInfo, sandboxInfo } from "./sandbox-info.ts";
@@ -49,6 +51,10 @@ export class Sandbox implements AsyncDisposable {
   /** What it may reach. */
   readonly policy: SandboxPolicy;
   readonly files: Files;
+  /** TCP connections to its ports. */
+  readonly ports: Ports;
+  /** URLs for its ports. */
+  readonly previews: Previews;
   readonly #connection: Connection;
   readonly #attachment: Attachment;
 
@@ -58,6 +64,8 @@ export class Sandbox implements AsyncDisposable {
     this.policy = createSandboxPolicy(connection, id);
     this.#connection = connection;
     this.#attachment = new Attachment(connection, id);
+    this.ports = createPorts(this.#attachment);
+    this.previews = createPreviews(connection, id);
     this.files = new Files(this.#attachment);
   }
 

@@ -16,6 +16,11 @@ export function toCount(name: string, value: number | undefined, least = 1): num
   throw new PaddockError("invalid_argument", `${name} must be a whole number from ${least}, not ${value}`);
 }
 
+export function toPort(name: string, port: number): number {
+  if (Number.isInteger(port) && port >= 1 && port <= 65_535) return port;
+  throw new PaddockError("invalid_argument", `${name} must be a whole number from 1 to 65535, not ${port}`);
+}
+
 export function fromDuration(duration: Duration | undefined): number | undefined {
   return duration && durationMs(duration);
 }

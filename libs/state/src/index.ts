@@ -38,6 +38,7 @@ export {
   type SandboxQuery,
   sandboxesOn,
 } from "./sandboxes/queries.ts";
+export { findPreviews, type PreviewRecord } from "./sandboxes/previews.ts";
 export { runCommand } from "./sandboxes/run-command.ts";
 export {
   deleteSealedSecret,

@@ -9,6 +9,7 @@ import { poolProjection } from "./fleet/pools.ts";
 import { templateProjection } from "./fleet/templates.ts";
 import { migrations } from "./migrations.ts";
 import { operationProjection } from "./operations.ts";
+import { previewProjection } from "./sandboxes/previews.ts";
 import { sandboxProjection } from "./sandboxes/projection.ts";
 import { secretProjection } from "./secrets/secrets.ts";
 import { spendProjection } from "./secrets/spends.ts";
@@ -18,6 +19,7 @@ export const stateSettings = { PADDOCK_DATABASE_URL: z.url() };
 
 export const projections: Projection[] = [
   sandboxProjection,
+  previewProjection,
   operationProjection,
   nodeProjection,
   poolProjection,

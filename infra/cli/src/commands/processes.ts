@@ -1,19 +1,23 @@
 import type { Command } from "commander";
-import { type CommandOptions, createPaddock, type Sandbox } from "#sdk";
+import { type CommandOptions, createPaddock, type Process, type Sandbox } from "#sdk";
 import { createSandbox } from "../create-sandbox.ts";
 import { type CreateFlags, createOptions, envOption, withCreateFlags } from "../flags.ts";
 import { interruptible } from "../interrupts.ts";
 import { note, print, printList } from "../print.ts";
 import { relay, runInForeground } from "../relay.ts";
+import { isInteractive, joinTerminal, localSize } from "../terminal.ts";
 import { formatAge, notEmpty, parseDuration, wholeNumber } from "../values.ts";
 
 interface CommandFlags extends Pick<CommandOptions, "env" | "user" | "cwd"> {
   stdin?: boolean;
+  tty?: boolean;
   timeout?: number;
 }
 
 // The open stream of `run` is activity, so this acts only once `run` itself has been killed.
 const ABANDONED_AFTER_MS = 60 * 60_000;
+/** With no terminal there is no $SHELL either. */
+const SHELL_FOR_SCRIPTS = 'exec "$(command -v bash || echo /bin/sh)" -l';
 
 export function addProcessCommands(program: Command): void {
   withCreateFlags(withCommandFlags(program.command("run")))
@@ -41,9 +45,19 @@ export function addProcessCommands(program: Command): void {
     .option("-d, --detach", "print the process's id and leave it running")
     .action(async (id: string, argv: string[], flags: CommandFlags & { detach?: boolean }) => {
       const sandbox = createPaddock().sandbox(id);
-      if (!flags.detach) return exec(sandbox, argv, flags);
+      if (!flags.detach) return sayIfLeft(id, await exec(sandbox, argv, flags));
       const started = await sandbox.start(argv, { ...commandOptions(flags), detach: true });
       await print({ id: started.id }, [started.id]);
+    });
+
+  withAccountFlags(program.command("shell <id>"))
+    .description("open a login shell in a sandbox; Enter and ~. leaves it running")
+    .addOption(envOption())
+    .action(async (id: string, flags: CommandFlags) => {
+      const sandbox = createPaddock().sandbox(id);
+      if (!isInteractive()) return void (await exec(sandbox, ["/bin/sh", "-c", SHELL_FOR_SCRIPTS], { ...flags, stdin: true }));
+      const shell = await sandbox.shell(commandOptions({ ...flags, tty: true }));
+      sayIfLeft(id, await joinTerminal(shell, { redraw: false }));
     });
 
   program
@@ -62,13 +76,16 @@ export function addProcessCommands(program: Command): void {
 
   program
     .command("attach <id> <process>")
-    .description("show a command's output to its end; Ctrl-C leaves it running")
+    .description("show a command's output to its end, or join its terminal")
     .option("-i, --stdin", "pass standard input on")
     .option("--stdout-offset <bytes>", "skip this much of its output", wholeNumber(0))
     .option("--stderr-offset <bytes>", "skip this much of its errors", wholeNumber(0))
     .action(
-      async (id: string, processId: string, flags: { stdin?: boolean; stdoutOffset?: number; stderrOffset?: number }) =>
-        relay(await createPaddock().sandbox(id).attach(processId, flags), flags),
+      async (id: string, processId: string, flags: { stdin?: boolean; stdoutOffset?: number; stderrOffset?: number }) => {
+        const guest = await createPaddock().sandbox(id).attach(processId, flags);
+        if (guest.terminal && isInteractive()) sayIfLeft(id, await joinTerminal(guest, { redraw: true }));
+        else await relay(guest, flags);
+      },
     );
 
   program
@@ -83,17 +100,30 @@ export function addProcessCommands(program: Command): void {
 }
 
 function withCommandFlags(command: Command): Command {
-  return command
+  return withAccountFlags(command)
     .option("-i, --stdin", "pass standard input on")
-    .option("--timeout <time>", "kill its whole process tree after this long", parseDuration)
+    .option("-t, --tty", "run it in a terminal, which gets your keys")
+    .option("--timeout <time>", "kill its whole process tree after this long", parseDuration);
+}
+
+function withAccountFlags(command: Command): Command {
+  return command
     .option("-u, --user <name>", "who runs it (default: user)", notEmpty)
     .option("-w, --cwd <path>", "where it runs (default: the user's home)", notEmpty);
 }
 
-function commandOptions({ env, user, cwd, timeout, stdin }: CommandFlags): CommandOptions & { stdin?: boolean } {
-  return { env, user, cwd, timeoutMs: timeout, stdin };
+function commandOptions({ env, user, cwd, timeout, stdin, tty }: CommandFlags): CommandOptions & { stdin?: boolean } {
+  return { env, user, cwd, timeoutMs: timeout, stdin, terminal: tty ? localSize() : undefined };
 }
 
-function exec(sandbox: Sandbox, argv: string[], flags: CommandFlags): Promise<void> {
-  return runInForeground((signal) => sandbox.start(argv, { ...commandOptions(flags), signal }), flags);
+/** Gives the process if the person left it running. */
+async function exec(sandbox: Sandbox, argv: string[], flags: CommandFlags): Promise<Process | undefined> {
+  const start = (signal?: AbortSignal): Promise<Process> => sandbox.start(argv, { ...commandOptions(flags), signal });
+  if (flags.tty && isInteractive()) return joinTerminal(await start(), { redraw: false });
+  await runInForeground(start, flags);
+  return undefined;
+}
+
+function sayIfLeft(id: string, left?: Process): void {
+  if (left) note(`It runs on. To come back: paddock attach ${id} ${left.id}`);
 }

@@ -1,0 +1,47 @@
+import type { Command } from "commander";
+import { PaddockError } from "#errors";
+import { createPaddock } from "#sdk";
+import { type Kind, kindOf, kinds } from "./names.ts";
+
+const WHOLE_ID = /^[a-z]+-[0-9a-z]{16,}$/;
+const MAX_NAMED = 5;
+
+/** Puts whole ids in place of the prefixes in a command's arguments and flags. */
+export async function expandIds(command: Command): Promise<void> {
+  let sandboxId = "";
+  for (const [index, argument] of command.registeredArguments.entries()) {
+    const kind = kindOf(command, argument.name());
+    const given: unknown = command.processedArgs[index];
+    if (!kind || given === undefined) continue;
+    // A checkpoint's name is no prefix of an id, even if it looks like one.
+    if (argument.name() === "snapshot" && !String(given).startsWith("snap-")) continue;
+    const whole = await expand(kind, [given].flat().map(String), sandboxId);
+    command.processedArgs[index] = argument.variadic ? whole : whole[0];
+    if (kind === kinds.sandbox) sandboxId = whole[0] ?? "";
+  }
+  for (const [name, given] of Object.entries(command.opts())) {
+    if (kindOf(command, name) !== kinds.sandbox) continue;
+    const whole = await expand(kinds.sandbox, [given].flat().map(String), "");
+    command.setOptionValue(name, Array.isArray(given) ? whole : whole[0]);
+  }
+}
+
+export async function expandSandboxId(given: string): Promise<string> {
+  return (await expand(kinds.sandbox, [given], ""))[0] ?? given;
+}
+
+async function expand(kind: Kind, given: string[], sandboxId: string): Promise<string[]> {
+  if (!kind.idPrefix || given.every((text) => WHOLE_ID.test(text))) return given;
+  const known = await kind.list(createPaddock(), sandboxId);
+  return given.map((text) => matchId(kind, text, known));
+}
+
+/** What matches nothing stays as it is, for the API to refuse. */
+export function matchId({ noun, idPrefix = "" }: Omit<Kind, "list">, text: string, known: string[]): string {
+  const start = text.startsWith(idPrefix) ? text : idPrefix + text;
+  if (known.includes(text) || start === idPrefix) return text;
+  const matches = known.filter((id) => id.startsWith(start));
+  if (matches.length <= 1) return matches[0] ?? text;
+  const named = matches.slice(0, MAX_NAMED).join(", ") + (matches.length > MAX_NAMED ? ", …" : "");
+  throw new PaddockError("invalid_argument", `"${text}" fits ${matches.length} ${noun}: ${named}; give more of the id`);
+}

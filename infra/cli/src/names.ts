@@ -1,0 +1,39 @@
+import type { Command } from "commander";
+import type { Paddock } from "#sdk";
+
+/** A kind of thing that an argument or a flag names. */
+export interface Kind {
+  noun: string;
+  /** What its ids begin with, if Paddock makes them. */
+  idPrefix?: string;
+  /** `sandboxId` is the sandbox that the command names before it, or empty. */
+  list(paddock: Paddock, sandboxId: string): Promise<string[]>;
+}
+
+const ids = (items: { id: string }[]): string[] => items.map(({ id }) => id);
+const names = (items: { name: string }[]): string[] => items.map(({ name }) => name);
+
+export const kinds = {
+  sandbox: { noun: "sandboxes", idPrefix: "sbx-", list: (paddock) => paddock.list().then(ids) },
+  snapshot: {
+    noun: "snapshots",
+    idPrefix: "snap-",
+    list: (paddock, sandbox) => paddock.snapshots.list({ sandbox }).then(ids),
+  },
+  process: { noun: "processes", idPrefix: "proc-", list: (paddock, id) => paddock.sandbox(id).processes().then(ids) },
+  preview: { noun: "previews", idPrefix: "pre-", list: (paddock, id) => paddock.sandbox(id).previews.list().then(ids) },
+  node: { noun: "nodes", list: (paddock) => paddock.nodes.list().then(ids) },
+  template: { noun: "templates", list: (paddock) => paddock.templates.list().then(names) },
+  secret: { noun: "secrets", list: (paddock) => paddock.secrets.list().then(names) },
+} satisfies Record<string, Kind>;
+
+/** The groups whose `<id>` is a sandbox's. In the others, `<id>` and `<name>` are of the group's own kind. */
+const ABOUT_SANDBOXES = ["paddock", "policy", "preview"];
+
+/** Tells by the name of an argument or a flag. */
+export function kindOf(command: Command, name: string): Kind | undefined {
+  const group = command.parent?.name() ?? "";
+  if (name === "ancestor" || (name === "id" && ABOUT_SANDBOXES.includes(group))) return kinds.sandbox;
+  const key = name === "id" || name === "name" ? group : name;
+  return Object.hasOwn(kinds, key) ? kinds[key as keyof typeof kinds] : undefined;
+}

@@ -1,0 +1,35 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { PaddockError } from "#errors";
+import { type HttpRoute, isUpgrade, switchProtocols, withAnySignal } from "#service";
+import { joinStreams } from "#streams";
+import { bearerOf } from "../auth/authenticate.ts";
+import { answerError, closingOf } from "../http-answers.ts";
+import type { Parts } from "../parts.ts";
+import { openPort } from "./open-port.ts";
+
+const PATH = /^\/ports\/(\d{1,9})$/;
+
+/** `GET /ports/PORT` with `Upgrade: tcp` and an attachment token. After the 101, the connection is the port's. */
+export function serveTunnels(parts: Parts): HttpRoute {
+  return {
+    matches: ({ url = "" }) => PATH.test(url),
+    serve: (request, response) => serve(parts, request, response).catch((error) => answerError(response, error)),
+  };
+}
+
+async function serve(parts: Parts, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const call = await parts.calls.admit(bearerOf(request.headers.authorization), "attachment");
+  try {
+    if (!isUpgrade(request) || request.headers.upgrade?.toLowerCase() !== "tcp") {
+      const advice = "a proxy before Paddock must pass both on";
+      throw new PaddockError("invalid_argument", `this route needs \`Connection: Upgrade\` and \`Upgrade: tcp\`; ${advice}`);
+    }
+    const port = Number(PATH.exec(request.url ?? "")?.[1]);
+    await withAnySignal({ signals: [call.signal, closingOf(response)] }, async (signal) => {
+      const guest = await openPort(parts, { caller: call.caller, port, signal });
+      await joinStreams(switchProtocols(response, ["Connection", "Upgrade", "Upgrade", "tcp"]), guest);
+    });
+  } finally {
+    call.end();
+  }
+}
