@@ -3,20 +3,20 @@ import { Command, CommanderError } from "commander";
 import { PaddockError, toPaddockError } from "#errors";
 import { hasColour, paint } from "./colour.ts";
 import { addCompletionCommands } from "./commands/completion.ts";
-import { addPortCommands } from "./commands/ports.ts";
-import { addStatsCommand } from "./commands/stats.ts";
-import { addExamples } from "./examples.ts";
-import { expandIds } from "./id-prefixes.ts";
 import { addEventCommands } from "./commands/events.ts";
 import { addFleetCommands } from "./commands/fleet.ts";
 import { addInstallationCommands } from "./commands/installation.ts";
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
 import { addPolicyCommands } from "./commands/policies.ts";
+import { addPortCommands } from "./commands/ports.ts";
 import { addProcessCommands } from "./commands/processes.ts";
 import { addSandboxCommands } from "./commands/sandboxes.ts";
 import { addSecretCommands } from "./commands/secrets.ts";
 import { addSnapshotCommands } from "./commands/snapshots.ts";
+import { addStatsCommand } from "./commands/stats.ts";
+import { addExamples } from "./examples.ts";
 import { failureStatus, USAGE_STATUS } from "./exit-status.ts";
+import { expandIds } from "./id-prefixes.ts";
 import { printError, useJson } from "./print.ts";
 
 /** Set by the build. */

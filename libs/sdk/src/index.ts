@@ -19,6 +19,8 @@ export type {
   PolicyRule,
   SandboxPolicy,
 } from "./policy.ts";
+export type { ForwardOptions, PortForward, Ports } from "./ports.ts";
+export type { PreviewInfo, PreviewOptions, Previews } from "./previews.ts";
 export type { Process } from "./process.ts";
 export type { RunOptions, RunResult } from "./run.ts";
 export type { CheckpointOptions, ForkResult, Sandbox, WakeOptions } from "./sandbox.ts";
@@ -36,5 +38,3 @@ export type {
 export type { AwsSecret, GitHubApp, SecretInfo, SecretOptions, Secrets } from "./secrets.ts";
 export type { SnapshotInfo, Snapshots, TemplateInfo, Templates } from "./snapshots.ts";
 export type { GuestUsage, SandboxStats } from "./stats.ts";
-export type { ForwardOptions, PortForward, Ports } from "./ports.ts";
-export type { PreviewInfo, PreviewOptions, Previews } from "./previews.ts";

@@ -47,7 +47,8 @@ export function createPreviews(connection: Connection, sandboxId: string): Previ
       const lifetime = toDuration("lifetimeMs", options.lifetimeMs);
       const request = { sandboxId, port: toPort("port", port), public: options.public, lifetime };
       const { preview } = await connection.accept(createPreview, request, options);
-      if (!preview) throw new PaddockError("preview_not_found", "the preview that this call made has ended; make another");
+      if (!preview)
+        throw new PaddockError("preview_not_found", "the preview that this call made has ended; make another");
       return previewInfo(preview);
     },
     list: async (options) => (await connection.call(listPreviews, { sandboxId }, options)).previews.map(previewInfo),

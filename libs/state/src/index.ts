@@ -28,6 +28,7 @@ export {
 } from "./operations.ts";
 export { appendRecords, expireRecords, recordSource } from "./records.ts";
 export { type Checkpoint, findCheckpoint, listCheckpoints } from "./sandboxes/checkpoints.ts";
+export { findPreviews, type PreviewRecord } from "./sandboxes/previews.ts";
 export {
   busySandboxIds,
   dueSandboxes,
@@ -38,7 +39,6 @@ export {
   type SandboxQuery,
   sandboxesOn,
 } from "./sandboxes/queries.ts";
-export { findPreviews, type PreviewRecord } from "./sandboxes/previews.ts";
 export { runCommand } from "./sandboxes/run-command.ts";
 export {
   deleteSealedSecret,

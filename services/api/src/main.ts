@@ -4,7 +4,7 @@ import { apiToken, createRpcServer, repeat, runService } from "#service";
 import { addApiKey, openState } from "#state";
 import { createCalls } from "./auth/calls.ts";
 import { createChanges } from "./changes.ts";
-import { createInterceptors, routes } from "./routes.ts";
+import { createInterceptors, httpRoutes, routes } from "./routes.ts";
 import { settings } from "./settings.ts";
 
 /** Room for 4 MiB of input, in JSON's base 64. */
@@ -37,7 +37,8 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     timeoutMs: CREDENTIALS_TIMEOUT_MS,
   });
   defer(credentialManager.close);
-  const parts = { state, changes, calls, credentialManager, secret: settings.PADDOCK_CLUSTER_SECRET };
+  const previewUrl = settings.PADDOCK_PREVIEW_URL ?? new URL(`http://localhost:${settings.PADDOCK_API_PORT}`);
+  const parts = { previewUrl, state, changes, calls, credentialManager, secret: settings.PADDOCK_CLUSTER_SECRET };
   const server = await createRpcServer({
     host: settings.PADDOCK_API_HOST,
     port: settings.PADDOCK_API_PORT,
@@ -45,6 +46,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     readMaxBytes: MAX_REQUEST_BYTES,
     shutdownSignal: signal,
     routes: (router) => routes(router, parts),
+    httpRoutes: httpRoutes(parts),
     interceptors: createInterceptors(parts),
   });
   defer(() => server.close());

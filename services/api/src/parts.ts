@@ -9,6 +9,8 @@ export interface Parts {
   changes: Changes;
   calls: Calls;
   credentialManager: GrpcClient;
+  /** Each preview is a subdomain of its host. */
+  previewUrl: URL;
   /** The cluster's secret. */
   secret: string;
 }

@@ -6,16 +6,18 @@ import { FileService } from "#proto/api/v1/file_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
+import { PreviewService } from "#proto/api/v1/preview_pb";
 import { ProcessService } from "#proto/api/v1/process_pb";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
-import { inSpan } from "#service";
+import { type HttpRoute, inSpan } from "#service";
 import { needOf } from "./auth/access.ts";
 import { authenticate } from "./auth/authenticate.ts";
 import { fileRoutes } from "./data/file-routes.ts";
 import { processRoutes } from "./data/process-routes.ts";
+import { serveTunnels } from "./data/serve-tunnels.ts";
 import { eventRoutes } from "./manage/event-routes.ts";
 import { lifecycleRoutes } from "./manage/lifecycle-routes.ts";
 import { nodeRoutes } from "./manage/node-routes.ts";
@@ -26,6 +28,8 @@ import { secretRoutes } from "./manage/secret-routes.ts";
 import { snapshotRoutes } from "./manage/snapshot-routes.ts";
 import { statsRoutes } from "./manage/stats-routes.ts";
 import type { Parts } from "./parts.ts";
+import { previewRoutes } from "./previews/preview-routes.ts";
+import { servePreviews } from "./previews/serve-previews.ts";
 
 export function routes(router: ConnectRouter, parts: Parts): void {
   router
@@ -35,11 +39,17 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(SnapshotService, snapshotRoutes(parts))
     .service(SecretService, secretRoutes(parts))
     .service(PolicyService, policyRoutes(parts))
+    .service(PreviewService, previewRoutes(parts))
     .service(StatsService, statsRoutes(parts))
     .service(NodeService, nodeRoutes(parts))
     .service(FileService, fileRoutes(parts))
     .service(ProcessService, processRoutes(parts));
   for (const { method } of router.handlers) needOf(method);
+}
+
+/** Previews come first, since any path on their hosts is the guest's. */
+export function httpRoutes(parts: Parts): HttpRoute[] {
+  return [servePreviews(parts), serveTunnels(parts)];
 }
 
 /** They stand before every route, so a new one cannot be left without a check. */

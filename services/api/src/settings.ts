@@ -2,6 +2,7 @@ import { z } from "zod";
 import { busSettings } from "#bus";
 import { clusterSettings, port } from "#service";
 import { stateSettings } from "#state";
+import { previewUrlSetting } from "./previews/addresses.ts";
 
 export const settings = {
   ...stateSettings,
@@ -9,6 +10,8 @@ export const settings = {
   ...clusterSettings,
   PADDOCK_API_HOST: z.string().default("127.0.0.1"),
   PADDOCK_API_PORT: port,
+  /** Default: http://localhost and the API's port. */
+  PADDOCK_PREVIEW_URL: previewUrlSetting.optional(),
   PADDOCK_CREDENTIALS_URL: z.url({ protocol: /^https?$/ }),
   /** The SHA-256 of the first API key, which belongs to the tenant "default". */
   PADDOCK_FIRST_KEY_SHA256: z

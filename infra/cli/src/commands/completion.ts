@@ -14,7 +14,7 @@ const SCRIPTS = {
     "  # Bash's own words break at a colon, which a template's name has.",
     '  read -ra words <<< "${COMP_LINE:0:COMP_POINT}"',
     '  [[ ${COMP_LINE:COMP_POINT-1:1} == " " ]] && words+=("")',
-    '  local typed=${words[${#words[@]}-1]} IFS=$\'\\n\'',
+    "  local typed=${words[${#words[@]}-1]} IFS=$'\\n'",
     '  COMPREPLY=($(paddock __complete -- "${words[@]:1}" 2>/dev/null))',
     '  [[ $typed == *:* && $COMP_WORDBREAKS == *:* ]] && COMPREPLY=("${COMPREPLY[@]#"${typed%:*}:"}")',
     "  return 0",

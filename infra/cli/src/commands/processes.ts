@@ -55,7 +55,8 @@ export function addProcessCommands(program: Command): void {
     .addOption(envOption())
     .action(async (id: string, flags: CommandFlags) => {
       const sandbox = createPaddock().sandbox(id);
-      if (!isInteractive()) return void (await exec(sandbox, ["/bin/sh", "-c", SHELL_FOR_SCRIPTS], { ...flags, stdin: true }));
+      if (!isInteractive())
+        return void (await exec(sandbox, ["/bin/sh", "-c", SHELL_FOR_SCRIPTS], { ...flags, stdin: true }));
       const shell = await sandbox.shell(commandOptions({ ...flags, tty: true }));
       sayIfLeft(id, await joinTerminal(shell, { redraw: false }));
     });
@@ -81,7 +82,11 @@ export function addProcessCommands(program: Command): void {
     .option("--stdout-offset <bytes>", "skip this much of its output", wholeNumber(0))
     .option("--stderr-offset <bytes>", "skip this much of its errors", wholeNumber(0))
     .action(
-      async (id: string, processId: string, flags: { stdin?: boolean; stdoutOffset?: number; stderrOffset?: number }) => {
+      async (
+        id: string,
+        processId: string,
+        flags: { stdin?: boolean; stdoutOffset?: number; stderrOffset?: number },
+      ) => {
         const guest = await createPaddock().sandbox(id).attach(processId, flags);
         if (guest.terminal && isInteractive()) sayIfLeft(id, await joinTerminal(guest, { redraw: true }));
         else await relay(guest, flags);

@@ -4,10 +4,12 @@ import { FileService } from "#proto/api/v1/file_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
+import { PreviewService } from "#proto/api/v1/preview_pb";
 import { ProcessService } from "#proto/api/v1/process_pb";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
+import { StatsService } from "#proto/api/v1/stats_pb";
 import { evenLimited, type Need } from "./need.ts";
 
 /** What every RPC needs. One that is not here is never served. */
@@ -37,11 +39,18 @@ const NEEDS = new Map<DescMethod, Need>([
     deleteSnapshot: evenLimited("manage"),
   }),
   ...needs(SecretService, { setSecret: "manage", listSecrets: evenLimited("read"), deleteSecret: "manage" }),
+  ...needs(PreviewService, {
+    createPreview: evenLimited("manage"),
+    // It gives their tokens.
+    listPreviews: evenLimited("manage"),
+    revokePreview: evenLimited("manage"),
+  }),
   ...needs(PolicyService, {
     setPolicy: evenLimited("manage"),
     getPolicy: evenLimited("read"),
     explainPolicy: evenLimited("read"),
   }),
+  ...needs(StatsService, { getStats: evenLimited("read") }),
   ...all(NodeService, "operator"),
   ...all(ProcessService, "attachment"),
   ...all(FileService, "attachment"),

@@ -22,7 +22,10 @@ async function serve(parts: Parts, request: IncomingMessage, response: ServerRes
   try {
     if (!isUpgrade(request) || request.headers.upgrade?.toLowerCase() !== "tcp") {
       const advice = "a proxy before Paddock must pass both on";
-      throw new PaddockError("invalid_argument", `this route needs \`Connection: Upgrade\` and \`Upgrade: tcp\`; ${advice}`);
+      throw new PaddockError(
+        "invalid_argument",
+        `this route needs \`Connection: Upgrade\` and \`Upgrade: tcp\`; ${advice}`,
+      );
     }
     const port = Number(PATH.exec(request.url ?? "")?.[1]);
     await withAnySignal({ signals: [call.signal, closingOf(response)] }, async (signal) => {

@@ -25,7 +25,11 @@ export function previewRoutes(parts: Parts): ServiceImpl<typeof PreviewService> 
 
   return {
     async createPreview(request, context) {
-      const { sandboxId, port, lifetime } = check(request, { sandboxId: id, port: portNumber, lifetime: milliseconds() });
+      const { sandboxId, port, lifetime } = check(request, {
+        sandboxId: id,
+        port: portNumber,
+        lifetime: milliseconds(),
+      });
       const operation = await mutate(parts, { request, context }, async (mutation) => {
         const sandbox = await mutation.lock(sandboxId);
         if (isDeleting(sandbox)) throw goneError(sandbox);
@@ -69,7 +73,10 @@ function record(mutation: Mutation, sandbox: Sandbox, kind: string, payload: Pay
 /** Without those that ended with their maker's key, or at a quarantine. */
 async function livePreviews(sql: Sql, sandbox: Sandbox): Promise<PreviewRecord[]> {
   const previews = await findPreviews(sql, { sandboxId: sandbox.id });
-  const keys = await findApiKeys(sql, previews.flatMap(({ actor }) => keyIdOf(actor) ?? []));
+  const keys = await findApiKeys(
+    sql,
+    previews.flatMap(({ actor }) => keyIdOf(actor) ?? []),
+  );
   return previews.filter(
     (preview) => !grantFault(preview, sandbox) && !keyFault(keys.find(({ id }) => id === keyIdOf(preview.actor))),
   );

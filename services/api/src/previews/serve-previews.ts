@@ -79,5 +79,8 @@ function forVisitor(error: unknown): unknown {
 }
 
 function ended(): PaddockError {
-  return new PaddockError("preview_not_found", "there is no preview at this address, or it has ended; ask for a new one");
+  return new PaddockError(
+    "preview_not_found",
+    "there is no preview at this address, or it has ended; ask for a new one",
+  );
 }
