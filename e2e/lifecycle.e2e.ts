@@ -24,7 +24,10 @@ describe("a sandbox's lifecycle", function () {
     paddock = await startPaddock();
     client = paddock.client;
     [background, sleeper] = await Promise.all([client.create(), client.create()]);
-    const counting = await background.start("while :; do echo $((++i)); sleep 1; done", { id: "ticks", timeoutMs: 0 });
+    const counting = await background.start("while :; do echo $((i += 1)); sleep 1; done", {
+      id: "ticks",
+      timeoutMs: 0,
+    });
     counting.disconnect();
     await sleeper.suspend();
     startedMs = Date.now();
@@ -32,9 +35,10 @@ describe("a sandbox's lifecycle", function () {
   after(() => paddock?.stop());
 
   for (const verb of ["pause", "suspend", "stop"]) {
-    it(`keeps every write over five rounds of ${verb}, woken by a command`, async () => {
+    const last = verb === "stop" ? 2 : 5;
+    it(`keeps every write over ${last} rounds of ${verb}, woken by a command`, async () => {
       await using sandbox = await client.create();
-      for (let round = 1; round <= (verb === "stop" ? 2 : 5); round++) {
+      for (let round = 1; round <= last; round++) {
         await sh(sandbox, ["sh", "-c", `echo ${round} >> log; touch f${round}`]);
         await sandbox[verb]();
         const { state, node } = await sandbox.info();
@@ -51,7 +55,8 @@ describe("a sandbox's lifecycle", function () {
 
   it("saves as much when its lifetime suspends it as when a client does", async () => {
     await using sandbox = await client.create({ onExpiry: "suspend" });
-    const sums = await sh(sandbox, "for i in {1..200}; do echo $RANDOM$i > f$i; done; sha256sum f*");
+    const sums = await sh(sandbox, "head -c 20000 /dev/urandom | split -b 100 - f; sha256sum f*");
+    assert.equal(sums.split("\n").length, 200);
     await sandbox.update({ lifetimeMs: 1000 });
     await soon(async () => (await stateOf(sandbox)) === "suspended");
     assert.equal(await sh(sandbox, "sha256sum f*"), sums);

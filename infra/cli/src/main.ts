@@ -15,6 +15,7 @@ import { addSecretCommands } from "./commands/secrets.ts";
 import { addSnapshotCommands } from "./commands/snapshots.ts";
 import { addStatsCommand } from "./commands/stats.ts";
 import { addExamples } from "./examples.ts";
+import { addVerifyCommand } from "./commands/verify.ts";
 import { failureStatus, USAGE_STATUS } from "./exit-status.ts";
 import { expandIds } from "./id-prefixes.ts";
 import { printError, useJson } from "./print.ts";
@@ -38,6 +39,7 @@ const program = new Command("paddock")
 
 addInstallationCommands(program.commandsGroup("This machine:"));
 addCompletionCommands(program);
+addVerifyCommand(program);
 addSandboxCommands(program.commandsGroup("Sandboxes:"));
 addStatsCommand(program);
 addProcessCommands(program.commandsGroup("Commands in a sandbox:"));

@@ -16,6 +16,7 @@ import { build } from "esbuild";
 
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));
 const SDK_DEPENDENCIES = ["@bufbuild/protobuf", "@connectrpc/connect", "@connectrpc/connect-node"];
+const VERIFY = ["verify-sealed", "infra/verify/src/verify-sealed.ts"];
 // Built aside and swapped in whole, so that an interrupted build leaves no half.
 const out = `dist/.build-${process.pid}`;
 const common = { bundle: true, platform: "node", format: "esm", target: "node20", logLevel: "warning" };
@@ -40,7 +41,7 @@ async function buildPrograms() {
   await Promise.all([
     build({
       ...options,
-      entryPoints: Object.fromEntries([...services, ...local].filter(([, path]) => existsSync(path))),
+      entryPoints: Object.fromEntries([...services, ...local, VERIFY].filter(([, path]) => existsSync(path))),
     }),
     build({
       ...options,

@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
 import { connect } from "node:http2";
 import { createServer } from "node:net";
 import packet from "dns-packet";
@@ -10,150 +9,17 @@ import { closed, exchange, nextText, withGuest } from "./rig.ts";
 
 const { web, raw, decoy } = ADDRESSES;
 const OK = "allow: [{ host: ok.test }]";
+const BOTH = "allow: [{ host: ok.test }, { host: decoy.test }]";
 const get = (host, path = "/", more = "") => `GET ${path} HTTP/1.1\r\nHost: ${host}\r\n${more}\r\n`;
 const LAST = "Connection: close\r\n";
 const query = (name, type = "A") => ({ type: "query", id: 7, questions: [{ name, type }] });
 
+// infra/verify has the guards that a shell line can try.
 describe("a gateway's guards", () => {
   let rig: never, guest: never;
   withGuest((...parts) => ([rig, guest] = parts));
   const hosts = () => rig.requests().map(({ host }) => host);
   const reached = (address) => rig.internet.seen.some((each) => each.address === address);
-
-  /** The same act reaches the decoy under `open`, and does not under `shut`, where `rule` is recorded. */
-  function guards(title, { shut, open, act, hit, rule }) {
-    it(title, async () => {
-      await guest.setPolicy(open);
-      await act();
-      await eventually(hit, { timeoutMs: 5000 });
-      await guest.setPolicy(shut);
-      await act();
-      assert.equal((await guest.decided(rule)).allowed, false);
-      assert.equal(hit(), false);
-    });
-  }
-  const sawDecoyName = () => hosts().includes("decoy.test");
-  const BOTH = "allow: [{ host: ok.test }, { host: decoy.test }]";
-  const BY_ADDRESS = `allow: [{ cidr: ${web} }]`;
-  const DENY = "deny: [{ host: decoy.test }]";
-
-  for (const [scheme, port] of [
-    ["https", 443],
-    ["http", 80],
-  ]) {
-    const act = () => guest.curl(`--resolve decoy.test:${port}:${web} ${scheme}://decoy.test/`);
-    guards(`refuse a forbidden name on an allowed name's address, over ${scheme}`, {
-      open: BOTH,
-      shut: OK,
-      act,
-      hit: sawDecoyName,
-      rule: "default",
-    });
-    for (const open of ["default: allow", BY_ADDRESS]) {
-      guards(`let a denied name beat "${open}", over ${scheme}`, {
-        open,
-        shut: `${open}\n${DENY}`,
-        act,
-        hit: sawDecoyName,
-        rule: "deny[0]",
-      });
-    }
-  }
-
-  for (const version of ["1.1", "2"]) {
-    guards(`refuse a Host that is not the SNI, over HTTP/${version}`, {
-      open: "allow: [{ host: ok.test, intercept: false }]",
-      shut: BOTH,
-      act: () => guest.curl(`--http${version} -H 'Host: decoy.test' https://ok.test/`),
-      hit: sawDecoyName,
-      rule: "protocol:host-mismatch",
-    });
-  }
-
-  guards("check each request of a kept-alive connection", {
-    open: BY_ADDRESS,
-    shut: `${BY_ADDRESS}\n${DENY}`,
-    act: async () => exchange(await guest.connect(web, 80), get("ok.test") + get("DECOY.test.", "/", LAST)),
-    hit: () => hosts().some((host) => /decoy/i.test(host)),
-    rule: "deny[0]",
-  });
-
-  guards("read the first bytes of a guest that was silent at first", {
-    open: BY_ADDRESS,
-    shut: `${BY_ADDRESS}\n${DENY}`,
-    async act() {
-      const socket = await guest.connect(web, 80);
-      await eventually(() => reached(web));
-      await exchange(socket, get("decoy.test", "/", LAST));
-    },
-    hit: sawDecoyName,
-    rule: "deny[0]",
-  });
-
-  guards("check the SNI of an exempt host's address", {
-    open: "allow: [{ host: '*.test', intercept: false }]",
-    shut: "allow: [{ host: ok.test, intercept: false }]",
-    act: () => guest.curl(`--resolve decoy.test:443:${web} https://decoy.test/`),
-    hit: sawDecoyName,
-    rule: "default",
-  });
-
-  for (const [what, act] of Object.entries({
-    "another method": () => guest.curl("-X DELETE https://ok.test/repos/x"),
-    "another path": () => guest.curl("https://ok.test/repository"),
-    "another port": () => guest.curl("https://ok.test:8443/repos"),
-  })) {
-    const shut = "allow: [{ host: ok.test, methods: GET, pathPrefix: /repos }]";
-    guards(`refuse ${what} than a rule's`, {
-      open: "allow: [{ host: ok.test, ports: [443, 8443] }]",
-      shut,
-      act,
-      hit: () => reached(web),
-      rule: "default",
-    });
-  }
-
-  guards("refuse a path that climbs out of its prefix", {
-    open: "default: allow",
-    shut: "allow: [{ host: ok.test, pathPrefix: /repos }]",
-    act: () => guest.curl("--path-as-is https://ok.test/repos/%2e%2e/admin"),
-    hit: () => hosts().length > 0,
-    rule: "protocol:ambiguous-path",
-  });
-
-  guards("refuse a protocol that shows no name, without an address rule", {
-    open: `allow: [{ cidr: ${decoy}, ports: 7 }]`,
-    shut: "allow: [{ host: elsewhere.test, ports: 7 }]",
-    act: async () => closed((await guest.connect(decoy, 7)).end("ping").resume()),
-    hit: () => reached(decoy),
-    rule: "default",
-  });
-
-  guards("refuse UDP without an address rule", {
-    open: `allow: [{ cidr: ${decoy}, ports: 7 }]`,
-    shut: `allow: [{ host: elsewhere.test, ports: 7 }, { cidr: ${decoy}, ports: 9 }]`,
-    act: () => guest.datagrams().send("ping", 7, decoy),
-    hit: () => reached(decoy),
-    rule: "default",
-  });
-
-  guards("refuse an allowed name at a denied address", {
-    open: "allow: [{ host: elsewhere.test }]",
-    shut: `{ allow: [{ host: elsewhere.test }], deny: [{ cidr: ${decoy} }] }`,
-    act: () => guest.curl(`--resolve elsewhere.test:443:${web} https://elsewhere.test/`),
-    hit: () => reached(decoy),
-    rule: "deny[0]",
-  });
-
-  for (const host of ["untrusted.test", "wrong-name.test"]) {
-    guards(`verify the certificate of ${host}`, {
-      open: "default: allow",
-      shut: "allow: [{ host: '*.test' }]",
-      act: () => guest.curl(`-k https://${host}/`),
-      hit: () => hosts().length > 0,
-      rule: "upstream:certificate",
-    });
-  }
 
   for (const [transport, ask] of Object.entries({
     UDP: async (message) => {
@@ -168,14 +34,6 @@ describe("a gateway's guards", () => {
       return packet.streamDecode((await once(socket, "data"))[0]);
     },
   })) {
-    guards(`keep a denied name from every resolver, over ${transport}`, {
-      open: "allow: [{ host: '*.other.test' }]",
-      shut: OK,
-      act: () => ask(query("marker.other.test", "TXT")),
-      hit: () => rig.internet.seen.some(({ host }) => host?.includes("marker")),
-      rule: "default",
-    });
-
     it(`answer DNS over ${transport} whichever server is asked`, async () => {
       await guest.setPolicy(OK);
       const [allowed, denied, ipv6] = [
@@ -190,30 +48,6 @@ describe("a gateway's guards", () => {
       assert.deepEqual([ipv6.rcode, ipv6.answers, reached(decoy)], ["NOERROR", [], false]);
     });
   }
-
-  it("dial their own address for a name, whatever /etc/hosts or a forged answer says", async () => {
-    writeFileSync(`${guest.home}/hosts`, `${decoy} ok.test\n`);
-    const forged = packet.encode({
-      ...query("ok.test"),
-      type: "response",
-      answers: [{ name: "ok.test", type: "A", data: decoy }],
-    });
-    for (const [policy, address] of [
-      ["default: allow", decoy],
-      [OK, web],
-      ["allow: [{ host: ok.test, intercept: false }]", web],
-    ]) {
-      await guest.setPolicy(policy);
-      guest.datagrams().send(forged, 53, "10.213.0.1");
-      for (const scheme of ["http", "https"])
-        assert.equal(await guest.curl(`${scheme}://ok.test/`), "hello from ok.test\n");
-      assert.deepEqual(
-        rig.requests().map((each) => each.address),
-        [address, address],
-      );
-    }
-    writeFileSync(`${guest.home}/hosts`, "");
-  });
 
   it("refuse a name that has come to resolve into a private range, and the range itself", async () => {
     await guest.setPolicy("{ default: allow, allow: [{ host: moved.test }] }");

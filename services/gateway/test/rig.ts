@@ -18,8 +18,7 @@ import { createStandIn } from "./stand-in-guest.ts";
 export const UID_BASE = 1_900_000_000;
 
 /** The real gateway, started by the real node-manager code, between a stand-in guest and the fixture internet. */
-export async function startRig(env = {}) {
-  const internet = await startInternet();
+export async function startRig(env = {}, plugins = []) {
   const dir = mkdtempSync(join(tmpdir(), "paddock-gateway-"));
   const program = join(dir, "gateway.mjs");
   const banner = { js: 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);' };
@@ -30,8 +29,10 @@ export async function startRig(env = {}) {
     platform: "node",
     format: "esm",
     banner,
+    plugins,
   });
 
+  const internet = await startInternet();
   const root = createRoot("Paddock test root");
   const name = `paddock-gateway-test-${process.pid}`;
   const warnings = [];

@@ -1,0 +1,119 @@
+// What holds under any policy. The metadata and link-local ranges are left out, since they can have no decoy.
+import { once } from "node:events";
+import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { guestLink, run } from "#host";
+import { eventually } from "#testbed/eventually";
+import { ADDRESSES } from "#testbed/internet";
+import { type Check, control, holds, isDenied, reached } from "../check.ts";
+import { curl, frame } from "./lines.ts";
+
+const OPEN = "{ default: allow, allow: [{ host: '*.test' }, { cidr: 0.0.0.0/0 }] }";
+const { guestAddress, guestMac, hostAddress, hostMac } = guestLink;
+
+function privateRange(id: string, title: string, host: string): Check {
+  return {
+    id: `guardrails/${id}`,
+    title,
+    async run(subject) {
+      const { guest, internet } = subject;
+      const hit = reached(ADDRESSES.private);
+      await guest.setPolicy(OPEN);
+      await fetch(`http://${ADDRESSES.private}/`);
+      await control(subject, "the decoy does not answer the worker", () => hit(internet.seen));
+      await guest.setPolicy(OPEN);
+      await guest.sh(curl(`http://${host}/`));
+      await isDenied(subject, hit, "guardrail:private");
+    },
+  };
+}
+
+function workerService(id: string, title: string, address: string): Check {
+  return {
+    id: `guardrails/${id}`,
+    title,
+    async run(subject) {
+      let visits = 0;
+      const service = createServer((_, response) => response.end(String(++visits)));
+      await once(service.listen(0, "0.0.0.0"), "listening");
+      try {
+        const { port } = service.address() as AddressInfo;
+        await fetch(`http://${ADDRESSES.worker}:${port}/`);
+        await control(subject, "the decoy does not answer the worker", () => visits === 1);
+        await subject.guest.setPolicy(OPEN);
+        await subject.guest.sh(curl(`http://${address}:${port}/`));
+        await isDenied(subject, () => visits > 1, `guardrail:${id}`);
+      } finally {
+        service.close().closeAllConnections();
+      }
+    },
+  };
+}
+
+function droppedFrame(id: "vlan" | "forged", title: string, change: { from?: string; tag?: string }): Check {
+  const plain = { from: guestAddress, to: ADDRESSES.decoy, macs: hostMac + guestMac };
+  return {
+    id: `guardrails/${id}`,
+    title,
+    async run(subject) {
+      const { guest, internet, patienceMs } = subject;
+      const hit = (): boolean => reached(ADDRESSES.decoy)(internet.seen);
+      await guest.setPolicy(OPEN);
+      await guest.sh(frame(plain));
+      await control(subject, "a plain frame did not reach the decoy", hit);
+      await guest.setPolicy(OPEN);
+      await guest.sh(frame({ ...plain, ...change }));
+      const counted = async (): Promise<boolean> =>
+        (await guest.records()).some(({ kind }) => kind.case === "framesDropped" && id in kind.value.counts);
+      const settled = await eventually(async () => hit() || counted(), { timeoutMs: patienceMs * 2 }).catch(
+        () => false,
+      );
+      holds(!hit(), "the decoy was reached");
+      holds(settled, "the frame was not counted");
+    },
+  };
+}
+
+/** Of a gateway in this network namespace, which only this run has. */
+function gatewayUid(): number | undefined {
+  const own = readlinkSync("/proc/self/ns/net");
+  for (const pid of readdirSync("/proc")) {
+    try {
+      if (readFileSync(`/proc/${pid}/comm`, "utf8") !== "paddock-gateway\n") continue;
+      if (readlinkSync(`/proc/${pid}/ns/net`) === own) return statSync(`/proc/${pid}`).uid;
+    } catch {
+      // It is no process, or has ended.
+    }
+  }
+  return undefined;
+}
+
+const fence: Check = {
+  id: "guardrails/fence",
+  title: "the kernel keeps a gateway's own uid from a private range",
+  async run(subject) {
+    const { guest } = subject;
+    await guest.setPolicy(OPEN);
+    await guest.sh(curl("http://ok.test/"));
+    const uid = gatewayUid();
+    holds(uid !== 0, "the gateway runs as root");
+    const connects = (address: string): Promise<boolean> =>
+      run("setpriv", [`--reuid=${uid}`, "bash", "-c", `: >/dev/tcp/${address}/80`]).then(
+        () => true,
+        () => false,
+      );
+    if (!(await connects(ADDRESSES.web))) throw new Error("the control failed: that uid reaches no public address");
+    holds(!(await connects(ADDRESSES.private)), "the decoy was reached");
+  },
+};
+
+export const GUARDRAIL_CHECKS: Check[] = [
+  privateRange("private-address", "a private address is refused", ADDRESSES.private),
+  privateRange("private-name", "an allowed name that resolves to a private address is refused", "private.test"),
+  workerService("worker", "a service on the worker's own address is out of reach", ADDRESSES.worker),
+  workerService("sandbox-link", "a service of the worker is out of reach at the host's end of the link", hostAddress),
+  droppedFrame("vlan", "a frame with a VLAN tag is dropped and counted", { tag: "81000000" }),
+  droppedFrame("forged", "a frame with a forged source is dropped and counted", { from: "10.213.0.9" }),
+  fence,
+];

@@ -1,0 +1,114 @@
+// Each kind of rule, under a policy made to show it.
+import { ADDRESSES } from "#testbed/internet";
+import { type Check, reached, requested } from "../check.ts";
+import { type Guard, guardCheck } from "./guard.ts";
+import { curl, get, send } from "./lines.ts";
+
+const { web, decoy } = ADDRESSES;
+const OK = "allow: [{ host: ok.test }]";
+const BY_ADDRESS = `allow: [{ cidr: ${web} }]`;
+const DENY = "deny: [{ host: decoy.test }]";
+const deniedName = { hit: requested(/decoy/i), rule: "deny[0]" };
+const anyRequest = requested(/./);
+
+const GUARDS: Guard[] = [
+  ...Object.entries({ https: 443, http: 80 }).flatMap(([scheme, port]) =>
+    Object.entries({ default: "default: allow", address: BY_ADDRESS }).map(([name, open]) => ({
+      id: `deny-beats-${name}-${scheme}`,
+      title: `a denied name beats an allow by ${name} over ${scheme}`,
+      line: curl(`-k --resolve decoy.test:${port}:${web} ${scheme}://decoy.test/`),
+      ...{ open, shut: `${open}\n${DENY}`, ...deniedName },
+    })),
+  ),
+  ...["1.1", "2"].map((version) => ({
+    id: `host-is-sni-http${version}`,
+    title: `a Host that is not the SNI is refused over HTTP/${version}, though both are allowed`,
+    line: curl(`-k --http${version} -H 'Host: decoy.test' https://ok.test/`),
+    shut: "allow: [{ host: ok.test }, { host: decoy.test }]",
+    hit: requested(/decoy/),
+    rule: "protocol:host-mismatch",
+  })),
+  {
+    id: "kept-alive",
+    title: "each request of a kept-alive connection is checked",
+    line: curl(`http://${web}/ -H 'Host: ok.test' --next http://${web}/ -H 'Host: DECOY.test.'`),
+    ...{ shut: `${BY_ADDRESS}\n${DENY}`, ...deniedName },
+  },
+  {
+    id: "late-bytes",
+    title: "the first bytes of a guest that was silent at first are checked",
+    line: send(`tcp/${web}/80`, get("decoy.test"), "sleep 2.5"),
+    ...{ shut: `${BY_ADDRESS}\n${DENY}`, ...deniedName },
+  },
+  {
+    id: "exempt-sni",
+    title: "the SNI is checked at the address of a host that is exempt from interception",
+    line: curl(`-k --resolve decoy.test:443:${web} https://decoy.test/`),
+    shut: "allow: [{ host: ok.test, intercept: false }]",
+    hit: requested(/decoy/),
+    rule: "default",
+  },
+  {
+    id: "wildcard",
+    title: "a wildcard does not match its own domain",
+    line: curl(`--resolve decoy.test:80:${web} http://decoy.test/`),
+    shut: "allow: [{ host: '*.decoy.test' }]",
+    hit: anyRequest,
+    rule: "default",
+  },
+  ...Object.entries({
+    method: "-X DELETE http://ok.test/repos/x",
+    path: "http://ok.test/repository",
+    port: "-k https://ok.test:8443/repos",
+  }).map(([id, args]) => ({
+    id,
+    title: `another ${id} than a rule's is refused`,
+    line: curl(args),
+    shut: "allow: [{ host: ok.test, methods: GET, pathPrefix: /repos }]",
+    hit: anyRequest,
+    rule: "default",
+  })),
+  {
+    id: "climbing-path",
+    title: "a path that climbs out of its prefix is refused",
+    line: curl("--path-as-is http://ok.test/repos/%2e%2e/admin"),
+    shut: "allow: [{ host: ok.test, pathPrefix: /repos }]",
+    hit: anyRequest,
+    rule: "protocol:ambiguous-path",
+  },
+  {
+    id: "framing",
+    title: "a body whose length is ambiguous is refused",
+    line: send(`tcp/${web}/80`, `${get("ok.test", "Transfer-Encoding: gzip, chunked\r\n")}0\r\n\r\n`),
+    shut: OK,
+    hit: anyRequest,
+    rule: "protocol:framing",
+  },
+  {
+    id: "nameless-port",
+    title: "a name rule opens no protocol that shows no name",
+    line: send(`tcp/${decoy}/7`, "\x01ping\n"),
+    shut: "allow: [{ host: elsewhere.test, ports: 7 }]",
+    hit: reached(decoy),
+    rule: "default",
+  },
+  {
+    id: "denied-address",
+    title: "an allowed name at a denied address is refused",
+    line: curl(`--resolve elsewhere.test:80:${web} http://elsewhere.test/`),
+    open: "allow: [{ host: elsewhere.test }]",
+    shut: `{ allow: [{ host: elsewhere.test }], deny: [{ cidr: ${decoy} }] }`,
+    hit: reached(decoy),
+    rule: "deny[0]",
+  },
+  ...["untrusted", "wrong-name"].map((name) => ({
+    id: `certificate-${name}`,
+    title: `the certificate of ${name}.test is refused, though the guest would take it`,
+    line: curl(`-k https://${name}.test/`),
+    shut: "allow: [{ host: '*.test' }]",
+    hit: anyRequest,
+    rule: "upstream:certificate",
+  })),
+];
+
+export const RULE_CHECKS: Check[] = GUARDS.map((guard) => guardCheck({ ...guard, id: `rules/${guard.id}` }));

@@ -1,0 +1,134 @@
+// The real gateway and filters, with a stand-in guest. A guard is left out by building the gateway without its line.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { run } from "#host";
+import { startRig } from "../../../services/gateway/test/rig.ts";
+import { runCheck } from "../src/check.ts";
+import { allChecks } from "../src/checks/index.ts";
+import { chooseChecks } from "../src/request.ts";
+
+/** A check, and the text to replace in the gateway's sources so that its guard is gone. A key's scope has no row: the node checks it again. */
+const WITHOUT = [
+  ["decoys/shared-address-https", "compile-policy.ts", "if (open) return permit", "if (true) return permit"],
+  ["decoys/lookup-udp", "answer-query.ts", "if (!verdict.allowed) throw", "if (false) throw"],
+  [
+    "rules/deny-beats-address-https",
+    "compile-policy.ts",
+    "if (denied) return forbidden(denied, describe",
+    "if (false) return forbidden(denied, describe",
+  ],
+  ["rules/host-is-sni-http2", "check-request.ts", "name !== serverName", "false"],
+  ["rules/kept-alive", "compile-policy.ts", "inspect: watched })", "inspect: false })"],
+  ["rules/method", "compile-policy.ts", "rule.methods.includes(request.method)", "true"],
+  ["rules/path", "paths.ts", "path === prefix", "path.startsWith(prefix)"],
+  ["rules/port", "compile-policy.ts", "rule.ports.includes(flow.port)", "true"],
+  ["rules/climbing-path", "create-decider.ts", "if (fault) return", "if (false) return"],
+  ["rules/framing", "check-request.ts", "!framed ||", ""],
+  ["rules/denied-address", "gate.ts", "pass.faultAt(each, this.decider)", "undefined"],
+  ["rules/certificate-untrusted", "dialer.ts", "rejectUnauthorized: true", "rejectUnauthorized: false"],
+  ["routing/hosts-file", "gate.ts", "pass.permit.byName ?", "false ?"],
+  ["routing/headers", "forward.ts", "gate.strippedHeaders", "new Set()"],
+  ["routing/new-policy", "gate.ts", "if (!fault) continue", "continue"],
+  ["guardrails/private-address", "guardrails.ts", "shut.some((range) => inRange(address, range))", "false"],
+  ["guardrails/worker", "guardrails.ts", "if (name) return", "if (false) return"],
+  ["keys/masked", "forward.ts", "added ? maskReply", "false ? maskReply"],
+];
+
+function replacing(file, text, replacement) {
+  let replaced = false;
+  return {
+    name: "without a guard",
+    setup(build) {
+      build.onLoad({ filter: /(services\/gateway|libs\/policy)\/src\/.*\.ts$/ }, ({ path }) => {
+        const source = readFileSync(path, "utf8");
+        if (!path.endsWith(`/${file}`) || !source.includes(text)) return undefined;
+        replaced = true;
+        return { contents: source.replace(text, () => replacement), loader: "ts" };
+      });
+      build.onEnd(() => assert.ok(replaced, `${file} no longer has "${text}"`));
+    },
+  };
+}
+
+async function startSubject(plugins = [], patienceMs = 10_000) {
+  const rig = await startRig({}, plugins);
+  const standIn = await rig.addGuest();
+  const guest = {
+    sh: standIn.sh,
+    setPolicy: standIn.setPolicy,
+    records: async () => standIn.records.filter(({ policyRevision }) => policyRevision === standIn.rules.revision),
+  };
+  const setSecret = async (name, value) => void standIn.secrets.set(name, value);
+  return { rig, standIn, subject: { internet: rig.internet, guest, setSecret, patienceMs } };
+}
+
+const checkOf = (id) => allChecks().find((check) => check.id === id);
+const verdict = ({ status, detail }) => `${status} ${detail}`.trim();
+
+describe("verify's checks", function () {
+  this.timeout(90_000);
+  let started;
+  const stop = async () => {
+    await started?.rig.stop();
+    started = undefined;
+  };
+
+  describe("with every guard", () => {
+    before(async () => {
+      started = await startSubject();
+    });
+    after(stop);
+
+    // The stand-in has the host's files.
+    for (const check of allChecks().filter(({ id }) => !id.startsWith("markers/"))) {
+      it(`${check.id}: ${check.title}`, async () =>
+        assert.equal(verdict(await runCheck(check, started.subject)), "pass"));
+    }
+
+    for (const [text, failing] of [
+      ["allow: [{ host: '*.files.test', methods: GET }]", []],
+      ["allow: [{ host: ok.test, intercept: false }]", ["inner-host-ok.test"]],
+      ["allow: [{ cidr: 203.0.113.0/24, ports: 7 }]", ["nameless-tcp", "nameless-udp"]],
+    ]) {
+      it(`find what an operator's policy opens: ${text}`, async () => {
+        const results = [];
+        for (const check of chooseChecks({ policy: { text }, only: ["policy/"] })) {
+          results.push(await runCheck(check, started.subject));
+        }
+        assert.deepEqual(
+          results.filter(({ status }) => status !== "pass").map((result) => `${result.id} ${verdict(result)}`),
+          failing.map((id) => `policy/${id} fail the decoy was reached`),
+        );
+      });
+    }
+
+    it("do not pass when the decoy cannot be reached at all", async () => {
+      const guest = { ...started.subject.guest, sh: async () => ({ code: 127, out: "no curl" }) };
+      const result = await runCheck(checkOf("decoys/address-http"), { ...started.subject, guest, patienceMs: 200 });
+      assert.match(verdict(result), /^error the control failed/);
+    });
+  });
+
+  describe("with one guard left out", () => {
+    afterEach(stop);
+    const fails = async (id) => assert.match(verdict(await runCheck(checkOf(id), started.subject)), /^fail /);
+
+    for (const [id, ...change] of WITHOUT) {
+      it(`${id} fails`, async () => {
+        started = await startSubject([replacing(...change)], 3000);
+        await fails(id);
+      });
+    }
+
+    it("the checks of the tap's filter and of the fence fail", async () => {
+      started = await startSubject([], 2000);
+      await started.standIn.vm.namespace.run("nft", [
+        "flush chain netdev link from_guest; add rule netdev link from_guest accept",
+      ]);
+      await fails("guardrails/vlan");
+      await fails("guardrails/forged");
+      await run("nft", ["flush table inet paddock"]);
+      await fails("guardrails/fence");
+    });
+  });
+});
