@@ -25,7 +25,7 @@ describe("a real guest's network", function () {
 
   before(async () => {
     traces = await collectTraces();
-    paddock = await startOnline({ env: traces.env });
+    paddock = await startOnline({ env: { ...traces.env, PADDOCK_LOG_LEVEL: "debug" } });
     assert.equal((await paddock.cli(["secret", "set", "key", "--host", "api.test"], { input: KEY })).code, 0);
     sleeper = await paddock.client.create({ allow: ["tls.test"] });
     await sleeper.suspend();
@@ -73,7 +73,8 @@ describe("a real guest's network", function () {
     const snapshot = await sandbox.checkpoint({ local: true });
     await soon(() => traces.bodies.some((body) => body.includes("CheckpointSandbox")));
     for (const { place, has } of searchesOf(paddock, { snapshot, traces })) {
-      assert.ok(await has(sandbox.id), `control: the search does not find the sandbox's id in the ${place}`);
+      const known = place === "logs" ? "credential-manager" : sandbox.id;
+      assert.ok(await has(known), `control: the search does not find "${known}" in the ${place}`);
       assert.ok(!(await has(KEY)), `the key is in the ${place}`);
     }
   });

@@ -42,6 +42,18 @@ describe("a gateway under malformed input and floods", function () {
     assert.ok(rig.internet.seen.every(({ kind, host }) => kind !== "dns" || host === "ok.test"));
   });
 
+  it("refuses connections past its cap, and recovers", async () => {
+    const sockets = [];
+    for (let count = 0; count < 1030; count++)
+      sockets.push((await guest.connect(web, 443).catch(() => undefined))?.resume());
+    await eventually(() =>
+      [...guest.recorded("decision"), ...guest.recorded("summary")].some(({ rule }) => rule === "limit:connections"),
+    );
+    assert.ok(sockets.filter((socket) => socket && !socket.destroyed).length > 1000);
+    for (const socket of sockets) socket?.destroy();
+    await eventually(async () => (await guest.curl("https://ok.test/")).startsWith("hello"));
+  });
+
   const secured = (protocol) => async () => {
     const socket = await guest.connectTls(web, "ok.test", { ALPNProtocols: [protocol] });
     await once(socket, "secureConnect");
@@ -65,6 +77,8 @@ describe("a gateway under malformed input and floods", function () {
           const socket = await open();
           socket.resume().write(bytes);
           setTimeout(() => (politely ? socket.end() : socket.destroy()), lingerMs);
+          // Node does not read on after it has sent GOAWAY for a protocol error, so it misses the end.
+          if (what.startsWith("HTTP/2")) setTimeout(() => socket.destroy(), 300);
           await closed(socket);
         });
         await Promise.all(batch);
@@ -90,17 +104,5 @@ describe("a gateway under malformed input and floods", function () {
         .reduce((sum, each) => sum + (each.destination === "flood.test" ? Number(each.count) : 0), 0);
     await eventually(() => guest.recorded("decision").length + summed() === 2500);
     assert.ok(summed() > 0);
-  });
-
-  it("refuses connections past its cap, and recovers", async () => {
-    const sockets = [];
-    for (let count = 0; count < 1030; count++)
-      sockets.push((await guest.connect(web, 443).catch(() => undefined))?.resume());
-    await eventually(() =>
-      [...guest.recorded("decision"), ...guest.recorded("summary")].some(({ rule }) => rule === "limit:connections"),
-    );
-    assert.ok(sockets.filter((socket) => socket && !socket.destroyed).length > 1000);
-    for (const socket of sockets) socket?.destroy();
-    await eventually(async () => (await guest.curl("https://ok.test/")).startsWith("hello"));
   });
 });

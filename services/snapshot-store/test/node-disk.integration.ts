@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { chown, mkdir, readdir, rm, stat, writeFile } from "node:fs/promises";
+import { chown, mkdir, readdir, rm, stat, statfs, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { run } from "#host";
 import { newId } from "#service";
@@ -74,9 +74,10 @@ describe("a node's volumes and snapshots", function () {
 
   it("grows its loop file, and frees the device when released", async () => {
     const { b } = rig;
-    const before = (await b.storage.status()).freeMib;
+    const sizeMib = () => statfs(join(b.dir, "btrfs")).then(({ blocks, bsize }) => (blocks * bsize) / 2 ** 20);
+    const before = await sizeMib();
     await b.restart({ unmount: true, env: { PADDOCK_STORAGE_MIB: "5120" } });
-    assert.ok((await b.storage.status()).freeMib > before + 900);
+    assert.equal(await sizeMib(), before + 1024);
     const devices = () => run("losetup", ["--associated", join(b.dir, "btrfs.img")]);
     assert.notEqual(await devices(), "");
     await b.storage.close();

@@ -10,6 +10,15 @@ export function faultsSuite(rig: Rig) {
   const keysOf = async (objectId: string) => (await rig.store.objects.keys()).filter((key) => key.startsWith(objectId));
   const lastWritten = () => rig.store.proxy.parts.findLast(({ method }) => method === "PUT")?.objectId ?? "";
 
+  /** A part that was in flight at the abort stays until its grant has run out, so that time is moved on. */
+  async function isEmptied(objectId: string) {
+    const empty = async () => (await keysOf(objectId)).length === 0;
+    await eventually(empty, { timeoutMs: 5000 }).catch(async () => {
+      await rig.store.sql`update store_objects set active_at = now() - interval '1 hour' where id = ${objectId} and state = 'deleted'`;
+      await eventually(empty);
+    });
+  }
+
   /** Its object has two parts. */
   async function saveLarge() {
     const volume = await rig.a.volume(rig.store.template.digest);
@@ -47,7 +56,7 @@ export function faultsSuite(rig: Rig) {
       };
       await assert.rejects(a.upload(id), { code: "store_unavailable" });
       assert.equal(await store.stored(id), undefined);
-      await eventually(async () => (await keysOf(lastWritten())).length === 0);
+      await isEmptied(lastWritten());
       store.proxy.hook = undefined;
       await a.restart();
       assert.deepEqual(await hashesOf(await b.volume(id)), hashes);
@@ -59,7 +68,7 @@ export function faultsSuite(rig: Rig) {
     const { id } = await saveLarge();
     store.proxy.hook = async (request) => void (request.method === "PUT" && (await store.release(id)));
     await assert.rejects(a.upload(id), { code: "snapshot_not_found" });
-    await eventually(async () => (await keysOf(lastWritten())).length === 0);
+    await isEmptied(lastWritten());
   });
 
   it("goes on with a download when one of its two callers leaves", async () => {
