@@ -14,7 +14,8 @@ export function faultsSuite(rig: Rig) {
   async function isEmptied(objectId: string) {
     const empty = async () => (await keysOf(objectId)).length === 0;
     await eventually(empty, { timeoutMs: 5000 }).catch(async () => {
-      await rig.store.sql`update store_objects set active_at = now() - interval '1 hour' where id = ${objectId} and state = 'deleted'`;
+      await rig.store
+        .sql`update store_objects set active_at = now() - interval '1 hour' where id = ${objectId} and state = 'deleted'`;
       await eventually(empty);
     });
   }
