@@ -13,11 +13,14 @@ export interface OperationRequest {
   timeoutMs?: number;
   idempotencyKey?: string;
   requestHash?: Uint8Array;
+  /** It is recorded and fails at once, for a timer, which has nobody to throw to. */
+  failure?: Failure;
 }
 
 export type Command =
   | { kind: "create"; created: SandboxCreated; request: OperationRequest }
   | { kind: "request"; request: OperationRequest }
+  | { kind: "quarantine"; request: OperationRequest; reason: string; byOperator: boolean }
   /** Facts that need no node and no place in the queue. */
   | { kind: "record"; payloads: Payload[]; operationId?: string }
   | { kind: "place"; nodeId: string; vmm: Vmm }

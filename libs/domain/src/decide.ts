@@ -2,13 +2,13 @@ import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { PaddockError } from "#errors";
 import type { Event } from "#proto/events/v1/event_pb";
 import type { Command, OperationRequest } from "./command.ts";
-import { type DecisionContext, Draft } from "./draft.ts";
+import { type DecisionContext, Draft, type Payload } from "./draft.ts";
 import { failureOf } from "./failure.ts";
 import { settleChildren, spawnChildren } from "./fork.ts";
 import { nextAction } from "./next-action.ts";
 import { refusal } from "./refusal.ts";
 import { failStep, loseNode, takeReport } from "./report.ts";
-import { goneError, isDeleting, type Sandbox } from "./sandbox.ts";
+import { goneError, isDeleting, quarantinedError, type Sandbox } from "./sandbox.ts";
 import { finish, settle } from "./settle.ts";
 
 const MAX_OPERATIONS = 32;
@@ -33,7 +33,10 @@ function apply(draft: Draft, command: Command): void {
       return accept(draft, command.request);
     case "request":
       return accept(draft, command.request);
+    case "quarantine":
+      return quarantine(draft, command);
     case "record":
+      if (sandbox.quarantine && !passesQuarantine(command.payloads)) throw quarantinedError(sandbox);
       for (const payload of command.payloads) draft.emit(payload, command.operationId ?? "");
       return;
     case "place":
@@ -49,6 +52,8 @@ function apply(draft: Draft, command: Command): void {
       return takeReport(draft, command.nodeId, command.report);
     case "task-ended":
       if (command.nodeId !== sandbox.nodeId || command.epoch !== sandbox.epoch || isDeleting(sandbox)) return;
+      // Its end would delete the evidence. The node sees it again after a wake.
+      if (sandbox.quarantine) return;
       draft.emit({ case: "taskEnded", value: { exitCode: command.exitCode } }, "");
       return accept(draft, command.request);
     case "node-lost":
@@ -60,10 +65,30 @@ function apply(draft: Draft, command: Command): void {
   }
 }
 
+/** Paddock's own facts do, and of the operations only these. */
+function passesQuarantine(payloads: Payload[]): boolean {
+  const kinds = payloads.map((payload) => payload.case);
+  return !kinds.includes("operationAccepted") || kinds.includes("ceilingChanged") || kinds.includes("quarantineLifted");
+}
+
+/** The operation in progress stays first until its node has let go of it, so that the log knows how it ended. */
+function quarantine(draft: Draft, { request, reason, byOperator }: Extract<Command, { kind: "quarantine" }>): void {
+  const { sandbox } = draft;
+  if (isDeleting(sandbox)) throw goneError(sandbox);
+  if (!sandbox.quarantine || (byOperator && !sandbox.quarantine.byOperator)) {
+    draft.emit({ case: "sandboxQuarantined", value: { reason, byOperator } }, request.operationId);
+  }
+  for (const { id, intent } of sandbox.operations.slice(1)) {
+    if (intent?.kind.case !== "quarantine") finish(draft, id, failureOf(quarantinedError(sandbox)));
+  }
+  accept(draft, request);
+}
+
 function accept(draft: Draft, request: OperationRequest): void {
   const { operationId, intent, cause, idempotencyKey, requestHash } = request;
   const kind = intent.kind.case;
   const { sandbox } = draft;
+  if (sandbox.quarantine && kind !== "quarantine") throw quarantinedError(sandbox);
   if (kind === "delete" && !isDeleting(sandbox)) {
     const failure = failureOf(new PaddockError("canceled", `sandbox ${sandbox.id} was deleted first`));
     for (const { id } of sandbox.operations) finish(draft, id, failure);
@@ -73,11 +98,13 @@ function accept(draft: Draft, request: OperationRequest): void {
   if (waiting >= MAX_OPERATIONS) {
     throw new PaddockError("queue_full", `sandbox ${sandbox.id} has ${waiting} operations waiting; wait for some`);
   }
-  const error = waiting === 0 ? refusal(sandbox, intent) : undefined;
+  // A quarantine holds even if its operation then fails.
+  const error = waiting === 0 && kind !== "quarantine" ? refusal(sandbox, intent) : undefined;
   if (error) throw error;
   const timeout = durationFromMs(request.timeoutMs ?? (kind === "fork" ? FORK_TIMEOUT_MS : TIMEOUT_MS));
   draft.emit(
     { case: "operationAccepted", value: { kind, intent, cause, timeout, idempotencyKey, requestHash } },
     operationId,
   );
+  if (request.failure) finish(draft, operationId, request.failure);
 }

@@ -11,6 +11,8 @@ export interface DecisionContext {
   nowMs: number;
   actor: string;
   traceparent: string;
+  /** The key that a service acts for. Default: the actor, if that is a key. */
+  onBehalfOf?: string;
 }
 
 export function newEvent(
@@ -18,7 +20,12 @@ export function newEvent(
   fields: { stream: string; version: number; tenant: string; operationId?: string; payload: Payload },
 ): Event {
   const { actor, traceparent, nowMs } = context;
-  return create(EventSchema, { ...fields, actor, traceparent, time: timestampFromMs(nowMs) } as Event);
+  const onBehalfOf = keyBehind(context);
+  return create(EventSchema, { ...fields, actor, onBehalfOf, traceparent, time: timestampFromMs(nowMs) } as Event);
+}
+
+function keyBehind({ actor, onBehalfOf }: DecisionContext): string {
+  return onBehalfOf || (actor.startsWith("key/") ? actor : "");
 }
 
 /** A decision in the making: the events so far, and the sandbox as they leave it. */
@@ -34,10 +41,12 @@ export class Draft {
   emit(payload: Payload, operationId = this.sandbox.operations[0]?.id ?? ""): void {
     const { sandbox, context } = this;
     // One operation's end starts the next, whose events belong in its own trace.
-    const own = sandbox.operations.find(({ id }) => id === operationId)?.traceparent ?? context.traceparent;
+    const operation = sandbox.operations.find(({ id }) => id === operationId);
+    const own = operation?.traceparent ?? context.traceparent;
+    const onBehalfOf = operation?.onBehalfOf || keyBehind(context) || sandbox.creator;
     const sameTrace = own.split("-")[1] === context.traceparent.split("-")[1];
     const event = newEvent(
-      { ...context, traceparent: sameTrace ? context.traceparent : own },
+      { ...context, onBehalfOf, traceparent: sameTrace ? context.traceparent : own },
       { stream: sandboxStream(sandbox.id), version: sandbox.version + 1, tenant: sandbox.tenant, operationId, payload },
     );
     this.events.push(event);

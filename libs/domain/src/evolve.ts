@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { Event } from "#proto/events/v1/event_pb";
+import { QuarantineSchema } from "#proto/events/v1/incident_pb";
 import { SandboxState, type SnapshotRef } from "#proto/events/v1/types_pb";
 import {
   type PendingOperation,
@@ -32,6 +33,10 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
     baseSnapshotId: source?.id ?? sandbox.baseSnapshotId,
     failure: undefined,
   });
+  const enforce = (): Partial<Sandbox> => ({
+    policyRevision: event.version,
+    policyOperationIds: [...sandbox.policyOperationIds, event.operationId],
+  });
 
   switch (payload.case) {
     case "sandboxCreated": {
@@ -44,22 +49,34 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
         ancestorIds,
         policy,
         policyRevision: event.version,
+        creator: event.onBehalfOf,
         ...times,
       };
     }
     case "policySet":
-      return {
-        policy: payload.value.policy,
-        policyRevision: event.version,
-        policyOperationIds: [...sandbox.policyOperationIds, event.operationId],
-      };
+      return { ...enforce(), policy: payload.value.policy };
+    case "ceilingChanged":
+      return enforce();
+    case "sandboxQuarantined": {
+      const { reason, byOperator } = payload.value;
+      const { snapshotId } = sandbox.quarantine ?? {};
+      const quarantine = create(QuarantineSchema, { time, actor: event.actor, reason, byOperator, snapshotId });
+      return { quarantine, policyRevision: event.version, tokenEpoch: sandbox.tokenEpoch + 1 };
+    }
+    case "quarantineLifted":
+      return { ...enforce(), quarantine: undefined, activeTime: time };
+    case "checkpointAdded": {
+      const { quarantine } = sandbox;
+      const isEvidence = quarantine && operation?.intent?.kind.case === "quarantine";
+      return isEvidence ? { quarantine: { ...quarantine, snapshotId: payload.value.id } } : {};
+    }
     case "sandboxUpdated":
       return { spec: payload.value.spec, activeTime: time };
     case "operationAccepted": {
       const { intent, cause, timeout } = payload.value;
       if (!intent) return {};
-      const { operationId: id, traceparent } = event;
-      const added = create(PendingOperationSchema, { id, intent, cause, timeout, traceparent });
+      const { operationId: id, traceparent, onBehalfOf } = event;
+      const added = create(PendingOperationSchema, { id, intent, cause, timeout, traceparent, onBehalfOf });
       const { kind } = intent;
       return {
         operations: [...sandbox.operations, added],
@@ -102,7 +119,7 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
     case "sandboxFailed":
       return { ...enter(SandboxState.FAILED), failure: payload.value.failure };
     case "sandboxDeleted":
-      return { ...enter(SandboxState.DELETED), failure: payload.value.failure };
+      return { ...enter(SandboxState.DELETED), failure: payload.value.failure, quarantine: undefined };
     case "taskEnded":
       return { taskExitCode: payload.value.exitCode };
     case "snapshotMade": {

@@ -1,3 +1,5 @@
+export { ALERT_LIMITS, type Alert, AlertWatch, destinationOf } from "./alerts.ts";
+export { type Claim, claimOf } from "./claim.ts";
 export type { Command, OperationRequest } from "./command.ts";
 export { decide } from "./decide.ts";
 export { type DecisionContext, newEvent, type Payload } from "./draft.ts";
@@ -6,6 +8,6 @@ export { errorOf, failureOf } from "./failure.ts";
 export { childCommands } from "./fork.ts";
 export { type Action, assignmentOf, nextAction, tombstone } from "./next-action.ts";
 export { type Candidate, type CapacityRules, capacityOf, checkSizeFits, chooseNode, type Need } from "./placement.ts";
-export { goneError, heldSnapshots, isAwake, isDeleting, type Sandbox, sandboxStream, stateName } from "./sandbox.ts";
+export { goneError, heldSnapshots, isAwake, isAwake, isDeleting, quarantinedError, type Sandbox, sandboxStream, stateName } from "./sandbox.ts";
 export { type DueRequest, dueRequest, earliestDueMs } from "./timers.ts";
 export { DEFAULT_SIZE, msOf, timeMsOf } from "./values.ts";

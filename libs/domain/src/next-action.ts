@@ -67,6 +67,10 @@ export function nextAction(sandbox: Sandbox): Action {
       if (operation.snapshot || !isAwake(sandbox)) return FINISH;
       return save({ snapshotId, withMemory: !diskOnly, upload: local ? undefined : Step_Upload.BEFORE_REPORT });
     }
+    case "quarantine":
+      // It is paused first, so that it stays frozen if the snapshot fails.
+      if (state === SandboxState.RUNNING) return step(sandbox, operation, { case: "pause", value: {} });
+      return state === SandboxState.PAUSED ? sleep(kind.value.snapshotId, true) : FINISH;
     case "rollback":
       return operation.snapshot ? FINISH : start(sandbox, operation, kind.value.source, {});
     default:
@@ -88,14 +92,17 @@ function start(
   return step(sandbox, operation, { case: "start", value: { source, fromTemplate, paused } });
 }
 
-function step({ epoch }: Sandbox, { id, deadline, cause }: PendingOperation, goal: Goal): Action {
-  const fields = { id: `${id}/${goal.case}/${epoch}`, deadline, goal, onlyIfIdle: cause === "idle" };
+function step({ epoch, quarantine }: Sandbox, { id, deadline, cause, intent }: PendingOperation, goal: Goal): Action {
+  const canceled = Boolean(quarantine) && intent?.kind.case !== "quarantine" && goal !== RELEASE;
+  const fields = { id: `${id}/${goal.case}/${epoch}`, deadline, goal, onlyIfIdle: cause === "idle", canceled };
   return { kind: "step", step: create(StepSchema, fields as Step) };
 }
 
-/** What the sandbox's node is told. */
+/** What the sandbox's node is told, beside the tenant's ceiling. */
 export function assignmentOf(sandbox: Sandbox): Assignment {
-  const { id: sandboxId, tenant, epoch, version: revision, spec, policy, policyRevision } = sandbox;
+  const { id: sandboxId, tenant, epoch, version: revision, spec, policyRevision } = sandbox;
+  // No policy denies everything.
+  const policy = sandbox.quarantine ? undefined : sandbox.policy;
   const action = nextAction(sandbox);
   const step = action.kind === "step" ? action.step : undefined;
   return create(AssignmentSchema, { sandboxId, tenant, epoch, revision, spec, step, policy, policyRevision });

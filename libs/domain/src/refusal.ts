@@ -19,6 +19,7 @@ const ALLOWED_FROM: Record<Kind, SandboxState[]> = {
   fork: [RUNNING, PAUSED, SUSPENDED],
   checkpoint: [RUNNING, PAUSED, SUSPENDED, STOPPED],
   rollback: [RUNNING, PAUSED, SUSPENDED, STOPPED, FAILED],
+  quarantine: [RUNNING, PAUSED, SUSPENDED, STOPPED, FAILED, DELETED],
 };
 
 /** Why an operation cannot start on the sandbox as it is now, if it cannot. */
@@ -26,6 +27,10 @@ export function refusal(sandbox: Sandbox, { kind }: Intent): PaddockError | unde
   const { id, state, nodeId } = sandbox;
   const wrongState = (message: string): PaddockError => new PaddockError("wrong_state", message);
   if (!kind.case) return new PaddockError("invalid_argument", "the operation has no kind");
+  if (kind.case === "quarantine" && state === LOST) {
+    const message = `sandbox ${id} is quarantined, but ${nodeId} does not answer: until it does, the sandbox may run and use its network`;
+    return new PaddockError("node_lost", message);
+  }
   if (!ALLOWED_FROM[kind.case].includes(state)) {
     if ([DELETED, FAILED, LOST].includes(state)) return goneError(sandbox);
     return wrongState(`cannot ${kind.case} sandbox ${id}, because it is ${stateName(state)}; wake it first`);

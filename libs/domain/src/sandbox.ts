@@ -33,6 +33,10 @@ export function goneError(sandbox: Sandbox): PaddockError {
   );
 }
 
+export function quarantinedError({ id }: Sandbox): PaddockError {
+  return new PaddockError("quarantined", `sandbox ${id} is quarantined; an admin ends that with \`paddock release\``);
+}
+
 /** The snapshots that must not be collected for this sandbox's sake, those not made yet included. */
 export function heldSnapshots(sandbox: Sandbox): string[] {
   if (sandbox.state === SandboxState.DELETED) return [];

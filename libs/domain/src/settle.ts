@@ -14,7 +14,10 @@ export function settle(draft: Draft): void {
   for (;;) {
     const [operation] = draft.sandbox.operations;
     const { kind } = nextAction(draft.sandbox);
-    if (operation && kind === "begin") begin(draft, operation);
+    const barred = draft.sandbox.quarantine && operation?.intent?.kind.case !== "quarantine";
+    if (operation && barred && kind !== "step" && kind !== "finish") {
+      conclude(draft, { ...operation, failure: failureOf(quarantinedError(draft.sandbox)) });
+    } else if (operation && kind === "begin") begin(draft, operation);
     else if (operation && kind === "finish") conclude(draft, operation);
     else break;
   }
@@ -76,5 +79,15 @@ function conclude(draft: Draft, operation: PendingOperation): void {
       value: { id: snapshotId, snapshot, name, local, scheduled, template, size: spec?.size },
     });
   }
+  if (kind?.case === "quarantine") keepEvidence(draft, operation, kind.value.snapshotId);
   finish(draft, id, failure);
+}
+
+/** A sandbox that was not awake has its last stored snapshot, if any, to show. */
+function keepEvidence(draft: Draft, operation: PendingOperation, id: string): void {
+  const { quarantine, template, spec, restorePoint, version } = draft.sandbox;
+  const snapshot = operation.snapshot ?? (operation.failure || quarantine?.snapshotId ? undefined : restorePoint);
+  if (!quarantine || !snapshot || snapshot.id === template?.digest) return;
+  const name = `quarantine-${version}`;
+  draft.emit({ case: "checkpointAdded", value: { id, snapshot, name, template, size: spec?.size } });
 }

@@ -3,8 +3,8 @@ import { isAwake, isDeleting, type Sandbox } from "./sandbox.ts";
 import { msOf, timeMsOf } from "./values.ts";
 
 export interface DueRequest {
-  kind: "delete" | "suspend" | "stop" | "pause" | "checkpoint";
-  cause: "lifetime" | "idle" | "schedule";
+  kind: "delete" | "suspend" | "stop" | "pause" | "checkpoint" | "quarantine";
+  cause: "lifetime" | "idle" | "schedule" | "quarantine";
   atMs: number;
 }
 
@@ -32,12 +32,17 @@ export function sleepOnExpiry({ onExpiry }: SandboxSpec): "suspend" | "stop" | u
 function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
   const { spec, state } = sandbox;
   if (!spec || isDeleting(sandbox)) return [];
+  const retryMs = sandbox.timerFailureTime ? timeMsOf(sandbox.timerFailureTime) + RETRY_MS : 0;
+  if (sandbox.quarantine) {
+    // Its node was lost, or its snapshot failed.
+    const unfinished = isAwake(sandbox) && sandbox.operations.length === 0;
+    return unfinished ? [{ kind: "quarantine", cause: "quarantine", atMs: retryMs }] : [];
+  }
   const expireMs = timeMsOf(spec.expireTime);
   const sleep = sleepOnExpiry(spec);
   const found: DueRequest[] = expireMs && !sleep ? [{ kind: "delete", cause: "lifetime", atMs: expireMs }] : [];
   if (sandbox.operations.length > 0 || state === SandboxState.LOST) return found;
 
-  const retryMs = sandbox.timerFailureTime ? timeMsOf(sandbox.timerFailureTime) + RETRY_MS : 0;
   const add = (kind: DueRequest["kind"], cause: DueRequest["cause"], fromMs: number, afterMs: number): void => {
     if (afterMs > 0) found.push({ kind, cause, atMs: Math.max(fromMs + afterMs, retryMs) });
   };

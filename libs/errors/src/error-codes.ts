@@ -33,6 +33,13 @@ export const errorCodes = {
   queue_full: "ResourceExhausted",
   limit_exceeded: "ResourceExhausted",
 
+  // Tenants
+  tenant_not_found: "NotFound",
+  key_not_found: "NotFound",
+  quota_exceeded: "ResourceExhausted",
+  rate_limited: "ResourceExhausted",
+  quarantined: "FailedPrecondition",
+
   // Placement
   size_unavailable: "FailedPrecondition",
   no_capacity: "ResourceExhausted",

@@ -1,4 +1,5 @@
 import { createHash } from "node:crypto";
+import type { Fragment } from "postgres";
 import type { Sql } from "#event-log";
 
 /** Each includes those before it. */
@@ -56,12 +57,30 @@ export async function findApiKeys(sql: Sql, ids: string[]): Promise<ApiKey[]> {
   return sql<ApiKey[]>`select ${sql(COLUMNS)} from api_keys where id = any(${ids}::text[])`;
 }
 
-/** The tenant's keys that still work, oldest first. */
-export async function listApiKeys(sql: Sql, tenant: string): Promise<ApiKey[]> {
+export interface KeyQuery {
+  tenant: string;
+  /** Only this key, and those minted from it. */
+  under?: string;
+  /** Leave out the minted keys. */
+  unminted?: boolean;
+  scope?: Scope;
+}
+
+/** The keys that still work, oldest first. */
+export async function listApiKeys(
+  sql: Sql,
+  query: KeyQuery & { after?: { timeMs: number; id: string }; limit?: number },
+): Promise<ApiKey[]> {
+  const { after, limit } = query;
   return sql<ApiKey[]>`
-    select ${sql(COLUMNS)} from api_keys
-    where tenant = ${tenant} and revoke_time is null and coalesce(expire_time > ${new Date()}, true)
-    order by create_time, id`;
+    select ${sql(COLUMNS)} from api_keys where ${matching(sql, query)}
+      ${after ? sql`and (date_trunc('milliseconds', create_time), id) > (${new Date(after.timeMs)}, ${after.id})` : sql``}
+    order by date_trunc('milliseconds', create_time), id limit ${limit ?? null}`;
+}
+
+export async function countApiKeys(sql: Sql, query: KeyQuery): Promise<number> {
+  const [row] = await sql<[{ count: number }]>`select count(*)::int from api_keys where ${matching(sql, query)}`;
+  return row.count;
 }
 
 /** Keeps a key from being minted while its parent is revoked. It comes after the locks on sandboxes. */
@@ -69,6 +88,19 @@ export async function lockApiKeys(sql: Sql, tenant: string): Promise<void> {
   await sql`select pg_advisory_xact_lock(hashtextextended(${`keys/${tenant}`}, 1))`;
 }
 
-export async function markRevoked(sql: Sql, ids: string[], time: Date): Promise<void> {
-  await sql`update api_keys set revoke_time = ${time} where id = any(${ids}::text[])`;
+/** With all that were minted from it. */
+export async function revokeApiKey(sql: Sql, { id, tenant }: ApiKey, time: Date): Promise<void> {
+  await sql`update api_keys set revoke_time = ${time} where ${matching(sql, { tenant, under: id })}`;
+}
+
+/** Minted keys come by the thousand. A day after its expiry, only the log remembers one. */
+export async function forgetMintedKeys(sql: Sql): Promise<void> {
+  await sql`delete from api_keys where limits is not null and expire_time < now() - interval '1 day'`;
+}
+
+function matching(sql: Sql, { tenant, under, unminted, scope }: KeyQuery): Fragment {
+  return sql`tenant = ${tenant} and revoke_time is null and coalesce(expire_time > ${new Date()}, true)
+    ${under ? sql`and (id = ${under} or ${under} = any(ancestor_ids))` : sql``}
+    ${unminted ? sql`and limits is null` : sql``}
+    ${scope ? sql`and scope = ${scope}` : sql``}`;
 }

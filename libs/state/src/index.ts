@@ -1,6 +1,8 @@
 export { touchSandboxes } from "./activity.ts";
 export {
   type ApiKey,
+  countApiKeys,
+  forgetMintedKeys,
   addApiKey,
   findApiKey,
   findApiKeys,
@@ -9,7 +11,7 @@ export {
   keyStream,
   listApiKeys,
   lockApiKeys,
-  markRevoked,
+  revokeApiKey,
   SCOPES,
   type Scope,
 } from "./api-keys.ts";
@@ -25,6 +27,7 @@ export {
   movesOf,
   type OperationRecord,
   openOperations,
+  openOperationsOfKind,
 } from "./operations.ts";
 export { appendRecords, expireRecords, recordSource } from "./records.ts";
 export { type Checkpoint, findCheckpoint, listCheckpoints } from "./sandboxes/checkpoints.ts";
@@ -36,6 +39,8 @@ export {
   findSandboxes,
   listSandboxes,
   lockSandbox,
+  placedSandboxIds,
+  type Reach,
   type SandboxQuery,
   sandboxesOn,
 } from "./sandboxes/queries.ts";
@@ -56,3 +61,5 @@ export {
   type StoredSnapshot,
   snapshotStream,
 } from "./store/stored-snapshots.ts";
+export { quotaFault, spendRequest, usageOf } from "./tenants/quotas.ts";
+export { findCeiling, findTenant, listTenants, lockTenant, OPERATOR_TENANT, type Tenant, tenantStream } from "./tenants/tenants.ts";

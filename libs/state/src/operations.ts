@@ -106,6 +106,10 @@ export async function openOperations(sql: Sql, stream: string): Promise<Operatio
   ).map(recordOf);
 }
 
+export async function openOperationsOfKind(sql: Sql, kind: string): Promise<OperationRecord[]> {
+  return (await sql<Row[]>`select * from operations where kind = ${kind} and finish_time is null`).map(recordOf);
+}
+
 /** Postgres's JSON cannot hold a NUL, and a message can quote a guest. */
 function plain(failure: { code: string; message: string } | undefined): { code: string; message: string } | undefined {
   return failure && { code: failure.code, message: failure.message.replaceAll("\0", "") };

@@ -1,5 +1,5 @@
 import { create, fromBinary } from "@bufbuild/protobuf";
-import { sandboxStream } from "#domain";
+import { type Sandbox, sandboxStream } from "#domain";
 import type { Database, OrderedRecord, ReadOptions, Sql } from "#event-log";
 import { EventSchema } from "#proto/events/v1/event_pb";
 import type { RecordBatch } from "#proto/node/v1/spool_pb";
@@ -16,15 +16,15 @@ export async function appendRecords(database: Database, nodeId: string, { id, en
       insert into record_batches values (${nodeId}, ${id})
       on conflict (node_id) do update set batch_id = ${id} where record_batches.batch_id <> ${id} returning 1`;
     if (!isNew) return;
-    const tenants = new Map<string, string | undefined>();
+    const sandboxes = new Map<string, Sandbox | undefined>();
     const rows = [];
     for (const { sandboxId, epoch, egress } of entries) {
       const key = `${sandboxId}/${epoch}`;
-      if (!tenants.has(key)) tenants.set(key, await tenantOf(sql, { sandboxId, epoch, nodeId }));
-      const tenant = tenants.get(key);
+      if (!sandboxes.has(key)) sandboxes.set(key, await sandboxOf(sql, { sandboxId, epoch, nodeId }));
+      const { tenant, creator: onBehalfOf } = sandboxes.get(key) ?? {};
       if (!tenant || !egress) continue;
       const stream = sandboxStream(sandboxId);
-      const fields = { stream, tenant, actor: nodeStream(nodeId), time: egress.time };
+      const fields = { stream, tenant, actor: nodeStream(nodeId), onBehalfOf, time: egress.time };
       const { type, time, data } = recordOf(
         create(EventSchema, { ...fields, payload: { case: "egress", value: egress } }),
       );
@@ -37,17 +37,17 @@ export async function appendRecords(database: Database, nodeId: string, { id, en
 }
 
 /** A spool can be sent long after the sandbox has left, so an earlier placement counts too, if it was on this node. */
-async function tenantOf(
+async function sandboxOf(
   sql: Sql,
   claim: { sandboxId: string; epoch: number; nodeId: string },
-): Promise<string | undefined> {
+): Promise<Sandbox | undefined> {
   const sandbox = await findSandbox(sql, claim.sandboxId);
-  if (sandbox?.nodeId === claim.nodeId && sandbox.epoch === claim.epoch) return sandbox.tenant;
+  if (sandbox?.nodeId === claim.nodeId && sandbox.epoch === claim.epoch) return sandbox;
   const [row] = await sql<{ data: Uint8Array }[]>`
     select data from events where stream = ${sandboxStream(claim.sandboxId)} and type = 'sandbox_placed'
     order by version offset ${Math.max(0, claim.epoch - 1)} limit 1`;
   const payload = row && fromBinary(EventSchema, row.data).payload;
-  return payload?.case === "sandboxPlaced" && payload.value.nodeId === claim.nodeId ? sandbox?.tenant : undefined;
+  return payload?.case === "sandboxPlaced" && payload.value.nodeId === claim.nodeId ? sandbox : undefined;
 }
 
 export function recordSource(sql: Sql): {

@@ -14,6 +14,7 @@ import { sandboxProjection } from "./sandboxes/projection.ts";
 import { secretProjection } from "./secrets/secrets.ts";
 import { spendProjection } from "./secrets/spends.ts";
 import { storedSnapshotProjection } from "./store/stored-snapshots.ts";
+import { tenantProjection } from "./tenants/tenants.ts";
 
 export const stateSettings = { PADDOCK_DATABASE_URL: z.url() };
 
@@ -27,6 +28,7 @@ export const projections: Projection[] = [
   storedSnapshotProjection,
   secretProjection,
   spendProjection,
+  tenantProjection,
 ];
 
 export interface StateTransaction {

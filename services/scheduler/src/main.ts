@@ -1,7 +1,7 @@
 import { connectBus, consumers, createEventSink, createRecordSink, ensureStreams, subjects } from "#bus";
 import { createRelay } from "#event-log";
 import { repeat, runService } from "#service";
-import { appendRecords, expireRecords, openState, recordSource } from "#state";
+import { appendRecords, expireRecords, forgetMintedKeys, openState, recordSource } from "#state";
 import { advanceDrains } from "./fleet/drain.ts";
 import { createFleet } from "./fleet/fleet.ts";
 import { createLeases } from "./fleet/leases.ts";
@@ -10,6 +10,8 @@ import { createDispatcher } from "./sandboxes/dispatcher.ts";
 import { createDriver } from "./sandboxes/driver.ts";
 import { fireTimers } from "./sandboxes/timers.ts";
 import { settings } from "./settings.ts";
+import { forgetAlertWindows, raiseAlerts } from "./tenants/raise-alerts.ts";
+import { createCeilingSpreader } from "./tenants/spread-ceilings.ts";
 
 const TICK_MS = 500;
 const REPAIR_MS = 5000;
@@ -28,7 +30,7 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
   const records = { name: "records", log: recordSource(state.sql), sink: createRecordSink(bus) };
   const recordRelay = createRelay({ ...records, databaseUrl, onError });
   const leases = createLeases({ leaseMs: settings.PADDOCK_LEASE_SECONDS * 1000 });
-  const dispatcher = createDispatcher({ bus, generation: state.log.generation });
+  const dispatcher = createDispatcher({ bus, sql: state.sql, generation: state.log.generation });
   const driver = createDriver({ state, dispatcher, leases, log });
   const rules = {
     cpuOvercommit: settings.PADDOCK_CPU_OVERCOMMIT,
@@ -52,12 +54,14 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
     relay.run(signal),
     recordRelay.run(signal),
     repeat({ name: "retention", everyMs: RETENTION_MS, signal, log }, () =>
-      expireRecords(state.sql, settings.PADDOCK_RECORD_DAYS),
+      Promise.all([expireRecords(state.sql, settings.PADDOCK_RECORD_DAYS), forgetAlertWindows(state.sql), forgetMintedKeys(state.sql)]),
     ),
     bus.consume(consumers.events, signal, handlers.event),
     bus.consume(consumers.reports, signal, handlers.report),
     repeat({ name: "timers", everyMs: TICK_MS, signal, log }, () => fireTimers({ state, driver, leases })),
     repeat({ name: "drains", everyMs: TICK_MS, signal, log }, () => advanceDrains({ state, driver, leases })),
+    repeat({ name: "ceilings", everyMs: TICK_MS, signal, log }, createCeilingSpreader({ state, driver })),
+    repeat({ name: "alerts", everyMs: TICK_MS, signal, log }, () => raiseAlerts(state)),
     repeat({ name: "leases", everyMs: TICK_MS, signal, log }, fleet.expireLeases),
     repeat({ name: "repair", everyMs: REPAIR_MS, signal, log }, driver.advanceBusy),
   ];

@@ -1,6 +1,7 @@
 import { fromBinary } from "@bufbuild/protobuf";
 import type { Sql } from "#event-log";
 import { type CheckpointAdded, CheckpointAddedSchema } from "#proto/events/v1/sandbox_pb";
+import type { Reach } from "./queries.ts";
 
 export interface Checkpoint extends CheckpointAdded {
   sandboxId: string;
@@ -21,17 +22,22 @@ export async function listCheckpoints(
   sql: Sql,
   query: {
     tenant: string;
+    reach?: Reach;
     sandboxId?: string;
     idOrName?: string;
     before?: { timeMs: number; id: string };
     limit?: number;
   },
 ): Promise<Checkpoint[]> {
-  const { tenant, sandboxId, idOrName, before, limit } = query;
+  const { tenant, sandboxId, idOrName, before, limit, reach } = query;
+  const reached =
+    reach &&
+    sql`and (c.sandbox_id = any(${reach.sandboxIds}::text[])
+      or exists (select from sandboxes where id = c.sandbox_id and creator = ${reach.creator}))`;
   const rows = await sql<Row[]>`
     select c.record, c.sandbox_id, c.create_time, s.stored_bytes::float8
     from checkpoints c left join stored_snapshots s on s.id = c.snapshot_id
-    where c.tenant = ${tenant}
+    where c.tenant = ${tenant} ${reached ?? sql``}
       ${sandboxId ? sql`and c.sandbox_id = ${sandboxId}` : sql``}
       ${idOrName ? sql`and (c.id = ${idOrName} ${sandboxId ? sql`or c.name = ${idOrName}` : sql``})` : sql``}
       ${before ? sql`and (c.create_time, c.id) < (${new Date(before.timeMs)}, ${before.id})` : sql``}
@@ -47,7 +53,7 @@ export async function listCheckpoints(
 /** A name is looked up only within a sandbox. */
 export async function findCheckpoint(
   sql: Sql,
-  query: { tenant: string; sandboxId?: string; idOrName: string },
+  query: { tenant: string; reach?: Reach; sandboxId?: string; idOrName: string },
 ): Promise<Checkpoint | undefined> {
   return query.idOrName ? (await listCheckpoints(sql, { ...query, limit: 1 }))[0] : undefined;
 }

@@ -1,5 +1,6 @@
+import { isDeepStrictEqual } from "node:util";
 import { toBinary } from "@bufbuild/protobuf";
-import { earliestDueMs, evolve, heldSnapshots, initialSandbox, type Sandbox, stateName, timeMsOf } from "#domain";
+import { claimOf, earliestDueMs, evolve, heldSnapshots, initialSandbox, type Sandbox, stateName, timeMsOf } from "#domain";
 import type { Projection, Sql } from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";
 import { CheckpointAddedSchema } from "#proto/events/v1/sandbox_pb";
@@ -9,8 +10,8 @@ import { findSandbox } from "./queries.ts";
 
 export const sandboxProjection: Projection = {
   name: "sandboxes",
-  version: 1,
-  tables: ["sandboxes", "snapshots", "checkpoints", "snapshot_holds"],
+  version: 2,
+  tables: ["sandboxes", "snapshots", "checkpoints", "snapshot_holds", "claims"],
   schema: `
     create table sandboxes (
       id text primary key,
@@ -25,6 +26,7 @@ export const sandboxProjection: Projection = {
       create_time timestamptz not null,
       busy boolean not null,
       due_time timestamptz,
+      creator text not null,
       record bytea not null
     );
     create index on sandboxes (tenant, create_time, id);
@@ -44,6 +46,15 @@ export const sandboxProjection: Projection = {
     );
     create index on checkpoints (sandbox_id, create_time, id);
     create index on checkpoints (tenant, create_time, id);
+    create table claims (
+      sandbox_id text primary key,
+      tenant text not null,
+      sandboxes integer not null,
+      cpus bigint not null,
+      memory_mib bigint not null,
+      stored_bytes bigint not null
+    );
+    create index on claims (tenant);
     create table snapshot_holds (snapshot_id text not null, holder text not null, primary key (holder, snapshot_id));
     create index on snapshot_holds (snapshot_id);`,
 
@@ -55,6 +66,7 @@ export const sandboxProjection: Projection = {
     const events = records.map(eventOf);
     const after = events.reduce(evolve, before);
     await write(sql, after);
+    if (!isDeepStrictEqual(claimOf(before), claimOf(after))) await writeClaim(sql, after);
     if (heldSnapshots(before).join() !== heldSnapshots(after).join()) await setHolds(sql, id, heldSnapshots(after));
     for (const event of events) await projectSnapshots(sql, id, event);
   },
@@ -65,13 +77,23 @@ async function write(sql: Sql, sandbox: Sandbox): Promise<void> {
   const dueMs = earliestDueMs(sandbox);
   await sql`
     insert into sandboxes
-      (id, tenant, state, node_id, cpus, memory_mib, labels, lineage, create_time, busy, due_time, record)
+      (id, tenant, state, node_id, cpus, memory_mib, labels, lineage, create_time, busy, due_time, creator, record)
     values (${id}, ${tenant}, ${stateName(sandbox.state)}, ${sandbox.nodeId || null}, ${spec?.size?.cpus ?? 0},
       ${spec?.size?.memoryMib ?? 0}, ${sql.json(spec?.labels ?? {})}, ${[...ancestorIds, id]}::text[],
       ${new Date(timeMsOf(sandbox.createTime))}, ${sandbox.operations.length + sandbox.policyOperationIds.length > 0},
-      ${dueMs === undefined ? null : new Date(dueMs)}, ${toBinary(SandboxRecordSchema, sandbox)})
+      ${dueMs === undefined ? null : new Date(dueMs)}, ${sandbox.creator}, ${toBinary(SandboxRecordSchema, sandbox)})
     on conflict (id) do update set state = excluded.state, node_id = excluded.node_id, labels = excluded.labels,
       busy = excluded.busy, due_time = excluded.due_time, record = excluded.record`;
+}
+
+async function writeClaim(sql: Sql, sandbox: Sandbox): Promise<void> {
+  const { sandboxes, cpus, memoryMib, storedBytes } = claimOf(sandbox);
+  if (sandboxes + cpus === 0) await sql`delete from claims where sandbox_id = ${sandbox.id}`;
+  else {
+    await sql`insert into claims values (${sandbox.id}, ${sandbox.tenant}, ${sandboxes}, ${cpus}, ${memoryMib}, ${storedBytes})
+      on conflict (sandbox_id) do update set sandboxes = excluded.sandboxes, cpus = excluded.cpus,
+        memory_mib = excluded.memory_mib, stored_bytes = excluded.stored_bytes`;
+  }
 }
 
 async function setHolds(sql: Sql, holder: string, snapshotIds: string[]): Promise<void> {

@@ -4,8 +4,16 @@ import type { Sql } from "#event-log";
 import type { SandboxState } from "#proto/events/v1/types_pb";
 import { SandboxRecordSchema } from "#proto/state/v1/sandbox_pb";
 
+/** The sandboxes of a minted key: those that it names, and those that it made. */
+export interface Reach {
+  sandboxIds: string[];
+  creator: string;
+}
+
 export interface SandboxQuery {
   tenant: string;
+  /** Default: all of the tenant's. */
+  reach?: Reach;
   /** Empty: every state but deleted. */
   states: SandboxState[];
   labels: Record<string, string>;
@@ -40,11 +48,12 @@ export async function lockSandbox(sql: Sql, id: string): Promise<Sandbox | undef
 
 /** Newest first. */
 export async function listSandboxes(sql: Sql, query: SandboxQuery): Promise<Sandbox[]> {
-  const { tenant, states, labels, ancestorId, before, limit } = query;
+  const { tenant, states, labels, ancestorId, before, limit, reach } = query;
   const rows = await sql<Row[]>`
     select record from sandboxes
     where tenant = ${tenant} and labels @> ${sql.json(labels)}
       and ${states.length > 0 ? sql`state = any(${states.map(stateName)}::text[])` : sql`live`}
+      ${reach ? sql`and (id = any(${reach.sandboxIds}::text[]) or creator = ${reach.creator})` : sql``}
       ${ancestorId ? sql`and ${ancestorId} = any(lineage)` : sql``}
       ${before ? sql`and (create_time, id) < (${new Date(before.timeMs)}, ${before.id})` : sql``}
     order by create_time desc, id desc limit ${limit}`;
@@ -53,6 +62,11 @@ export async function listSandboxes(sql: Sql, query: SandboxQuery): Promise<Sand
 
 export async function sandboxesOn(sql: Sql, nodeId: string): Promise<Sandbox[]> {
   return (await sql<Row[]>`select record from sandboxes where node_id = ${nodeId} order by id`).map(sandboxOf);
+}
+
+export async function placedSandboxIds(sql: Sql, tenant: string): Promise<string[]> {
+  const rows = await sql<{ id: string }[]>`select id from sandboxes where tenant = ${tenant} and node_id is not null`;
+  return rows.map(({ id }) => id);
 }
 
 export async function busySandboxIds(sql: Sql): Promise<string[]> {

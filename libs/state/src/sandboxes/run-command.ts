@@ -1,19 +1,37 @@
-import { type Command, decide, evolve, type Sandbox } from "#domain";
+import { type Claim, type Command, claimOf, decide, evolve, failureOf, type Sandbox } from "#domain";
 import type { Event } from "#proto/events/v1/event_pb";
 import type { StateTransaction } from "../state.ts";
+import { quotaFault } from "../tenants/quotas.ts";
 import { listCheckpoints } from "./checkpoints.ts";
 
 /** Decides and appends, and returns the sandbox as that leaves it. `sandbox` comes from `lockSandbox`, or is new. */
 export async function runCommand(transaction: StateTransaction, sandbox: Sandbox, command: Command): Promise<Sandbox> {
   const events = decide(sandbox, command, transaction.context);
-  await transaction.append(events);
   const after = events.reduce(evolve, sandbox);
+  // A fork's children were counted when it was accepted.
+  if ((command.kind === "create" || command.kind === "request") && command.request.cause !== "fork") {
+    const fault = await quotaFault(transaction.sql, sandbox.tenant, rise(claimOf(sandbox), claimOf(after)));
+    if (fault && command.request.cause !== "schedule") throw fault;
+    if (fault) {
+      return runCommand(transaction, sandbox, { ...command, request: { ...command.request, failure: failureOf(fault) } });
+    }
+  }
+  await transaction.append(events);
   await forgetValues(transaction, sandbox, events);
   const payloads = (await expiredCheckpoints(transaction, after, events)).map((snapshotId) => ({
     case: "checkpointDeleted" as const,
     value: { snapshotId },
   }));
   return payloads.length > 0 ? runCommand(transaction, after, { kind: "record", payloads }) : after;
+}
+
+function rise(from: Claim, to: Claim): Claim {
+  return {
+    sandboxes: to.sandboxes - from.sandboxes,
+    cpus: to.cpus - from.cpus,
+    memoryMib: to.memoryMib - from.memoryMib,
+    storedBytes: to.storedBytes - from.storedBytes,
+  };
 }
 
 /** Removes what is kept beside the log for a deleted sandbox, and for the children that a failed fork never made. */

@@ -43,6 +43,7 @@ export async function requireHeld(sql: Sql, { nodeId, sandboxId, epoch }: Claim)
 export async function authorise(sql: Sql, question: Question): Promise<{ sandbox: Sandbox; rule: CredentialRule }> {
   const { rule: asked, target } = question;
   const sandbox = await requireHeld(sql, question);
+  if (sandbox.quarantine) throw new Refusal(CredentialRefusal.FORBIDDEN, "the sandbox is quarantined");
   const rule = asked && sandbox.policy?.credentials.find((each) => equals(CredentialRuleSchema, each, asked));
   if (!rule) throw new Refusal(CredentialRefusal.FORBIDDEN, "the rule is not in the sandbox's current policy");
   if (!target || !covers(rule, target))

@@ -1,10 +1,10 @@
-import type { Sandbox } from "#domain";
+import type { Alert, Sandbox } from "#domain";
 import { hasCode } from "#errors";
 import type { Sql } from "#event-log";
 import { CredentialRefusal } from "#proto/events/v1/egress_pb";
 import type { CredentialRule } from "#proto/events/v1/policy_pb";
 import type { SecretValue } from "#secret";
-import { countSpends, findSealedSecret, secretMayGoTo, spendsStream } from "#state";
+import { countSpends, findSealedSecret, lockSandbox, runCommand, secretMayGoTo, spendsStream } from "#state";
 import { secretPurpose } from "../keys/key-ring.ts";
 import type { Parts } from "../parts.ts";
 import { authorise, type Question, Refusal } from "./authorise.ts";
@@ -59,7 +59,8 @@ async function fetchValue(
 /** The use is in the log before the value leaves, so a crash can waste one and never adds one. */
 function spend({ state }: Parts, question: Question, rootSandboxId: string, signal: AbortSignal): Promise<void> {
   const stream = spendsStream(rootSandboxId);
-  return state.transact(`node/${question.nodeId}`, async ({ sql, record }) => {
+  return state.transact(`node/${question.nodeId}`, async (transaction) => {
+    const { sql, record } = transaction;
     await sql`select pg_advisory_xact_lock(hashtextextended(${stream}, 0))`;
     // The provider and the lock may have taken seconds.
     const { sandbox, rule } = await authorise(sql, question);
@@ -70,6 +71,11 @@ function spend({ state }: Parts, question: Question, rootSandboxId: string, sign
       { stream, tenant: sandbox.tenant },
       { case: "credentialSpent", value: { rootSandboxId, credentialId, sandboxId: sandbox.id, secret, use, maxUses } },
     );
+    const spender = use === maxUses && (await lockSandbox(sql, sandbox.id));
+    if (!spender) return;
+    const message = `the secret "${secret}" has had the last of its ${maxUses} uses`;
+    const alert: Alert = { kind: "credential-spent", subject: secret, message };
+    await runCommand(transaction, spender, { kind: "record", payloads: [{ case: "alertRaised", value: alert }] });
   });
 }
 

@@ -41,9 +41,9 @@ export class Egress {
   }
 
   /** Takes the assignment's policy into the entry if it is newer, and says whether it was. */
-  offer({ policy, policyRevision }: Assignment): boolean {
+  offer({ policy, ceiling, policyRevision }: Assignment): boolean {
     if (policyRevision <= this.entry.policyRevision) return false;
-    Object.assign(this.entry, { policy, policyRevision });
+    Object.assign(this.entry, { policy, ceiling, policyRevision });
     return true;
   }
 
@@ -62,7 +62,8 @@ export class Egress {
   }
 
   #rules(): SandboxRules {
-    return { revision: BigInt(this.entry.policyRevision), policy: create(PolicySchema, this.entry.policy) };
+    const { policyRevision, policy, ceiling } = this.entry;
+    return { revision: BigInt(policyRevision), policy: create(PolicySchema, policy), ceiling };
   }
 
   #callbacks(): NetworkCallbacks {

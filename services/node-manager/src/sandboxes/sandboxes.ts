@@ -151,6 +151,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     };
     try {
       return await withAnySignal({ signals: [controller.signal, parts.signal], deadline }, (signal) => {
+        if (step.canceled) throw quarantined();
         if (deadline.inMs <= 0) throw deadline.error();
         const done = doStep(parts, held, step, signal);
         countUse();
@@ -195,6 +196,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
         held.step.abort(new PaddockError("canceled", "the sandbox was deleted first"));
         held.machine?.vm.stop().catch(() => {});
       }
+      if (held?.step && step?.canceled && !isLate(held.entry, assignment, generation)) held.step.abort(quarantined());
       if (held?.step && held.entry.epoch === assignment.epoch && held.egress.offer(assignment)) {
         inSpan("node.policy", { traceparent }, () => enforceAtOnce(held)).catch((err: unknown) =>
           log.error({ err, sandboxId }, "a policy was not enforced"),
@@ -223,6 +225,10 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
 function isLate(entry: JournalEntry, { epoch, revision }: Assignment, generation: number): boolean {
   if (generation !== entry.generation) return generation < entry.generation;
   return epoch < entry.epoch || revision < entry.revision;
+}
+
+function quarantined(): PaddockError {
+  return new PaddockError("quarantined", "the sandbox was quarantined first");
 }
 
 function ended(): Report["failure"] {

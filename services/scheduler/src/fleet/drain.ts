@@ -81,5 +81,6 @@ async function requestMove({ state, driver, leases }: Parts, sandbox: Sandbox, d
   const value = { snapshotId: newId("snap"), fromNodeId: nodeId };
   const intent = create(IntentSchema, { kind: { case: "move", value } });
   const request = { operationId: `${drainId}-${id}`, intent, cause: "drain" };
-  await driver.run(id, SCHEDULER, (current) => (isDeleting(current) ? undefined : { kind: "request", request }));
+  // A quarantine takes the sandbox off its node too.
+  await driver.run(id, SCHEDULER, (current) => (isDeleting(current) || current.quarantine ? undefined : { kind: "request", request }));
 }

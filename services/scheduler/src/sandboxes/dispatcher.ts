@@ -1,8 +1,10 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { type Bus, subjects } from "#bus";
 import { assignmentOf, type Sandbox } from "#domain";
+import type { Sql } from "#event-log";
 import type { NodeCommandSchema } from "#proto/node/v1/control_pb";
 import { inSpan } from "#service";
+import { findCeiling } from "#state";
 
 export interface Dispatcher {
   send(nodeId: string, kind: MessageInitShape<typeof NodeCommandSchema>["kind"]): Promise<void>;
@@ -14,7 +16,7 @@ export interface Dispatcher {
 
 const RESEND_MS = 10_000;
 
-export function createDispatcher({ bus, generation }: { bus: Bus; generation: number }): Dispatcher {
+export function createDispatcher({ bus, sql, generation }: { bus: Bus; sql: Sql; generation: number }): Dispatcher {
   const sent = new Map<string, { work: string; atMs: number }>();
 
   const send: Dispatcher["send"] = (nodeId, kind) => bus.publish(subjects.commands(nodeId), { generation, kind });
@@ -22,9 +24,11 @@ export function createDispatcher({ bus, generation }: { bus: Bus; generation: nu
   function assign(sandbox: Sandbox): Promise<void> {
     const { id, nodeId, operations } = sandbox;
     const attributes = { "paddock.sandbox.id": id, "paddock.node.id": nodeId };
-    return inSpan("scheduler.dispatch", { traceparent: operations[0]?.traceparent, attributes }, () =>
-      send(nodeId, { case: "assignment", value: assignmentOf(sandbox) }),
-    );
+    return inSpan("scheduler.dispatch", { traceparent: operations[0]?.traceparent, attributes }, async () => {
+      // Read after the sandbox, so it is never older than the policy's revision says.
+      const ceiling = await findCeiling(sql, sandbox.tenant);
+      await send(nodeId, { case: "assignment", value: { ...assignmentOf(sandbox), ceiling } });
+    });
   }
 
   return {

@@ -48,7 +48,8 @@ export function createDriver(parts: { state: State; dispatcher: Dispatcher; leas
     const after = await runCommand(transaction, sandbox, command);
     if (command.kind === "no-place" && isForkChild(sandbox)) related.push(...sandbox.ancestorIds.slice(-1));
     if (command.kind === "spawn") {
-      const context = { ...transaction.context, traceparent: after.operations[0]?.traceparent ?? "" };
+      const { traceparent = "", onBehalfOf } = after.operations[0] ?? {};
+      const context = { ...transaction.context, traceparent, onBehalfOf };
       for (const child of childCommands(after, context.nowMs)) {
         await runCommand({ ...transaction, context }, initialSandbox(child.sandboxId, after.tenant), child.command);
         related.push(child.sandboxId);
