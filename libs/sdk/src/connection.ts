@@ -2,6 +2,9 @@ import { randomUUID } from "node:crypto";
 import { type Client, createClient, type Interceptor, type Transport } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { hasCode, PaddockError } from "#errors";
+import { ContainmentService } from "#proto/api/v1/containment_pb";
+import { KeyService } from "#proto/api/v1/key_pb";
+import { TenantService } from "#proto/api/v1/tenant_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
@@ -45,6 +48,9 @@ export interface Rpc {
   previews: Client<typeof PreviewService>;
   stats: Client<typeof StatsService>;
   events: Client<typeof EventService>;
+  keys: Client<typeof KeyService>;
+  tenants: Client<typeof TenantService>;
+  containment: Client<typeof ContainmentService>;
 }
 
 type Method<Request, Response> = (request: Request, options: CallOptions & { timeoutMs: number }) => Promise<Response>;
@@ -76,6 +82,9 @@ export class Connection {
       previews: createClient(PreviewService, transport),
       stats: createClient(StatsService, transport),
       events: createClient(EventService, transport),
+      keys: createClient(KeyService, transport),
+      tenants: createClient(TenantService, transport),
+      containment: createClient(ContainmentService, transport),
     };
     this.processes = createClient(ProcessService, createTransport(url));
     this.files = createClient(FileService, createTransport(url));

@@ -2,6 +2,9 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { SandboxFilterSchema } from "#proto/api/v1/sandbox_pb";
 import type { Event } from "#proto/events/v1/event_pb";
 import { type CallOptions, type ChangeOptions, Connection, type Rpc } from "./connection.ts";
+import { type AuditOptions, type AuditReport, audit } from "./containment.ts";
+import { createKeys, type Keys } from "./keys.ts";
+import { createTenants, type Tenants } from "./tenants.ts";
 import { createSandbox } from "./create-sandbox.ts";
 import { type EventsOptions, watchEvents } from "./events.ts";
 import { type Endpoint, findEndpoint } from "./find-endpoint.ts";
@@ -41,6 +44,10 @@ export interface Paddock {
   deleteAll(options: SandboxFilter & ChangeOptions): Promise<string[]>;
   /** In the log's order, with none missed or repeated when the connection breaks. */
   events(options?: EventsOptions): AsyncGenerator<Event, void>;
+  /** What is open now. It needs the scope admin. */
+  audit(options?: AuditOptions): Promise<AuditReport>;
+  readonly keys: Keys;
+  readonly tenants: Tenants;
   readonly snapshots: Snapshots;
   readonly templates: Templates;
   readonly secrets: Secrets;
@@ -69,6 +76,9 @@ export function createPaddock(options: PaddockOptions = {}): Paddock {
       return operations.map((operation) => operation.sandboxId);
     },
     events: (options = {}) => watchEvents(connection, options),
+    audit: (options = {}) => audit(connection, options),
+    keys: createKeys(connection),
+    tenants: createTenants(connection),
     snapshots: createSnapshots(connection),
     templates: createTemplates(connection),
     secrets: createSecrets(connection),

@@ -38,3 +38,6 @@ export type {
 export type { AwsSecret, GitHubApp, SecretInfo, SecretOptions, Secrets } from "./secrets.ts";
 export type { SnapshotInfo, Snapshots, TemplateInfo, Templates } from "./snapshots.ts";
 export type { GuestUsage, SandboxStats } from "./stats.ts";
+export type { AuditFinding, AuditOptions, AuditReport, QuarantineOptions, ReleaseOptions } from "./containment.ts";
+export { type CreateKeyOptions, type KeyInfo, type Keys, type MintKeyOptions, type NewKey, type Scope, scopes } from "./keys.ts";
+export type { Quotas, TenantDetails, TenantInfo, Tenants } from "./tenants.ts";

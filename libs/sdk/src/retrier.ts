@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode } from "#errors";
 import { abortError, translateError } from "./translate-error.ts";
 
 /** Any of them ends a stream. */
 export type Signals = (AbortSignal | undefined)[];
 
 export interface Retrier {
-  /** Repeats `attempt` while the server cannot be reached. It must be safe to repeat. */
+  /** Repeats `attempt` while the server cannot be reached, or asks for a slower pace. It must be safe to repeat. */
   call<T>(attempt: () => Promise<T>, signal?: AbortSignal): Promise<T>;
   /** Opens the stream again whenever it breaks. `open` must go on from what was last read. */
   stream<T>(open: (signal: AbortSignal) => AsyncIterable<T>, signals: Signals): AsyncGenerator<T, void>;
@@ -26,9 +27,10 @@ export function createRetrier({ url, retryMs }: { url: string; retryMs: number }
     let delayMs = 25;
     return async (cause) => {
       const error = signal?.aborted ? abortError(signal) : translateError(cause, url);
+      answered ||= error.code === "rate_limited";
       since ??= performance.now();
       const patienceMs = answered ? limitMs : Math.min(limitMs, FIRST_CONTACT_MS);
-      if (error.code !== "unavailable" || performance.now() - since >= patienceMs) throw error;
+      if (!hasCode(error, "unavailable", "rate_limited") || performance.now() - since >= patienceMs) throw error;
       delayMs = Math.min(delayMs * 2, MAX_DELAY_MS);
       await sleep(delayMs * (0.5 + Math.random() / 2), undefined, { signal }).catch(() => {});
       if (signal?.aborted) throw abortError(signal);

@@ -51,6 +51,8 @@ export interface SandboxInfo {
   checkpoints: CheckpointSchedule | null;
   taskExitCode: number | null;
   tenant: string;
+  /** `snapshot` is the evidence, once it is stored. */
+  quarantine: { time: Date | null; actor: string; reason: string; snapshot: string | null } | null;
 }
 
 export function toStateValue(state: SandboxState): StateValue {
@@ -64,7 +66,7 @@ export function isolationOf(value: IsolationValue | undefined): Isolation | null
 }
 
 export function sandboxInfo(sandbox: Sandbox): SandboxInfo {
-  const { spec, failure } = sandbox;
+  const { spec, failure, quarantine } = sandbox;
   const schedule = spec?.checkpoints;
   const everyMs = fromDuration(schedule?.every);
   return {
@@ -94,5 +96,13 @@ export function sandboxInfo(sandbox: Sandbox): SandboxInfo {
       schedule && everyMs ? { everyMs, keep: schedule.keep, diskOnly: schedule.diskOnly, local: schedule.local } : null,
     taskExitCode: sandbox.taskExitCode ?? null,
     tenant: sandbox.tenant,
+    quarantine: quarantine
+      ? {
+          time: fromTimestamp(quarantine.time) ?? null,
+          actor: quarantine.actor,
+          reason: quarantine.reason,
+          snapshot: quarantine.snapshotId || null,
+        }
+      : null,
   };
 }

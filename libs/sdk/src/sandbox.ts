@@ -10,6 +10,7 @@ import {
   operationInfo,
 } from "./connection.ts";
 import { Files } from "./files/files.ts";
+import { type QuarantineOptions, quarantine, type ReleaseOptions, release } from "./containment.ts";
 import { type ProcessInfo, processInfo } from "./output.ts";
 import { createSandboxPolicy, type SandboxPolicy } from "./policy.ts";
 import { createPorts, type Ports } from "./ports.ts";
@@ -175,6 +176,16 @@ export class Sandbox implements AsyncDisposable {
   /** Starts the idle rules over. It wakes nothing. */
   async keepAlive(options?: CallOptions): Promise<void> {
     await this.#connection.call(this.#rpc.keepSandboxAlive, { sandboxId: this.id }, options);
+  }
+
+  /** Cuts its network, credentials and tokens, and suspends it into a checkpoint. Gives the ids of the sandboxes. */
+  quarantine(options: QuarantineOptions = {}): Promise<string[]> {
+    return quarantine(this.#connection, this.id, options);
+  }
+
+  /** Lifts its quarantine, and leaves it asleep. */
+  release(options: ReleaseOptions = {}): Promise<string[]> {
+    return release(this.#connection, this.id, options);
   }
 
   delete(options?: ChangeOptions): Promise<OperationInfo> {

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { Fragment } from "postgres";
 import type { Sql } from "#event-log";
 
-/** Each includes those before it. */
+/** Each includes those before it. The order is that of the enum in the protos. */
 export const SCOPES = ["read", "run", "manage", "admin"] as const;
 export type Scope = (typeof SCOPES)[number];
 
@@ -42,9 +42,9 @@ export function keyStream(id: string): string {
 export async function addApiKey(sql: Sql, key: NewApiKey): Promise<void> {
   const { id, tenant, sha256, name = "", scope = "admin", ancestorIds = [], limits, expireTime = null } = key;
   await sql`
-    insert into api_keys (id, tenant, sha256, name, scope, ancestor_ids, limits, expire_time)
+    insert into api_keys (id, tenant, sha256, name, scope, ancestor_ids, limits, expire_time, create_time)
     values (${id}, ${tenant}, ${sha256}, ${name}, ${scope}, ${ancestorIds}::text[],
-      ${limits ? sql.json({ ...limits }) : null}, ${expireTime})
+      ${limits ? sql.json({ ...limits }) : null}, ${expireTime}, ${key.createTime ?? new Date()})
     on conflict do nothing`;
 }
 
@@ -74,8 +74,8 @@ export async function listApiKeys(
   const { after, limit } = query;
   return sql<ApiKey[]>`
     select ${sql(COLUMNS)} from api_keys where ${matching(sql, query)}
-      ${after ? sql`and (date_trunc('milliseconds', create_time), id) > (${new Date(after.timeMs)}, ${after.id})` : sql``}
-    order by date_trunc('milliseconds', create_time), id limit ${limit ?? null}`;
+      ${after ? sql`and (create_time, id) > (${new Date(after.timeMs)}, ${after.id})` : sql``}
+    order by create_time, id limit ${limit ?? null}`;
 }
 
 export async function countApiKeys(sql: Sql, query: KeyQuery): Promise<number> {

@@ -26,6 +26,10 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   const calls = createCalls({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET });
   const reviewing = repeat({ name: "the review of calls", everyMs: REVIEW_MS, signal, log }, calls.review);
   defer(() => reviewing);
+  for (const type of ["key_revoked", "sandbox_quarantined"]) {
+    // If this fails, the next review makes up for it.
+    bus.listen(subjects.events("*", type), () => void calls.review().catch(() => {}));
+  }
   const changes = createChanges();
   for (const subject of [subjects.events(), subjects.records()]) {
     bus.listen(subject, ({ message }) => changes.announce(message));

@@ -3,12 +3,13 @@ import type { Sandbox } from "#domain";
 import { PaddockError } from "#errors";
 import { findSandbox } from "#state";
 import { type Caller, callerOf } from "./auth/authenticate.ts";
+import { reaches } from "./auth/limits.ts";
 import { id as anyId, check } from "./inputs.ts";
 import type { Parts } from "./parts.ts";
 
-/** Another tenant's sandbox gets the same answer as one that does not exist. */
+/** A sandbox out of the caller's reach gets the same answer as one that does not exist. */
 export function ownSandbox(caller: Caller, id: string, found: Sandbox | undefined): Sandbox {
-  if (found?.tenant === caller.tenant) return found;
+  if (found && reaches(caller, found)) return found;
   throw new PaddockError("sandbox_not_found", `sandbox "${id}" not found; \`paddock ls\` lists them`);
 }
 

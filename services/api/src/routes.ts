@@ -1,6 +1,9 @@
 import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
 import { PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
+import { ContainmentService } from "#proto/api/v1/containment_pb";
+import { KeyService } from "#proto/api/v1/key_pb";
+import { TenantService } from "#proto/api/v1/tenant_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
@@ -30,6 +33,10 @@ import { statsRoutes } from "./manage/stats-routes.ts";
 import type { Parts } from "./parts.ts";
 import { previewRoutes } from "./previews/preview-routes.ts";
 import { servePreviews } from "./previews/serve-previews.ts";
+import { audit } from "./tenants/audit.ts";
+import { keyRoutes } from "./tenants/key-routes.ts";
+import { quarantineRoutes } from "./tenants/quarantine-routes.ts";
+import { tenantRoutes } from "./tenants/tenant-routes.ts";
 
 export function routes(router: ConnectRouter, parts: Parts): void {
   router
@@ -41,6 +48,9 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(PolicyService, policyRoutes(parts))
     .service(PreviewService, previewRoutes(parts))
     .service(StatsService, statsRoutes(parts))
+    .service(KeyService, keyRoutes(parts))
+    .service(TenantService, tenantRoutes(parts))
+    .service(ContainmentService, { ...quarantineRoutes(parts), audit: (request, context) => audit(parts, request, context) })
     .service(NodeService, nodeRoutes(parts))
     .service(FileService, fileRoutes(parts))
     .service(ProcessService, processRoutes(parts));

@@ -14,6 +14,11 @@ const [WIDE_BITS, VERY_WIDE_BITS] = [24, 16];
 
 /** What a policy in normal form leaves open, the worst first. It resolves no name. */
 export function checkPolicy(policy: Policy): Finding[] {
+  return [...findOpenings(policy), ...findDeadRules(policy)];
+}
+
+/** The same without the dead rules, which are slow to find and the least severe. */
+export function findOpenings(policy: Policy): Finding[] {
   const at = (rule: string, remarks: Iterable<Remark>): Finding[] => [...remarks].map((each) => ({ ...each, rule }));
   const ranges = [...policy.allow.entries()].filter(([, { cidr }]) => cidr && isReachable(cidr));
   return [
@@ -22,7 +27,6 @@ export function checkPolicy(policy: Policy): Finding[] {
     ...policy.credentials.flatMap((rule, index) =>
       at(`credentials[${index}]`, checkCredential(rule, findUninspectedWay(rule, policy, ranges))),
     ),
-    ...findDeadRules(policy),
   ].sort((a, b) => SEVERITIES.indexOf(a.severity) - SEVERITIES.indexOf(b.severity));
 }
 

@@ -1,4 +1,7 @@
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
+import { ContainmentService } from "#proto/api/v1/containment_pb";
+import { KeyService } from "#proto/api/v1/key_pb";
+import { TenantService } from "#proto/api/v1/tenant_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
@@ -10,7 +13,7 @@ import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
-import { evenLimited, type Need } from "./need.ts";
+import { evenLimited, type Need, urgent } from "./need.ts";
 
 /** What every RPC needs. One that is not here is never served. */
 const NEEDS = new Map<DescMethod, Need>([
@@ -51,6 +54,24 @@ const NEEDS = new Map<DescMethod, Need>([
     explainPolicy: evenLimited("read"),
   }),
   ...needs(StatsService, { getStats: evenLimited("read") }),
+  ...needs(KeyService, {
+    createKey: "admin",
+    mintKey: evenLimited("read"),
+    listKeys: evenLimited("read"),
+    revokeKey: urgent(evenLimited("read")),
+  }),
+  ...needs(TenantService, {
+    createTenant: "operator",
+    getTenant: "read",
+    listTenants: "operator",
+    setQuotas: "operator",
+    setCeiling: "operator",
+  }),
+  ...needs(ContainmentService, {
+    audit: "admin",
+    quarantineSandbox: urgent(evenLimited("manage")),
+    liftQuarantine: "admin",
+  }),
   ...all(NodeService, "operator"),
   ...all(ProcessService, "attachment"),
   ...all(FileService, "attachment"),

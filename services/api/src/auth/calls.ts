@@ -1,11 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
-import { type ApiKey, findApiKey, findApiKeys, findSandboxes } from "#state";
+import { type ApiKey, findApiKey, findApiKeys, findSandboxes, spendRequest } from "#state";
 import { ATTACHMENT_PREFIX, readAttachment } from "./attachment.ts";
 import type { Caller } from "./caller.ts";
 import type { Grant } from "./grant.ts";
-import { checkNeed, type Need } from "./need.ts";
+import { checkNeed, keyNeedOf, type Need } from "./need.ts";
 import { grantFault, keyFault, keyIdOf } from "./standing.ts";
 
 export interface Call {
@@ -54,6 +54,7 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     ]);
     const fault = (keyId && keyFault(key)) || grantFault(grant, sandbox);
     if (fault) throw fault;
+    await spendRequest(sql, tenant);
     return begin({ tenant, actor, sandboxId, key }, grant);
   }
 
@@ -75,6 +76,7 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
       if (need === "attachment") return admitGrant(readAttachment(secret, token, Date.now()));
       const key = await requireKey(token);
       checkNeed(key, need);
+      if (!keyNeedOf(need).urgent) await spendRequest(sql, key.tenant);
       return begin({ tenant: key.tenant, actor: `key/${key.id}`, sandboxId: "", key });
     },
 

@@ -1,8 +1,5 @@
 import { PaddockError } from "#errors";
-import { type ApiKey, SCOPES, type Scope } from "#state";
-
-/** The tenant whose admins run the installation. */
-export const OPERATOR_TENANT = "default";
+import { type ApiKey, OPERATOR_TENANT, SCOPES, type Scope } from "#state";
 
 interface KeyNeed {
   scope: Scope;
@@ -14,13 +11,17 @@ interface KeyNeed {
 
 /**
  * What a route takes: an attachment token, an operator's key, or a key with at least a scope. A bare scope refuses
- * the keys that are limited to some sandboxes and secrets.
+ * minted keys, which are limited to some sandboxes and secrets.
  */
 export type Need = "attachment" | "operator" | Scope | KeyNeed;
 
 /** For a route that finds sandboxes only by `ownSandbox` or `reachOf`, and secrets only by `mayUseSecret`. */
 export function evenLimited(scope: Scope): KeyNeed {
   return { scope, limited: true };
+}
+
+export function urgent(need: KeyNeed): KeyNeed {
+  return { ...need, urgent: true };
 }
 
 export function keyNeedOf(need: Exclude<Need, "attachment">): KeyNeed {

@@ -1,4 +1,4 @@
-import type { Sandbox } from "#domain";
+import { quarantinedError, type Sandbox } from "#domain";
 import { PaddockError } from "#errors";
 import type { ApiKey } from "#state";
 import type { Grant } from "./grant.ts";
@@ -18,7 +18,8 @@ export function keyFault(key: ApiKey | undefined): PaddockError | undefined {
 }
 
 export function grantFault({ sandboxId, tokenEpoch }: Grant, sandbox: Sandbox | undefined): PaddockError | undefined {
-  if (!sandbox || sandbox.tokenEpoch === tokenEpoch) return undefined;
+  if (!sandbox) return undefined;
+  if (sandbox.tokenEpoch === tokenEpoch) return sandbox.quarantine && quarantinedError(sandbox);
   return refused(`the token ended when sandbox ${sandboxId} was quarantined`);
 }
 

@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { z } from "zod";
-import { checkSizeFits, initialSandbox } from "#domain";
+import { checkSizeFits, initialSandbox, quarantinedError } from "#domain";
 import { PaddockError } from "#errors";
 import type { CreateSandboxRequest } from "#proto/api/v1/sandbox_pb";
 import { SandboxCreatedSchema } from "#proto/events/v1/sandbox_pb";
@@ -34,6 +34,8 @@ export async function createSandbox(mutation: Mutation, request: CreateSandboxRe
   const { sql, caller, context } = mutation;
   const { template: name, env: values, lifetime, nodeId, ...given } = check(request, fields);
   const checkpoint = /^snap-[a-z0-9]{16}$/.test(name) ? await requireCheckpoint(mutation, name) : undefined;
+  const source = checkpoint && (await findSandbox(sql, checkpoint.sandboxId));
+  if (source?.quarantine) throw quarantinedError(source);
   const template = checkpoint?.template ?? (await resolveTemplate(sql, name));
   const spec = {
     ...given,

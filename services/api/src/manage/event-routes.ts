@@ -6,6 +6,7 @@ import type { EventService, WatchEventsRequest } from "#proto/api/v1/event_pb";
 import type { Event } from "#proto/events/v1/event_pb";
 import { eventOf, findSandbox, recordSource } from "#state";
 import { type Caller, callerOf } from "../auth/authenticate.ts";
+import { denied } from "../auth/need.ts";
 import { check, optionalId } from "../inputs.ts";
 import { keptAlive } from "../keep-alive.ts";
 import { ownSandbox } from "../own-sandbox.ts";
@@ -34,6 +35,7 @@ export function eventRoutes({ state, changes }: Parts): ServiceImpl<typeof Event
     const { tenant } = caller;
     const { sandboxId, afterPosition, afterRecordPosition } = check(request, fields);
     if (sandboxId) ownSandbox(caller, sandboxId, await findSandbox(state.sql, sandboxId));
+    else if (caller.key?.limits) throw denied("a minted key sees the events of one sandbox at a time; name it");
     const stream = sandboxId ? sandboxStream(sandboxId) : undefined;
     const topic = stream ?? `tenant/${tenant}`;
 

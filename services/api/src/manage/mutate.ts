@@ -38,13 +38,18 @@ export interface Mutation extends StateTransaction {
 /** Runs `work` once for each idempotency key, and returns its operation. */
 export async function mutate(
   { state, secret }: Parts,
-  call: { context: HandlerContext; request: { idempotencyKey: string }; keySuffix?: string },
+  call: { context: HandlerContext; request: { idempotencyKey: string }; keySuffix?: string;
+    /** Whose operation it is, when an operator acts on another tenant. */
+    tenant?: string },
   work: (mutation: Mutation) => Promise<unknown>,
 ): Promise<Operation> {
   const { context, request, keySuffix = "" } = call;
   const caller = callerOf(context);
   const key = check(request, { idempotencyKey: optionalId }).idempotencyKey;
-  const idempotencyKey = key && key + keySuffix;
+  const { tenant = caller.tenant } = call;
+  // A caller that cannot see all of the tenant's operations must not get one by its key, or learn that it is taken.
+  const isApart = Boolean(caller.key?.limits) || tenant !== caller.tenant;
+  const idempotencyKey = key && key + keySuffix + (isApart ? `/${caller.actor}` : "");
   // The hash is keyed, because the request can hold environment values and the hash is public.
   const requestHash = key ? keyedHash(secret, "request", canonical(context.method.input, request)) : undefined;
   const operationId = newId("op");
@@ -52,8 +57,8 @@ export async function mutate(
   const record = await state.transact(caller.actor, async (transaction) => {
     const { sql } = transaction;
     if (requestHash) {
-      await sql`select pg_advisory_xact_lock(hashtextextended(${`${caller.tenant}/${idempotencyKey}`}, 0))`;
-      const earlier = await findOperationByKey(sql, caller.tenant, idempotencyKey);
+      await sql`select pg_advisory_xact_lock(hashtextextended(${`${tenant}/${idempotencyKey}`}, 0))`;
+      const earlier = await findOperationByKey(sql, tenant, idempotencyKey);
       if (earlier && requestHash.equals(earlier.requestHash)) return earlier;
       if (earlier) {
         const message = `the idempotency key "${key}" was used for another request; give each request its own`;

@@ -1,17 +1,26 @@
 import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
 import { PaddockError } from "#errors";
 import type { OperationService } from "#proto/api/v1/operation_pb";
-import { findOperation, type OperationRecord } from "#state";
+import { findOperation, findSandbox, type OperationRecord } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
+import type { Caller } from "../auth/caller.ts";
+import { reaches } from "../auth/limits.ts";
+import { isOperator } from "../auth/need.ts";
 import { check, id } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
 import { waitForOperation } from "../wait-for-operation.ts";
 
 export function operationRoutes(parts: Parts): ServiceImpl<typeof OperationService> {
+  async function maySee(caller: Caller, { tenant, operation }: OperationRecord): Promise<boolean> {
+    if (!caller.key?.limits) return tenant === caller.tenant || isOperator(caller.key);
+    const sandbox = await findSandbox(parts.state.sql, operation.sandboxId);
+    return sandbox !== undefined && reaches(caller, sandbox);
+  }
+
   async function find(request: { operationId: string }, context: HandlerContext): Promise<OperationRecord> {
     const { operationId } = check(request, { operationId: id });
     const record = await findOperation(parts.state.sql, operationId);
-    if (record?.tenant === callerOf(context).tenant) return record;
+    if (record && (await maySee(callerOf(context), record))) return record;
     throw new PaddockError("operation_not_found", `operation "${operationId}" not found; use the id that a call gave`);
   }
 

@@ -3,7 +3,7 @@ import { goneError, isDeleting } from "#domain";
 import { PaddockError } from "#errors";
 import { createDecider, explain, normalisePolicy, toPolicyDocument, writePolicyFile } from "#policy";
 import type { PolicyService } from "#proto/api/v1/policy_pb";
-import { runCommand } from "#state";
+import { findCeiling, runCommand } from "#state";
 import { check, id, line } from "../inputs.ts";
 import { findOwnSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
@@ -35,8 +35,9 @@ export function policyRoutes(parts: Parts): ServiceImpl<typeof PolicyService> {
 
     async explainPolicy(request, context) {
       const { url, method } = check(request, { url: line(16_384), method: line(64) });
-      const { policy = normalisePolicy() } = await findOwnSandbox(parts, request, context);
-      const { credentials, ...verdict } = explain(createDecider({ policy }), { url, method: method || undefined });
+      const { policy = normalisePolicy(), tenant } = await findOwnSandbox(parts, request, context);
+      const ceiling = await findCeiling(parts.state.sql, tenant);
+      const { credentials, ...verdict } = explain(createDecider({ policy, ceiling }), { url, method: method || undefined });
       return { ...verdict, secrets: credentials.map(({ secret }) => secret) };
     },
   };

@@ -4,23 +4,29 @@ import { checkSecretsExist, normalisePolicy, POLICY_LIMITS, readPolicyFile } fro
 import type { PolicyInput } from "#proto/api/v1/policy_pb";
 import type { Policy } from "#proto/events/v1/policy_pb";
 import { listSecrets, secretMayGoTo } from "#state";
+import { mayUseSecret } from "../auth/limits.ts";
 import { check, line } from "../inputs.ts";
 import type { Mutation } from "./mutate.ts";
 
 const fields = { documentName: line(4096), allowHosts: z.array(z.string()).max(POLICY_LIMITS.rules) };
 
-/** The normal form of a request's policy. Each secret that it names exists, and may go where it is sent. */
-export async function readPolicy({ sql, caller }: Mutation, input: PolicyInput | undefined): Promise<Policy> {
-  if (!input) return normalisePolicy();
+/** The normal form of a request's policy, and the file if it came as one. */
+export function parsePolicy(input: PolicyInput): { policy: Policy; file?: ReturnType<typeof readPolicyFile> } {
   const { form } = input;
   const { documentName, allowHosts } = check(input, fields);
   const file = form.case === "document" ? readPolicyFile(form.value, documentName || undefined) : undefined;
   const given = file?.policy ?? normalisePolicy(form.case === "rules" ? form.value : undefined);
   const more = normalisePolicy({ allow: allowHosts.map((host) => ({ host })) });
-  const policy = normalisePolicy({ ...given, allow: [...given.allow, ...more.allow] });
+  return { policy: normalisePolicy({ ...given, allow: [...given.allow, ...more.allow] }), file };
+}
+
+/** A sandbox's policy. Each secret that it names exists for the caller, and may go where it is sent. */
+export async function readPolicy({ sql, caller }: Mutation, input: PolicyInput | undefined): Promise<Policy> {
+  if (!input) return normalisePolicy();
+  const { policy, file } = parsePolicy(input);
   if (policy.credentials.length === 0) return policy;
 
-  const secrets = await listSecrets(sql, caller.tenant);
+  const secrets = (await listSecrets(sql, caller.tenant)).filter(({ name }) => mayUseSecret(caller, name));
   if (file)
     checkSecretsExist(
       file,

@@ -1,6 +1,7 @@
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import { type Checkpoint, findCheckpoint, findNode, type NodeRecord } from "#state";
+import { reachOf } from "../auth/limits.ts";
 import type { Mutation } from "./mutate.ts";
 
 export async function requireNode(sql: Sql, id: string): Promise<NodeRecord> {
@@ -15,7 +16,7 @@ export async function requireCheckpoint(
   idOrName: string,
   sandboxId?: string,
 ): Promise<Checkpoint> {
-  const checkpoint = await findCheckpoint(sql, { tenant: caller.tenant, sandboxId, idOrName });
+  const checkpoint = await findCheckpoint(sql, { ...reachOf(caller), sandboxId, idOrName });
   if (checkpoint) return checkpoint;
   const problem = sandboxId ? `sandbox ${sandboxId} has no snapshot "${idOrName}"` : `snapshot "${idOrName}" not found`;
   throw new PaddockError("snapshot_not_found", `${problem}; \`paddock snapshot ls\` lists them`);

@@ -1,7 +1,7 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
 import { z } from "zod";
-import { goneError, isDeleting, timeMsOf } from "#domain";
+import { goneError, isDeleting, quarantinedError, type Sandbox, timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import type { SandboxService } from "#proto/api/v1/sandbox_pb";
@@ -10,10 +10,12 @@ import { listSandboxes, runCommand, touchSandboxes } from "#state";
 import { signAttachment } from "../auth/attachment.ts";
 import { callerOf } from "../auth/authenticate.ts";
 import { grantOf } from "../auth/grant.ts";
+import { reachOf } from "../auth/limits.ts";
 import { check, id, labels, milliseconds, optionalId } from "../inputs.ts";
 import { findOwnSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
 import { createSandbox } from "./create-sandbox.ts";
+import { eachMatch } from "./each-match.ts";
 import { mutate } from "./mutate.ts";
 import { pageFields, pageOf } from "./paging.ts";
 import { sandboxView } from "./sandbox-view.ts";
@@ -21,7 +23,6 @@ import { expireTime, idle, idleRules, schedule } from "./spec.ts";
 
 const ATTACHMENT_MS = 15 * 60_000;
 const MAX_ATTACHMENT_MS = 3_600_000;
-const MAX_DELETES = 10_000;
 
 const filter = z
   .object({ states: z.array(z.enum(SandboxState)).max(100), labels, ancestorId: optionalId })
@@ -41,8 +42,8 @@ export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxS
 
     async listSandboxes(request, context) {
       const { pageSize, pageToken: before, ...given } = check(request, { filter, ...pageFields });
-      const { tenant } = callerOf(context);
-      const rows = await listSandboxes(state.sql, { ...given.filter, tenant, before, limit: pageSize + 1 });
+      const own = reachOf(callerOf(context));
+      const rows = await listSandboxes(state.sql, { ...given.filter, ...own, before, limit: pageSize + 1 });
       const [page, nextPageToken] = pageOf(rows, pageSize, (row) => ({ id: row.id, timeMs: timeMsOf(row.createTime) }));
       return { sandboxes: page.map(sandboxView), nextPageToken };
     },
@@ -64,27 +65,25 @@ export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxS
     }),
 
     async deleteSandboxes(request, context) {
-      const query = { ...check(request, { filter }).filter, tenant: callerOf(context).tenant, limit: MAX_DELETES + 1 };
+      const query = { ...check(request, { filter }).filter, ...reachOf(callerOf(context)) };
       if (!query.ancestorId && Object.keys(query.labels).length === 0) {
         throw new PaddockError("invalid_argument", "filter: must have a label or an ancestor");
       }
       if (query.ancestorId) await findOwnSandbox(parts, { sandboxId: query.ancestorId }, context);
-      const operations = new Map<string, Operation>();
-      // A fork under way can add children after the list is read, so go on until it has nothing new.
-      for (;;) {
-        const matches = await listSandboxes(state.sql, query);
-        if (matches.length > MAX_DELETES) {
-          throw new PaddockError("limit_exceeded", `more than ${MAX_DELETES} sandboxes match; narrow the filter`);
+      const operations: Operation[] = [];
+      let kept: Sandbox | undefined;
+      for await (const sandbox of eachMatch(state.sql, query)) {
+        if (sandbox.quarantine) {
+          kept ??= sandbox;
+          continue;
         }
-        const fresh = matches.filter((sandbox) => !operations.has(sandbox.id)).reverse();
-        if (fresh.length === 0) return { operations: [...operations.values()] };
-        for (const sandbox of fresh) {
-          const operation = await mutate(parts, { request, context, keySuffix: `/${sandbox.id}` }, async (mutation) =>
-            mutation.ask(await mutation.lock(sandbox.id), { case: "delete", value: {} }),
-          );
-          operations.set(sandbox.id, operation);
-        }
+        const operation = await mutate(parts, { request, context, keySuffix: `/${sandbox.id}` }, async (mutation) =>
+          mutation.ask(await mutation.lock(sandbox.id), { case: "delete", value: {} }),
+        );
+        operations.push(operation);
       }
+      if (!kept) return { operations };
+      throw new PaddockError("quarantined", `${operations.length} are deleted, but ${quarantinedError(kept).message}`);
     },
 
     async keepSandboxAlive(request, context) {
@@ -98,6 +97,7 @@ export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxS
       const { ttl } = check(request, { ttl: milliseconds(MAX_ATTACHMENT_MS) });
       const sandbox = await findOwnSandbox(parts, request, context);
       if (isDeleting(sandbox)) throw goneError(sandbox);
+      if (sandbox.quarantine) throw quarantinedError(sandbox);
       const expireMs = Date.now() + (ttl || ATTACHMENT_MS);
       const token = signAttachment(secret, { ...grantOf(callerOf(context), sandbox), expireMs });
       return { token, expireTime: timestampFromMs(expireMs) };

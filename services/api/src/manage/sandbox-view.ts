@@ -7,6 +7,7 @@ export function sandboxView(sandbox: Sandbox): SandboxView {
   const { id, tenant, state, spec, template, nodeId, failure, createTime, taskExitCode } = sandbox;
   return create(SandboxSchema, {
     ...{ id, tenant, state, spec, template, nodeId, failure, createTime, taskExitCode },
+    quarantine: sandbox.quarantine,
     isolation: sandbox.vmm?.isolation,
     openNetwork: sandbox.policy?.defaultEffect === Effect.ALLOW,
     parentId: sandbox.ancestorIds.at(-1),

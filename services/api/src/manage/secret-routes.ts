@@ -5,6 +5,7 @@ import { SealService } from "#proto/node/v1/credentials_pb";
 import { SecretValue } from "#secret";
 import { deleteSealedSecret, listSecrets, secretsStream, writeSealedSecret } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
+import { mayUseSecret } from "../auth/limits.ts";
 import { check } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
 import { type Mutation, mutate } from "./mutate.ts";
@@ -42,7 +43,11 @@ export function secretRoutes(parts: Parts): ServiceImpl<typeof SecretService> {
       return { operation };
     },
 
-    listSecrets: async (_, context) => ({ secrets: await listSecrets(parts.state.sql, callerOf(context).tenant) }),
+    async listSecrets(_, context) {
+      const caller = callerOf(context);
+      const secrets = await listSecrets(parts.state.sql, caller.tenant);
+      return { secrets: secrets.filter(({ name }) => mayUseSecret(caller, name)) };
+    },
 
     deleteSecret: async (request, context) => ({
       operation: await mutate(parts, { request, context }, async (mutation) => {

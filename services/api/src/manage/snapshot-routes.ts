@@ -4,6 +4,7 @@ import type { ServiceImpl } from "@connectrpc/connect";
 import { type Snapshot, SnapshotSchema, type SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { type Checkpoint, findSandbox, listCheckpoints, listTemplates, runCommand } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
+import { reachOf } from "../auth/limits.ts";
 import { check, id, optionalId } from "../inputs.ts";
 import { ownSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
@@ -20,7 +21,7 @@ export function snapshotRoutes(parts: Parts): ServiceImpl<typeof SnapshotService
       const { sandboxId, pageSize, pageToken: before } = check(request, { sandboxId: optionalId, ...pageFields });
       const caller = callerOf(context);
       if (sandboxId) ownSandbox(caller, sandboxId, await findSandbox(sql, sandboxId));
-      const rows = await listCheckpoints(sql, { tenant: caller.tenant, sandboxId, before, limit: pageSize + 1 });
+      const rows = await listCheckpoints(sql, { ...reachOf(caller), sandboxId, before, limit: pageSize + 1 });
       const [page, nextPageToken] = pageOf(rows, pageSize, (row) => ({ id: row.id, timeMs: row.createTime.getTime() }));
       return { snapshots: page.map(snapshotView), nextPageToken };
     },

@@ -1,0 +1,105 @@
+import { PaddockError } from "#errors";
+import { type Key, Scope as ScopeValue } from "#proto/events/v1/tenant_pb";
+import { type CallOptions, type ChangeOptions, type Connection, type OperationInfo, operationInfo } from "./connection.ts";
+import { allPages } from "./pages.ts";
+import { fromTimestamp, toDuration } from "./units.ts";
+
+const scopeValues = { read: ScopeValue.READ, run: ScopeValue.RUN, manage: ScopeValue.MANAGE, admin: ScopeValue.ADMIN };
+
+/** Each includes those before it. */
+export type Scope = keyof typeof scopeValues;
+export const scopes = Object.keys(scopeValues) as Scope[];
+
+export interface KeyInfo {
+  /** Events name it as "key/<id>". */
+  id: string;
+  tenant: string;
+  name: string;
+  scope: Scope | "unknown";
+  createTime: Date | null;
+  expireTime: Date | null;
+  /** The key that minted it. Only such a key is limited to `sandboxes` and `secrets`. */
+  parent: string | null;
+  sandboxes: string[];
+  secrets: string[];
+}
+
+export interface NewKey extends KeyInfo {
+  /** The value for `apiKey`. Nothing reads it back. */
+  secret: string;
+}
+
+export interface CreateKeyOptions extends ChangeOptions {
+  scope: Scope;
+  name?: string;
+  /** Default: it never expires. */
+  lifetimeMs?: number;
+  /** For an operator. Default: the caller's. */
+  tenant?: string;
+}
+
+export interface MintKeyOptions extends ChangeOptions {
+  /** Default: "run". */
+  scope?: Exclude<Scope, "admin">;
+  name?: string;
+  /** At most a day. Default: an hour. */
+  lifetimeMs?: number;
+  /** All that it reaches, beside those that it creates or forks. */
+  sandboxes?: string[];
+  /** All that its policies can name. */
+  secrets?: string[];
+}
+
+export interface Keys {
+  /** A key for the whole tenant. */
+  create(options: CreateKeyOptions): Promise<NewKey>;
+  /** A short-lived key for one agent or task, which ends with the caller's. */
+  mint(options?: MintKeyOptions): Promise<NewKey>;
+  /** Those that still work, oldest first. */
+  list(options?: CallOptions & { tenant?: string }): Promise<KeyInfo[]>;
+  /** Also ends the keys minted from it, their tokens and their open streams. */
+  revoke(id: string, options?: ChangeOptions): Promise<OperationInfo>;
+}
+
+export function createKeys(connection: Connection): Keys {
+  const { createKey, mintKey, listKeys, revokeKey } = connection.rpc.keys;
+  return {
+    async create(options) {
+      const { tenant, name, scope, lifetimeMs } = options;
+      const request = { tenant, name, scope: toScope(scope), lifetime: toDuration("lifetimeMs", lifetimeMs) };
+      return newKey(await connection.accept(createKey, request, options));
+    },
+    async mint(options = {}) {
+      const { name, scope = "run", lifetimeMs, sandboxes: sandboxIds, secrets } = options;
+      const request = { name, scope: toScope(scope), lifetime: toDuration("lifetimeMs", lifetimeMs), sandboxIds, secrets };
+      return newKey(await connection.accept(mintKey, request, options));
+    },
+    async list(options = {}) {
+      const pages = await allPages((page) => connection.call(listKeys, { ...page, tenant: options.tenant }, options));
+      return pages.flatMap((page) => page.keys.map(keyInfo));
+    },
+    revoke: (keyId, options) => connection.change(revokeKey, { keyId }, options).then(operationInfo),
+  };
+}
+
+function toScope(scope: Scope): ScopeValue {
+  if (Object.hasOwn(scopeValues, scope)) return scopeValues[scope];
+  throw new PaddockError("invalid_argument", `"${scope}" is not a scope; use ${scopes.join(", ")}`);
+}
+
+function newKey({ key, secret }: { key?: Key; secret: string }): NewKey {
+  if (!key) throw new PaddockError("key_not_found", "that idempotency key made a key which has expired since");
+  return { ...keyInfo(key), secret };
+}
+
+function keyInfo({ id, tenant, name, scope, createTime, expireTime, parentId, sandboxIds, secrets }: Key): KeyInfo {
+  return {
+    ...{ id, tenant, name },
+    scope: scopes.find((each) => scopeValues[each] === scope) ?? "unknown",
+    createTime: fromTimestamp(createTime) ?? null,
+    expireTime: fromTimestamp(expireTime) ?? null,
+    parent: parentId || null,
+    sandboxes: sandboxIds,
+    secrets,
+  };
+}

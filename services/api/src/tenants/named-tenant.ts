@@ -1,0 +1,15 @@
+import { PaddockError } from "#errors";
+import type { Sql } from "#event-log";
+import { findTenant, type Tenant } from "#state";
+import type { Caller } from "../auth/caller.ts";
+import { denied, isOperator } from "../auth/need.ts";
+import { check, optionalId } from "../inputs.ts";
+
+/** The tenant that a request names, or else the caller's. Only an operator learns whether another exists. */
+export async function namedTenant(sql: Sql, caller: Caller, request: { tenant: string }): Promise<Tenant> {
+  const name = check(request, { tenant: optionalId }).tenant || caller.tenant;
+  if (name !== caller.tenant && !isOperator(caller.key)) throw denied("only an operator's key can name another tenant");
+  const tenant = await findTenant(sql, name);
+  if (tenant) return tenant;
+  throw new PaddockError("tenant_not_found", `tenant "${name}" not found; \`paddock tenant ls\` lists them`);
+}
