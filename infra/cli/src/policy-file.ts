@@ -7,8 +7,12 @@ export interface PolicyFlags {
   allow?: string[];
 }
 
+export function nameOfFile(path: string): string {
+  return path === "-" ? "stdin" : path;
+}
+
 export function policyOptions({ policy: path, allow }: PolicyFlags): PolicyOptions {
-  return { policy: path === undefined ? undefined : readText(path), policyName: path === "-" ? "stdin" : path, allow };
+  return { policy: path === undefined ? undefined : readText(path), policyName: path && nameOfFile(path), allow };
 }
 
 /** Windows saves text as UTF-16, with a mark at the start. "-" is standard input. */

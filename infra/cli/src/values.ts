@@ -40,6 +40,25 @@ export function wholeNumber(least: number, most = Number.MAX_SAFE_INTEGER): (tex
   };
 }
 
+const BYTE_UNITS = { TiB: 2 ** 40, GiB: 2 ** 30, MiB: 2 ** 20, KiB: 2 ** 10, B: 1 };
+
+/** Such as "500MiB", or a number of bytes. */
+export function parseBytes(text: string): number {
+  const [, count, unit = "B"] = /^(\d+(?:\.\d+)?) ?([KMGT]iB|B)?$/.exec(text) ?? [];
+  const bytes = Math.floor(Number(count) * BYTE_UNITS[unit as keyof typeof BYTE_UNITS]);
+  if (Number.isSafeInteger(bytes)) return bytes;
+  throw new InvalidArgumentError("Give a size such as 500MiB, 20GiB or 1TiB.");
+}
+
+export function formatBytes(bytes: number): string {
+  const [unit, size] = Object.entries(BYTE_UNITS).find(([, size]) => bytes >= size) ?? ["B", 1];
+  return `${Number((bytes / size).toFixed(1))}${unit}`;
+}
+
+export function addWords(text: string, earlier: string[] = []): string[] {
+  return [...earlier, ...text.split(",").map((word) => notEmpty(word.trim()))];
+}
+
 export function addLabel(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const at = text.indexOf("=");
   if (at < 1) throw new InvalidArgumentError("Give a label as KEY=VALUE.");

@@ -19,7 +19,8 @@ export interface Claim {
 export function claimOf({ version, state, nodeId, operations, spec }: Sandbox): Claim {
   const { cpus = 0, memoryMib = 0 } = spec?.size ?? {};
   const unborn = operations.reduce(
-    (sum, { intent, spawned }) => sum + (intent?.kind.case === "fork" && !spawned ? intent.kind.value.children.length : 0),
+    (sum, { intent, spawned }) =>
+      sum + (intent?.kind.case === "fork" && !spawned ? intent.kind.value.children.length : 0),
     0,
   );
   const machines = Number(nodeId !== "" || operations.some(starts)) + unborn;

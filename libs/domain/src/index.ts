@@ -8,6 +8,15 @@ export { errorOf, failureOf } from "./failure.ts";
 export { childCommands } from "./fork.ts";
 export { type Action, assignmentOf, nextAction, tombstone } from "./next-action.ts";
 export { type Candidate, type CapacityRules, capacityOf, checkSizeFits, chooseNode, type Need } from "./placement.ts";
-export { goneError, heldSnapshots, isAwake, isAwake, isDeleting, quarantinedError, type Sandbox, sandboxStream, stateName } from "./sandbox.ts";
+export {
+  goneError,
+  heldSnapshots,
+  isAwake,
+  isDeleting,
+  quarantinedError,
+  type Sandbox,
+  sandboxStream,
+  stateName,
+} from "./sandbox.ts";
 export { type DueRequest, dueRequest, earliestDueMs } from "./timers.ts";
 export { DEFAULT_SIZE, msOf, timeMsOf } from "./values.ts";

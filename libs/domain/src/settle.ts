@@ -6,6 +6,7 @@ import type { Draft } from "./draft.ts";
 import { failureOf } from "./failure.ts";
 import { nextAction } from "./next-action.ts";
 import { refusal } from "./refusal.ts";
+import { quarantinedError } from "./sandbox.ts";
 import { sleepOnExpiry } from "./timers.ts";
 import { msOf, timeMsOf } from "./values.ts";
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { create } from "@bufbuild/protobuf";
 import fc from "fast-check";
-import { assignmentOf, evolve, initialSandbox, tombstone } from "#domain";
+import { assignmentOf, claimOf, evolve, initialSandbox, isDeleting, tombstone } from "#domain";
 import { PaddockError } from "#errors";
 import { FailureSchema } from "#proto/events/v1/types_pb";
 import { MachineState } from "#proto/node/v1/control_pb";
@@ -10,6 +10,7 @@ import { Story } from "./given.ts";
 const { RUNNING, PAUSED, GONE } = MachineState;
 const NODES = ["node-1", "node-2"];
 const failure = create(FailureSchema, { code: "vmm_failed" });
+const BARRED = ["sandboxPlaced", "forkSnapshotted"];
 const REQUESTS = ["pause", "suspend", "stop", "wake", "wake", "checkpoint", "rollback", "fork", "move"];
 
 /** A node as the protocol describes one: it ignores what is late, and answers a repeated step from its journal. */
@@ -23,7 +24,7 @@ class Node {
     if (epoch < this.epoch || revision < this.revision) return undefined;
     if (epoch > this.epoch) Object.assign(this, { epoch, machine: GONE, ended: false });
     this.revision = revision;
-    if (step && this.last?.stepId !== step.id) this.last = { stepId: step.id, failure: this.#do(step.goal, fails) };
+    if (step && this.last?.stepId !== step.id) this.last = { stepId: step.id, failure: this.#do(step.goal, fails || step.canceled) };
     this.ended = this.machine === GONE;
     return { stepId: "", ...(step && this.last), epoch, revision, policyRevision, machine: this.machine };
   }
@@ -54,8 +55,12 @@ class World {
   moves = {
     request: (n) => this.ask(REQUESTS[n % REQUESTS.length], n),
     delete: (n) => n % 5 === 0 && this.ask("delete", n),
+    quarantine: (n) => n % 3 === 0 && !isDeleting(this.story.sandbox) && this.story.quarantine(),
     policy: () => {
-      const payloads = ["operationAccepted", "policySet"].map((kind) => ({ case: kind, value: {} }));
+      const { quarantine, operations } = this.story.sandbox;
+      if (quarantine && operations.length > 0) return;
+      const kinds = ["operationAccepted", quarantine ? "quarantineLifted" : "policySet"];
+      const payloads = kinds.map((kind) => ({ case: kind, value: {} }));
       this.story.when({ kind: "record", payloads, operationId: `policy-${this.story.events.length}` });
     },
     schedule: (n) => this.schedule(n),
@@ -78,7 +83,7 @@ class World {
   ask(kind, n) {
     const source = { id: "snap-0", hasMemory: true };
     try {
-      this.story.ask(kind, { force: n % 2 === 0, fromNodeId: this.story.sandbox.nodeId || "node-1", source });
+      this.story.ask(kind, { children: [{}, {}], force: n % 2 === 0, fromNodeId: this.story.sandbox.nodeId || "node-1", source });
     } catch (error) {
       if (!(error instanceof PaddockError)) throw error;
     }
@@ -132,7 +137,12 @@ function checkHistories(hearReport) {
     const world = new World(hearReport);
     const { story } = world;
     for (const [kind, n] of moves) {
+      const [before, count] = [story.sandbox, story.events.length];
       world.moves[kind](n);
+      const rose = Object.entries(claimOf(story.sandbox)).some(([part, value]) => value > claimOf(before)[part]);
+      assert.ok(!rose || kind === "request", "a claim on the quotas rose where none is checked");
+      const barred = story.events.slice(count).filter(({ payload }) => BARRED.includes(payload.case));
+      assert.ok(!before.quarantine || barred.length === 0, "a quarantined sandbox was placed or forked");
       const holders = world.holders().filter((id) => !world.abandoned.has(id));
       assert.ok(holders.length <= 1, "two nodes in good standing hold the sandbox");
       seen.add(story.state);

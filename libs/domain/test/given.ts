@@ -57,6 +57,13 @@ export class Story {
     return request.operationId;
   }
 
+  /** Returns the operation's id. */
+  quarantine({ byOperator = false } = {}) {
+    const request = this.request("quarantine");
+    this.when({ kind: "quarantine", request, reason: "", byOperator });
+    return request.operationId;
+  }
+
   place(nodeId = "node-1") {
     this.when({ kind: "place", nodeId, vmm });
     return this;

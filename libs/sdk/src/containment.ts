@@ -40,7 +40,11 @@ export async function audit(connection: Connection, options: AuditOptions): Prom
   return { findings: findings.map(({ $typeName: _, ...finding }) => finding as AuditFinding), omitted };
 }
 
-export async function quarantine(connection: Connection, sandboxId: string, options: QuarantineOptions): Promise<string[]> {
+export async function quarantine(
+  connection: Connection,
+  sandboxId: string,
+  options: QuarantineOptions,
+): Promise<string[]> {
   const request = { sandboxId, forks: options.forks, reason: options.reason };
   const { operations } = await connection.accept(connection.rpc.containment.quarantineSandbox, request, options);
   return waitForAll(connection, operations, options);

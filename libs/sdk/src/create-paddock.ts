@@ -3,18 +3,18 @@ import type { SandboxFilterSchema } from "#proto/api/v1/sandbox_pb";
 import type { Event } from "#proto/events/v1/event_pb";
 import { type CallOptions, type ChangeOptions, Connection, type Rpc } from "./connection.ts";
 import { type AuditOptions, type AuditReport, audit } from "./containment.ts";
-import { createKeys, type Keys } from "./keys.ts";
-import { createTenants, type Tenants } from "./tenants.ts";
 import { createSandbox } from "./create-sandbox.ts";
 import { type EventsOptions, watchEvents } from "./events.ts";
 import { type Endpoint, findEndpoint } from "./find-endpoint.ts";
 import { createNodes, createPools, type Nodes, type Pools } from "./fleet.ts";
+import { createKeys, type Keys } from "./keys.ts";
 import { allPages } from "./pages.ts";
 import { Sandbox } from "./sandbox.ts";
 import { type SandboxInfo, type SandboxState, sandboxInfo, toStateValue } from "./sandbox-info.ts";
 import type { CreateOptions } from "./sandbox-options.ts";
 import { createSecrets, type Secrets } from "./secrets.ts";
 import { createSnapshots, createTemplates, type Snapshots, type Templates } from "./snapshots.ts";
+import { createTenants, type Tenants } from "./tenants.ts";
 import { toTextMap } from "./units.ts";
 
 /** `url` and `apiKey` default to PADDOCK_URL and PADDOCK_API_KEY, then to those of this machine's installation. */

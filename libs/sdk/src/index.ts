@@ -2,6 +2,7 @@ export { type ErrorCode, hasCode, PaddockError } from "#errors";
 export { type Event, EventSchema } from "#proto/events/v1/event_pb";
 export type { AttachOptions, Command, CommandOptions, StartOptions, TerminalSize } from "./commands.ts";
 export type { CallOptions, ChangeOptions, OperationInfo, Rpc } from "./connection.ts";
+export type { AuditFinding, AuditOptions, AuditReport, QuarantineOptions, ReleaseOptions } from "./containment.ts";
 export { createPaddock, type Paddock, type PaddockOptions, type SandboxFilter } from "./create-paddock.ts";
 export type { EventsOptions } from "./events.ts";
 export type { FileInfo } from "./files/file-info.ts";
@@ -10,6 +11,15 @@ export type { FileContent, Files } from "./files/files.ts";
 export type { FileChange, Watch } from "./files/watch.ts";
 export { type Endpoint, endpointFile, findEndpoint, findHome, homeEndpoint } from "./find-endpoint.ts";
 export type { NodeInfo, Nodes, PoolInfo, PoolOptions, Pools } from "./fleet.ts";
+export {
+  type CreateKeyOptions,
+  type KeyInfo,
+  type Keys,
+  type MintKeyOptions,
+  type NewKey,
+  type Scope,
+  scopes,
+} from "./keys.ts";
 export type { Exit, Output, ProcessInfo } from "./output.ts";
 export type {
   CredentialRule,
@@ -38,6 +48,4 @@ export type {
 export type { AwsSecret, GitHubApp, SecretInfo, SecretOptions, Secrets } from "./secrets.ts";
 export type { SnapshotInfo, Snapshots, TemplateInfo, Templates } from "./snapshots.ts";
 export type { GuestUsage, SandboxStats } from "./stats.ts";
-export type { AuditFinding, AuditOptions, AuditReport, QuarantineOptions, ReleaseOptions } from "./containment.ts";
-export { type CreateKeyOptions, type KeyInfo, type Keys, type MintKeyOptions, type NewKey, type Scope, scopes } from "./keys.ts";
 export type { Quotas, TenantDetails, TenantInfo, Tenants } from "./tenants.ts";

@@ -1,6 +1,12 @@
 import { PaddockError } from "#errors";
 import { type Key, Scope as ScopeValue } from "#proto/events/v1/tenant_pb";
-import { type CallOptions, type ChangeOptions, type Connection, type OperationInfo, operationInfo } from "./connection.ts";
+import {
+  type CallOptions,
+  type ChangeOptions,
+  type Connection,
+  type OperationInfo,
+  operationInfo,
+} from "./connection.ts";
 import { allPages } from "./pages.ts";
 import { fromTimestamp, toDuration } from "./units.ts";
 
@@ -71,7 +77,13 @@ export function createKeys(connection: Connection): Keys {
     },
     async mint(options = {}) {
       const { name, scope = "run", lifetimeMs, sandboxes: sandboxIds, secrets } = options;
-      const request = { name, scope: toScope(scope), lifetime: toDuration("lifetimeMs", lifetimeMs), sandboxIds, secrets };
+      const request = {
+        name,
+        scope: toScope(scope),
+        lifetime: toDuration("lifetimeMs", lifetimeMs),
+        sandboxIds,
+        secrets,
+      };
       return newKey(await connection.accept(mintKey, request, options));
     },
     async list(options = {}) {

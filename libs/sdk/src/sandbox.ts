@@ -9,8 +9,8 @@ import {
   type OperationInfo,
   operationInfo,
 } from "./connection.ts";
-import { Files } from "./files/files.ts";
 import { type QuarantineOptions, quarantine, type ReleaseOptions, release } from "./containment.ts";
+import { Files } from "./files/files.ts";
 import { type ProcessInfo, processInfo } from "./output.ts";
 import { createSandboxPolicy, type SandboxPolicy } from "./policy.ts";
 import { createPorts, type Ports } from "./ports.ts";

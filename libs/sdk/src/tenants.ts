@@ -1,7 +1,13 @@
 import { PaddockError } from "#errors";
 import type { Tenant } from "#proto/api/v1/tenant_pb";
 import type { Quotas as QuotasMessage } from "#proto/events/v1/tenant_pb";
-import { type CallOptions, type ChangeOptions, type Connection, type OperationInfo, operationInfo } from "./connection.ts";
+import {
+  type CallOptions,
+  type ChangeOptions,
+  type Connection,
+  type OperationInfo,
+  operationInfo,
+} from "./connection.ts";
 import { type PolicyDocument, toPolicyInput } from "./policy.ts";
 import { toCount } from "./units.ts";
 

@@ -1,11 +1,11 @@
 export { touchSandboxes } from "./activity.ts";
 export {
   type ApiKey,
-  countApiKeys,
-  forgetMintedKeys,
   addApiKey,
+  countApiKeys,
   findApiKey,
   findApiKeys,
+  forgetMintedKeys,
   hashKey,
   type KeyLimits,
   keyStream,
@@ -62,4 +62,12 @@ export {
   snapshotStream,
 } from "./store/stored-snapshots.ts";
 export { quotaFault, spendRequest, usageOf } from "./tenants/quotas.ts";
-export { findCeiling, findTenant, listTenants, lockTenant, OPERATOR_TENANT, type Tenant, tenantStream } from "./tenants/tenants.ts";
+export {
+  findCeiling,
+  findTenant,
+  listTenants,
+  lockTenant,
+  OPERATOR_TENANT,
+  type Tenant,
+  tenantStream,
+} from "./tenants/tenants.ts";

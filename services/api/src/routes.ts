@@ -2,10 +2,9 @@ import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
 import { PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
-import { KeyService } from "#proto/api/v1/key_pb";
-import { TenantService } from "#proto/api/v1/tenant_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
+import { KeyService } from "#proto/api/v1/key_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
@@ -15,6 +14,7 @@ import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
+import { TenantService } from "#proto/api/v1/tenant_pb";
 import { type HttpRoute, inSpan } from "#service";
 import { needOf } from "./auth/access.ts";
 import { authenticate } from "./auth/authenticate.ts";
@@ -50,7 +50,10 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(StatsService, statsRoutes(parts))
     .service(KeyService, keyRoutes(parts))
     .service(TenantService, tenantRoutes(parts))
-    .service(ContainmentService, { ...quarantineRoutes(parts), audit: (request, context) => audit(parts, request, context) })
+    .service(ContainmentService, {
+      ...quarantineRoutes(parts),
+      audit: (request, context) => audit(parts, request, context),
+    })
     .service(NodeService, nodeRoutes(parts))
     .service(FileService, fileRoutes(parts))
     .service(ProcessService, processRoutes(parts));

@@ -54,7 +54,11 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
     relay.run(signal),
     recordRelay.run(signal),
     repeat({ name: "retention", everyMs: RETENTION_MS, signal, log }, () =>
-      Promise.all([expireRecords(state.sql, settings.PADDOCK_RECORD_DAYS), forgetAlertWindows(state.sql), forgetMintedKeys(state.sql)]),
+      Promise.all([
+        expireRecords(state.sql, settings.PADDOCK_RECORD_DAYS),
+        forgetAlertWindows(state.sql),
+        forgetMintedKeys(state.sql),
+      ]),
     ),
     bus.consume(consumers.events, signal, handlers.event),
     bus.consume(consumers.reports, signal, handlers.report),

@@ -1,9 +1,9 @@
-import { type Command, Option } from "commander";
+import type { Command } from "commander";
 import { PaddockError } from "#errors";
-import type { Severity } from "#policy/analysis";
 import type { Policy } from "#proto/events/v1/policy_pb";
 import { createPaddock } from "#sdk";
-import { readText } from "../policy-file.ts";
+import { type FailOn, FOUND_STATUS, failOnOption, judge } from "../fail-on.ts";
+import { nameOfFile, readText } from "../policy-file.ts";
 import { align, print } from "../print.ts";
 import { notEmpty } from "../values.ts";
 
@@ -11,26 +11,16 @@ import { notEmpty } from "../values.ts";
 const analysis = (): Promise<typeof import("#policy/analysis")> => import("#policy/analysis");
 const documents = (): Promise<typeof import("#policy")> => import("#policy");
 
-/** Not 1, so that a script can tell a finding from a failure. */
-const FOUND_STATUS = 3;
-
 export function addPolicyReviewCommands(group: Command): void {
   group
     .command("check <file>")
     .description("report what a policy file leaves open; needs no server")
-    .addOption(
-      new Option("--fail-on <severity>", "the least severity that fails it")
-        .choices(["high", "medium", "low", "never"])
-        .default("medium"),
-    )
-    .action(async (file: string, { failOn }: { failOn: Severity | "never" }) => {
-      const { checkPolicy, SEVERITIES } = await analysis();
-      const findings = checkPolicy(await readPolicy(file));
-      const failing = failOn === "never" ? [] : SEVERITIES.slice(0, SEVERITIES.indexOf(failOn) + 1);
-      const ok = !findings.some(({ severity }) => failing.includes(severity));
+    .addOption(failOnOption("medium"))
+    .action(async (file: string, { failOn }: { failOn: FailOn }) => {
+      const findings = (await analysis()).checkPolicy(await readPolicy(file));
+      const ok = judge(findings, failOn);
       const rows = findings.map(({ severity, code, rule, message }) => [severity, code, rule, message]);
       await print({ ok, findings }, rows.length > 0 ? align(rows) : ["No findings."]);
-      if (!ok) process.exitCode = FOUND_STATUS;
     });
 
   group
@@ -67,5 +57,5 @@ export function addPolicyReviewCommands(group: Command): void {
 }
 
 async function readPolicy(path: string): Promise<Policy> {
-  return (await documents()).readPolicyFile(readText(path), path === "-" ? "stdin" : path).policy;
+  return (await documents()).readPolicyFile(readText(path), nameOfFile(path)).policy;
 }

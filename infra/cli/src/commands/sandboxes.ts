@@ -42,7 +42,7 @@ export function addSandboxCommands(program: Command): void {
         );
       await printList(found, {
         ID: (sandbox) => sandbox.id,
-        STATE: (sandbox) => sandbox.state,
+        STATE: ({ state, quarantine }) => (quarantine ? `${state} (quarantined)` : state),
         NODE: (sandbox) => sandbox.node,
         NETWORK: formatNetwork,
         TEMPLATE: (sandbox) => sandbox.template,
@@ -121,12 +121,15 @@ function formatLabels({ labels }: SandboxInfo): string {
 }
 
 function describe(info: SandboxInfo): Cell[][] {
-  const { idle, checkpoints, failure } = info;
+  const { idle, checkpoints, failure, quarantine } = info;
   const time = (ms?: number): Cell => (ms ? formatDuration(ms) : undefined);
   return [
     ["id", info.id],
     ["state", info.state],
     ["failure", failure && `${failure.code}: ${failure.message}`],
+    ["quarantine", quarantine && `since ${quarantine.time?.toISOString()}, by ${quarantine.actor}`],
+    ["reason", quarantine?.reason],
+    ["evidence", quarantine?.snapshot],
     ["operation", info.operation],
     ["node", info.node],
     ["isolation", info.isolation === "emulated" ? "emulated (not a security boundary)" : info.isolation],

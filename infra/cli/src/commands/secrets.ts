@@ -4,7 +4,7 @@ import { createPaddock, type SecretOptions } from "#sdk";
 import { hasAny, keyOption } from "../flags.ts";
 import { print, printList } from "../print.ts";
 import { readSecret } from "../read-secret.ts";
-import { addLabel, formatAge, notEmpty } from "../values.ts";
+import { addLabel, addWords, formatAge, notEmpty } from "../values.ts";
 import { deleteEach } from "./sandboxes.ts";
 
 interface SetFlags {
@@ -75,10 +75,6 @@ async function sourceOf(flags: SetFlags): Promise<SecretOptions> {
   if (!installationId || !repositories) throw usage("--github-app needs --installation and --repository");
   if (process.stdin.isTTY) throw usage("give the app's private key on standard input: < app.pem");
   return { githubApp: { appId, installationId, repositories, permissions, privateKey: await readSecret() } };
-}
-
-function addWords(text: string, earlier: string[] = []): string[] {
-  return [...earlier, ...text.split(",").map((word) => notEmpty(word.trim()))];
 }
 
 function usage(message: string): PaddockError {

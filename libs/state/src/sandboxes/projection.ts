@@ -1,6 +1,15 @@
 import { isDeepStrictEqual } from "node:util";
 import { toBinary } from "@bufbuild/protobuf";
-import { claimOf, earliestDueMs, evolve, heldSnapshots, initialSandbox, type Sandbox, stateName, timeMsOf } from "#domain";
+import {
+  claimOf,
+  earliestDueMs,
+  evolve,
+  heldSnapshots,
+  initialSandbox,
+  type Sandbox,
+  stateName,
+  timeMsOf,
+} from "#domain";
 import type { Projection, Sql } from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";
 import { CheckpointAddedSchema } from "#proto/events/v1/sandbox_pb";

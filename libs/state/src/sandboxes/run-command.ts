@@ -13,7 +13,10 @@ export async function runCommand(transaction: StateTransaction, sandbox: Sandbox
     const fault = await quotaFault(transaction.sql, sandbox.tenant, rise(claimOf(sandbox), claimOf(after)));
     if (fault && command.request.cause !== "schedule") throw fault;
     if (fault) {
-      return runCommand(transaction, sandbox, { ...command, request: { ...command.request, failure: failureOf(fault) } });
+      return runCommand(transaction, sandbox, {
+        ...command,
+        request: { ...command.request, failure: failureOf(fault) },
+      });
     }
   }
   await transaction.append(events);

@@ -1,9 +1,8 @@
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
-import { KeyService } from "#proto/api/v1/key_pb";
-import { TenantService } from "#proto/api/v1/tenant_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
+import { KeyService } from "#proto/api/v1/key_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
@@ -13,6 +12,7 @@ import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
+import { TenantService } from "#proto/api/v1/tenant_pb";
 import { evenLimited, type Need, urgent } from "./need.ts";
 
 /** What every RPC needs. One that is not here is never served. */

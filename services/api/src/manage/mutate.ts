@@ -38,9 +38,13 @@ export interface Mutation extends StateTransaction {
 /** Runs `work` once for each idempotency key, and returns its operation. */
 export async function mutate(
   { state, secret }: Parts,
-  call: { context: HandlerContext; request: { idempotencyKey: string }; keySuffix?: string;
+  call: {
+    context: HandlerContext;
+    request: { idempotencyKey: string };
+    keySuffix?: string;
     /** Whose operation it is, when an operator acts on another tenant. */
-    tenant?: string },
+    tenant?: string;
+  },
   work: (mutation: Mutation) => Promise<unknown>,
 ): Promise<Operation> {
   const { context, request, keySuffix = "" } = call;

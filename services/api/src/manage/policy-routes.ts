@@ -37,7 +37,10 @@ export function policyRoutes(parts: Parts): ServiceImpl<typeof PolicyService> {
       const { url, method } = check(request, { url: line(16_384), method: line(64) });
       const { policy = normalisePolicy(), tenant } = await findOwnSandbox(parts, request, context);
       const ceiling = await findCeiling(parts.state.sql, tenant);
-      const { credentials, ...verdict } = explain(createDecider({ policy, ceiling }), { url, method: method || undefined });
+      const { credentials, ...verdict } = explain(createDecider({ policy, ceiling }), {
+        url,
+        method: method || undefined,
+      });
       return { ...verdict, secrets: credentials.map(({ secret }) => secret) };
     },
   };

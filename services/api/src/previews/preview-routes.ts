@@ -71,7 +71,7 @@ function record(mutation: Mutation, sandbox: Sandbox, kind: string, payload: Pay
 }
 
 /** Without those that ended with their maker's key, or at a quarantine. */
-async function livePreviews(sql: Sql, sandbox: Sandbox): Promise<PreviewRecord[]> {
+export async function livePreviews(sql: Sql, sandbox: Sandbox): Promise<PreviewRecord[]> {
   const previews = await findPreviews(sql, { sandboxId: sandbox.id });
   const keys = await findApiKeys(
     sql,

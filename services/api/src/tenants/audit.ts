@@ -3,11 +3,20 @@ import { timeMsOf } from "#domain";
 import type { Sql } from "#event-log";
 import { findOpenings, SEVERITIES } from "#policy/analysis";
 import type { AuditRequest } from "#proto/api/v1/containment_pb";
-import { findCeiling, listApiKeys, listCheckpoints, listSandboxes, listSecrets, listTenants, type Tenant } from "#state";
+import {
+  findCeiling,
+  listApiKeys,
+  listCheckpoints,
+  listSandboxes,
+  listSecrets,
+  listTenants,
+  type Tenant,
+} from "#state";
 import { callerOf } from "../auth/authenticate.ts";
 import { isOperator } from "../auth/need.ts";
 import { check, milliseconds } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
+import { livePreviews } from "../previews/preview-routes.ts";
 import { auditSandbox, dayOf, type Remark } from "./audit-sandbox.ts";
 import { namedTenant } from "./named-tenant.ts";
 
@@ -60,7 +69,12 @@ async function* auditTenant(sql: Sql, { name: tenant, hasCeiling }: Tenant, sinc
     ({ id, createTime }) => ({ id, timeMs: timeMsOf(createTime) }),
   );
   for await (const sandbox of sandboxes) {
-    for (const remark of auditSandbox(sandbox, { hasCeiling, sinceMs })) yield { ...remark, subject: `sandbox/${sandbox.id}` };
+    for (const remark of auditSandbox(sandbox, { hasCeiling, sinceMs }))
+      yield { ...remark, subject: `sandbox/${sandbox.id}` };
+    for (const { id, port } of (await livePreviews(sql, sandbox)).filter((preview) => preview.public)) {
+      const message = `port ${port} is open to whoever has the address of ${id}; end that with \`paddock preview rm\``;
+      yield { severity: "medium", code: "public-preview", subject: `sandbox/${sandbox.id}`, message };
+    }
   }
 
   const checkpoints = paged(

@@ -4,7 +4,18 @@ import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import type { KeyService, MintKeyRequest } from "#proto/api/v1/key_pb";
 import { Scope } from "#proto/events/v1/tenant_pb";
-import { type ApiKey, countApiKeys, findApiKeys, findSandbox, keyStream, listApiKeys, listSecrets, lockApiKeys, revokeApiKey, SCOPES } from "#state";
+import {
+  type ApiKey,
+  countApiKeys,
+  findApiKeys,
+  findSandbox,
+  keyStream,
+  listApiKeys,
+  listSecrets,
+  lockApiKeys,
+  revokeApiKey,
+  SCOPES,
+} from "#state";
 import { type Caller, callerOf } from "../auth/authenticate.ts";
 import { mayUseSecret } from "../auth/limits.ts";
 import { denied, includesScope, isOperator } from "../auth/need.ts";
@@ -26,7 +37,10 @@ const MAX_MINTING_DEPTH = 4;
 const name = line(128);
 const scope = z.enum(Scope).transform((value) => SCOPES[value - 1]);
 const distinct = (item: z.ZodString): z.ZodType<string[]> =>
-  z.array(item).max(100, "must be at most 100").transform((items) => [...new Set(items)]);
+  z
+    .array(item)
+    .max(100, "must be at most 100")
+    .transform((items) => [...new Set(items)]);
 
 const mintFields = {
   name,
@@ -39,12 +53,19 @@ const mintFields = {
 export function keyRoutes(parts: Parts): ServiceImpl<typeof KeyService> {
   return {
     async createKey(request, context) {
-      const given = check(request, { name, scope: scope.pipe(z.enum(SCOPES, "is required")), lifetime: milliseconds() });
+      const given = check(request, {
+        name,
+        scope: scope.pipe(z.enum(SCOPES, "is required")),
+        lifetime: milliseconds(),
+      });
       const { name: tenant } = await namedTenant(parts.state.sql, callerOf(context), request);
       return issueKey(parts, { request, context, tenant }, async ({ sql, caller, context: { nowMs } }) => {
         await standingKey(sql, caller);
         if ((await countApiKeys(sql, { tenant, unminted: true })) >= MAX_KEYS) {
-          throw new PaddockError("limit_exceeded", `a tenant can have ${MAX_KEYS} keys; revoke one, or mint short-lived ones`);
+          throw new PaddockError(
+            "limit_exceeded",
+            `a tenant can have ${MAX_KEYS} keys; revoke one, or mint short-lived ones`,
+          );
         }
         const expireTime = given.lifetime ? new Date(nowMs + given.lifetime) : null;
         return { name: given.name, scope: given.scope, ancestorIds: [], limits: null, expireTime };
@@ -89,20 +110,27 @@ async function narrow({ sql, caller, context }: Mutation, request: MintKeyReques
   for (const sandboxId of sandboxIds) ownSandbox(caller, sandboxId, await findSandbox(sql, sandboxId));
   const known = (await listSecrets(sql, caller.tenant)).map((secret) => secret.name);
   const missing = secrets.find((secret) => !known.includes(secret) || !mayUseSecret(caller, secret));
-  if (missing) throw new PaddockError("secret_not_found", `secret "${missing}" not found; \`paddock secret ls\` lists them`);
+  if (missing)
+    throw new PaddockError("secret_not_found", `secret "${missing}" not found; \`paddock secret ls\` lists them`);
 
   const parent = await standingKey(sql, caller);
   const { scope = "run" } = given;
   if (scope === "admin") throw new PaddockError("invalid_argument", 'scope: a minted key can have at most "manage"');
-  if (!includesScope(parent.scope, scope)) throw denied(`a key with the scope "${parent.scope}" cannot mint "${scope}"`);
+  if (!includesScope(parent.scope, scope))
+    throw denied(`a key with the scope "${parent.scope}" cannot mint "${scope}"`);
   const ancestorIds = [...parent.ancestorIds, parent.id];
   if (ancestorIds.length > MAX_MINTING_DEPTH) {
     throw new PaddockError("limit_exceeded", `minting goes ${MAX_MINTING_DEPTH} keys deep; mint from an earlier key`);
   }
   if ((await countApiKeys(sql, { tenant: caller.tenant, under: ancestorIds[0] })) > MAX_MINTED_KEYS) {
-    throw new PaddockError("limit_exceeded", `${MAX_MINTED_KEYS} keys minted from ${ancestorIds[0]} still work; revoke some`);
+    throw new PaddockError(
+      "limit_exceeded",
+      `${MAX_MINTED_KEYS} keys minted from ${ancestorIds[0]} still work; revoke some`,
+    );
   }
-  const expireTime = new Date(Math.min(context.nowMs + lifetime, parent.expireTime?.getTime() ?? Number.POSITIVE_INFINITY));
+  const expireTime = new Date(
+    Math.min(context.nowMs + lifetime, parent.expireTime?.getTime() ?? Number.POSITIVE_INFINITY),
+  );
   return { name, scope, ancestorIds, limits: { sandboxIds, secrets }, expireTime };
 }
 
@@ -121,5 +149,8 @@ function mayRevoke({ key: own }: Caller, key: ApiKey): boolean {
 
 async function checkAnotherOperator(sql: Sql, { id, tenant }: ApiKey): Promise<void> {
   if ((await listApiKeys(sql, { tenant, scope: "admin" })).some((other) => other.id !== id)) return;
-  throw new PaddockError("wrong_state", `${id} is the last operator's key; first make another with \`paddock key create\``);
+  throw new PaddockError(
+    "wrong_state",
+    `${id} is the last operator's key; first make another with \`paddock key create\``,
+  );
 }

@@ -24,7 +24,10 @@ const name = z
 const quotaFields = {
   quotas: z
     .object({
-      storedBytes: z.bigint().max(2n ** 53n).optional(),
+      storedBytes: z
+        .bigint()
+        .max(2n ** 53n)
+        .optional(),
       requestsPerMinute: z.number().min(1).max(6_000_000).optional(),
     })
     .optional(),
@@ -80,13 +83,16 @@ export function tenantRoutes(parts: Parts): ServiceImpl<typeof TenantService> {
       const tenant = await namedTenant(sql, callerOf(context), request);
       return record({ request, context, tenant: tenant.name }, ({ atOnce }, current) => {
         const kept = QUOTAS.filter((quota) => !remove.includes(quota));
-        const quotas = Object.fromEntries(kept.map((quota) => [quota, request.quotas?.[quota] ?? current?.quotas[quota]]));
+        const quotas = Object.fromEntries(
+          kept.map((quota) => [quota, request.quotas?.[quota] ?? current?.quotas[quota]]),
+        );
         return atOnce("set-quotas", { case: "quotasSet", value: { quotas } });
       });
     },
 
     async setCeiling(request, context) {
-      if (Boolean(request.ceiling) === request.remove) throw new PaddockError("invalid_argument", "give ceiling or remove");
+      if (Boolean(request.ceiling) === request.remove)
+        throw new PaddockError("invalid_argument", "give ceiling or remove");
       const ceiling = request.ceiling && parsePolicy(request.ceiling).policy;
       if (ceiling?.credentials.length) {
         throw new PaddockError("invalid_policy", "a ceiling has no credentials; bind secrets to their hosts instead");

@@ -82,5 +82,7 @@ async function requestMove({ state, driver, leases }: Parts, sandbox: Sandbox, d
   const intent = create(IntentSchema, { kind: { case: "move", value } });
   const request = { operationId: `${drainId}-${id}`, intent, cause: "drain" };
   // A quarantine takes the sandbox off its node too.
-  await driver.run(id, SCHEDULER, (current) => (isDeleting(current) || current.quarantine ? undefined : { kind: "request", request }));
+  await driver.run(id, SCHEDULER, (current) =>
+    isDeleting(current) || current.quarantine ? undefined : { kind: "request", request },
+  );
 }

@@ -32,7 +32,7 @@ export async function fireTimers(parts: { state: State; driver: Driver; leases: 
 
 function intentOf({ kind }: DueRequest, { spec }: Sandbox): Intent {
   const snapshotId = newId("snap");
-  if (kind === "suspend" || kind === "stop")
+  if (kind === "suspend" || kind === "stop" || kind === "quarantine")
     return create(IntentSchema, { kind: { case: kind, value: { snapshotId } } });
   if (kind !== "checkpoint") return create(IntentSchema, { kind: { case: kind, value: {} } });
   const { diskOnly, local } = spec?.checkpoints ?? {};

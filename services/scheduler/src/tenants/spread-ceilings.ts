@@ -40,7 +40,8 @@ export function createCeilingSpreader({ state, driver }: { state: State; driver:
     const failure = parts.find((part) => part.failure)?.failure;
     await state.transact(SCHEDULER, async ({ sql, record }) => {
       const [open] = await sql`select from operations where id = ${operation.id} and finish_time is null for update`;
-      if (open) await record({ stream, tenant, operationId: operation.id }, { case: "operationFinished", value: { failure } });
+      if (open)
+        await record({ stream, tenant, operationId: operation.id }, { case: "operationFinished", value: { failure } });
     });
     awaited.delete(operation.id);
   }

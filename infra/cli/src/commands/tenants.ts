@@ -1,0 +1,81 @@
+import type { Command } from "commander";
+import { PaddockError } from "#errors";
+import { createPaddock, type TenantInfo } from "#sdk";
+import { hasAny, keyOption } from "../flags.ts";
+import { nameOfFile, readText } from "../policy-file.ts";
+import { align, print, printList } from "../print.ts";
+import { formatBytes, notEmpty, parseBytes, wholeNumber } from "../values.ts";
+
+type Limit = number | "none";
+type QuotaFlags = Partial<Record<"sandboxes" | "cpus" | "memory" | "storage" | "rate", Limit>>;
+
+const COLUMNS: Record<string, (tenant: TenantInfo) => string> = {
+  NAME: ({ name }) => name,
+  SANDBOXES: ({ used, quotas }) => share(used.sandboxes, quotas.sandboxes),
+  CPUS: ({ used, quotas }) => share(used.cpus, quotas.cpus),
+  "MEMORY MIB": ({ used, quotas }) => share(used.memoryMib, quotas.memoryMib),
+  STORAGE: ({ used, quotas }) => share(used.storedBytes, quotas.storedBytes, formatBytes),
+  RATE: ({ quotas }) => (quotas.requestsPerMinute ? `${quotas.requestsPerMinute}/min` : "any"),
+  CEILING: ({ hasCeiling }) => (hasCeiling ? "set" : "none"),
+};
+
+export function addTenantCommands(program: Command): void {
+  const tenant = program.command("tenant").description("make tenants, and set their quotas and ceilings");
+  tenant
+    .command("create")
+    .argument("<name>", 'lower-case letters, digits and "-"', notEmpty)
+    .description("make a tenant; give it a key with `paddock key create --tenant`")
+    .addOption(keyOption())
+    .action(async (name: string, flags: { idempotencyKey?: string }) => {
+      await createPaddock().tenants.create(name, flags);
+      await print({ name }, [name]);
+    });
+  tenant
+    .command("ls")
+    .description("list tenants, with what they use of their quotas")
+    .action(async () => printList(await createPaddock().tenants.list(), COLUMNS));
+  tenant
+    .command("get")
+    .argument("[name]", "the tenant (default: yours)", notEmpty)
+    .description("show a tenant's use, quotas and ceiling")
+    .action(async (name?: string) => {
+      const { ceilingYaml, ...info } = await createPaddock().tenants.get(name);
+      const rows = Object.entries(COLUMNS).map(([title, cell]) => [title.toLowerCase(), cell(info)]);
+      await print(info, [...align(rows), ...(ceilingYaml ? ["", ...ceilingYaml.trimEnd().split("\n")] : [])]);
+    });
+  tenant
+    .command("quota")
+    .argument("<name>", "the tenant", notEmpty)
+    .description("change a tenant's quotas; `none` removes one")
+    .option("--sandboxes <n>", "in any state but deleted", orNone(wholeNumber(0)))
+    .option("--cpus <n>", "of the sandboxes that are on nodes", orNone(wholeNumber(0)))
+    .option("--memory <mib>", "of the same", orNone(wholeNumber(0)))
+    .option("--storage <size>", "of stored snapshots, such as 20GiB", orNone(parseBytes))
+    .option("--rate <n>", "requests a minute", orNone(wholeNumber(1)))
+    .action(async (name: string, flags: QuotaFlags) => {
+      if (!hasAny(flags)) throw new PaddockError("invalid_argument", "say what to change, such as --sandboxes 10");
+      const of = (flag: keyof QuotaFlags): number | null | undefined => (flags[flag] === "none" ? null : flags[flag]);
+      const sizes = { cpus: of("cpus"), memoryMib: of("memory"), storedBytes: of("storage") };
+      const quotas = { ...sizes, sandboxes: of("sandboxes"), requestsPerMinute: of("rate") };
+      await print(await createPaddock().tenants.setQuotas(name, quotas));
+    });
+  tenant
+    .command("ceiling")
+    .argument("<name>", "the tenant", notEmpty)
+    .argument("[file]", "a policy file with no credentials; - is standard input")
+    .description("set the policy that none of its sandboxes can exceed, and wait until it is enforced")
+    .option("--remove", "leave it with no ceiling")
+    .action(async (name: string, file: string | undefined, { remove = false }: { remove?: boolean }) => {
+      if ((file !== undefined) === remove) throw new PaddockError("invalid_argument", "give either a file or --remove");
+      const text = file === undefined ? null : readText(file);
+      await print(await createPaddock().tenants.setCeiling(name, text, { policyName: file && nameOfFile(file) }));
+    });
+}
+
+function orNone(parse: (text: string) => number): (text: string) => Limit {
+  return (text) => (text === "none" ? text : parse(text));
+}
+
+function share(used: number, quota: number | null, format: (count: number) => string = String): string {
+  return quota === null ? format(used) : `${format(used)}/${format(quota)}`;
+}
