@@ -21,7 +21,13 @@ function alertsOf(records, known = []) {
 
 describe("alerts", () => {
   it("name a destination once, when it is reached and the tenant has not been there", () => {
-    const records = [lookup("c.test"), request("d.test", false), request("a.test"), request("b.test"), request("b.test")];
+    const records = [
+      lookup("c.test"),
+      request("d.test", false),
+      request("a.test"),
+      request("b.test"),
+      request("b.test"),
+    ];
     assert.deepEqual(alertsOf(records, ["a.test"]), ["new-destination b.test"]);
   });
 
@@ -37,15 +43,27 @@ describe("alerts", () => {
     assert.deepEqual(alertsOf(denials(100, 0, "upstream:refused")), []);
     assert.deepEqual(alertsOf(denials(20, 0)), ["denial-burst a.test"]);
     assert.equal(alertsOf(denials(120, 1000)).length, 2);
-    assert.deepEqual(alertsOf([record("summary", { count: 2n ** 60n, destination: "b.test" })]), ["denial-burst b.test"]);
+    assert.deepEqual(alertsOf([record("summary", { count: 2n ** 60n, destination: "b.test" })]), [
+      "denial-burst b.test",
+    ]);
   });
 
   it("tell names that carry data from ordinary long ones, and from one name that is repeated", () => {
     const hex = (n) => createHash("sha256").update(String(n)).digest("hex").slice(0, 24);
-    const ordinary = ["objects.githubusercontent.com", "s3.dualstack.eu-central-1.amazonaws.com", "ec2-203-0-113-7.compute-1.amazonaws.com", "production.cloudflare.docker.com", "files.pythonhosted.org", "r4---sn-4g5e6nsz.googlevideo.com"];
+    const ordinary = [
+      "objects.githubusercontent.com",
+      "s3.dualstack.eu-central-1.amazonaws.com",
+      "ec2-203-0-113-7.compute-1.amazonaws.com",
+      "production.cloudflare.docker.com",
+      "files.pythonhosted.org",
+      "r4---sn-4g5e6nsz.googlevideo.com",
+    ];
     assert.deepEqual(alertsOf(ordinary.map(lookup)), []);
     assert.deepEqual(alertsOf(times(50, () => lookup(`${hex(0)}.a.test`))), []);
-    assert.deepEqual(alertsOf(times(50, (n) => lookup(`${hex(n)}.a.test`))).map((alert) => alert.split(" ")[0]), ["odd-dns"]);
+    assert.deepEqual(
+      alertsOf(times(50, (n) => lookup(`${hex(n)}.a.test`))).map((alert) => alert.split(" ")[0]),
+      ["odd-dns"],
+    );
   });
 
   it("report dropped frames, and a credential that is asked for when it is spent", () => {

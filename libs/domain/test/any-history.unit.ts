@@ -24,7 +24,8 @@ class Node {
     if (epoch < this.epoch || revision < this.revision) return undefined;
     if (epoch > this.epoch) Object.assign(this, { epoch, machine: GONE, ended: false });
     this.revision = revision;
-    if (step && this.last?.stepId !== step.id) this.last = { stepId: step.id, failure: this.#do(step.goal, fails || step.canceled) };
+    if (step && this.last?.stepId !== step.id)
+      this.last = { stepId: step.id, failure: this.#do(step.goal, fails || step.canceled) };
     this.ended = this.machine === GONE;
     return { stepId: "", ...(step && this.last), epoch, revision, policyRevision, machine: this.machine };
   }
@@ -83,7 +84,12 @@ class World {
   ask(kind, n) {
     const source = { id: "snap-0", hasMemory: true };
     try {
-      this.story.ask(kind, { children: [{}, {}], force: n % 2 === 0, fromNodeId: this.story.sandbox.nodeId || "node-1", source });
+      this.story.ask(kind, {
+        children: [{}, {}],
+        force: n % 2 === 0,
+        fromNodeId: this.story.sandbox.nodeId || "node-1",
+        source,
+      });
     } catch (error) {
       if (!(error instanceof PaddockError)) throw error;
     }

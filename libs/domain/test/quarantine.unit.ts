@@ -8,7 +8,14 @@ import { after, running, START_MS } from "./given.ts";
 
 const failure = create(FailureSchema, { code: "store_unavailable" });
 const record = (story, kind, value = {}) =>
-  story.when({ kind: "record", operationId: "op-x", payloads: [{ case: "operationAccepted", value: {} }, { case: kind, value }] });
+  story.when({
+    kind: "record",
+    operationId: "op-x",
+    payloads: [
+      { case: "operationAccepted", value: {} },
+      { case: kind, value },
+    ],
+  });
 
 describe("a quarantine", () => {
   it("takes the policy and the tokens away before any step, then freezes and stores the sandbox", () => {
@@ -64,7 +71,10 @@ describe("a quarantine", () => {
     const id = story.quarantine();
     assert.deepEqual([story.outcome(wake), story.outcome(id), story.state], ["quarantined", "ok", "suspended"]);
     const evidence = story.events.find(({ payload }) => payload.case === "checkpointAdded").payload.value;
-    assert.deepEqual([evidence.id, evidence.snapshot.id], [story.sandbox.quarantine.snapshotId, story.sandbox.restorePoint.id]);
+    assert.deepEqual(
+      [evidence.id, evidence.snapshot.id],
+      [story.sandbox.quarantine.snapshotId, story.sandbox.restorePoint.id],
+    );
   });
 
   it("leaves the sandbox frozen when the store fails, and tries again", () => {
@@ -72,7 +82,10 @@ describe("a quarantine", () => {
     const id = story.quarantine();
     story.report({ machine: MachineState.PAUSED });
     story.report({ failure, machine: MachineState.PAUSED });
-    assert.deepEqual([story.outcome(id), story.state, story.sandbox.quarantine.snapshotId], [failure.code, "paused", ""]);
+    assert.deepEqual(
+      [story.outcome(id), story.state, story.sandbox.quarantine.snapshotId],
+      [failure.code, "paused", ""],
+    );
     assert.equal(dueRequest(story.sandbox, 0, story.nowMs).kind, "quarantine");
   });
 
@@ -92,7 +105,10 @@ describe("a quarantine", () => {
     story.finish();
     const { snapshotId } = story.sandbox.quarantine;
     ids.push(story.quarantine({ byOperator: true }), story.quarantine());
-    assert.deepEqual(ids.map((id) => story.outcome(id)), ["ok", "ok", "ok", "ok"]);
+    assert.deepEqual(
+      ids.map((id) => story.outcome(id)),
+      ["ok", "ok", "ok", "ok"],
+    );
     assert.equal(story.events.filter(({ payload }) => payload.case === "checkpointAdded").length, 1);
     assert.deepEqual([story.sandbox.quarantine.snapshotId, story.sandbox.quarantine.byOperator], [snapshotId, true]);
   });

@@ -24,10 +24,10 @@ export function createCeilingSpreader({ state, driver }: { state: State; driver:
     const sandboxIds = await placedSandboxIds(state.sql, tenant);
     const ids = sandboxIds.map(idFor);
     const begun = new Set((await listOperations(state.sql, ids)).map((record) => record.operation.sandboxId));
-    await pLimit(AT_ONCE).map(
-      sandboxIds.filter((id) => !begun.has(id)),
-      (id) => driver.run(id, SCHEDULER, () => ({ kind: "record", payloads: PAYLOADS, operationId: idFor(id) })),
-    );
+    const limit = pLimit(AT_ONCE);
+    const begin = (id: string): Promise<unknown> =>
+      driver.run(id, SCHEDULER, () => ({ kind: "record", payloads: PAYLOADS, operationId: idFor(id) }));
+    await Promise.all(sandboxIds.filter((id) => !begun.has(id)).map((id) => limit(begin, id)));
     return ids;
   }
 
