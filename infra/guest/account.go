@@ -13,8 +13,18 @@ type account struct {
 	name, home string
 }
 
-// findAccount looks a name or a uid up in the texts of /etc/passwd and /etc/group. Root needs no entry.
+// findAccount looks a name or a uid up in the texts of /etc/passwd and /etc/group. Root and a uid need no entry.
+// As in an image's USER, a group may follow a colon.
 func findAccount(user, passwd, groups string) (*account, error) {
+	if user, group, hasGroup := strings.Cut(user, ":"); hasGroup {
+		found, err := findAccount(user, passwd, groups)
+		if err != nil {
+			return nil, err
+		}
+		found.Gid, err = findGroup(group, groups)
+		found.Groups = []uint32{found.Gid}
+		return found, err
+	}
 	if user == "" {
 		if found, err := findAccount(defaultUser, passwd, groups); err == nil {
 			return found, nil
@@ -29,7 +39,24 @@ func findAccount(user, passwd, groups string) (*account, error) {
 			return &account{credential, fields[0], absolute("/", fields[5])}, nil
 		}
 	}
+	if uid, err := strconv.ParseUint(user, 10, 31); err == nil {
+		return &account{Credential: syscall.Credential{Uid: uint32(uid), Groups: []uint32{0}}, name: user, home: "/"}, nil
+	}
 	return nil, fail("invalid_argument", "user %.200q is not in the sandbox's /etc/passwd; add it first", user)
+}
+
+func findGroup(group, groups string) (uint32, error) {
+	number := group
+	for _, fields := range records("root:x:0:\n"+groups, 4) {
+		if fields[0] == group {
+			number = fields[2]
+		}
+	}
+	gid, err := strconv.ParseUint(number, 10, 31)
+	if err != nil {
+		return 0, fail("invalid_argument", "group %.200q is not in the sandbox's /etc/group; add it first", group)
+	}
+	return uint32(gid), nil
 }
 
 func groupsOf(user string, primary uint64, groups string) []uint32 {

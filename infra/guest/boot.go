@@ -61,6 +61,8 @@ func boot() error {
 	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
 		warn(os.Symlink("/proc/self/fd"+target, "/dev/"+name))
 	}
+	warn(growDisk())
+	warn(keepPathInLoginShells())
 	warn(reserveForAgent())
 	warn(os.Chmod("/dev/fuse", 0o666))
 	warn(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 65536, Max: 1048576}))

@@ -75,6 +75,8 @@ func (s *server) dispatch(c *call, r request) (reply, error) {
 		return isReady, s.restore(c.Conn, r.Restore)
 	case r.SetClock != nil:
 		return done, setClock(r.SetClock.Time)
+	case r.StartUp != nil:
+		return done, s.startUp(c, r.StartUp)
 	case r.Flush != nil:
 		syscall.Sync()
 		return done, nil

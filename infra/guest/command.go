@@ -23,13 +23,11 @@ func resolveCommand(request *startRequest) (*command, error) {
 	if strings.Contains(strings.Join(request.Argv, ""), "\x00") {
 		return nil, fail("invalid_argument", "an argument holds a NUL byte, which no program can be given; use stdin")
 	}
-	passwd, _ := readSystemFile("/etc/passwd")
-	groups, _ := readSystemFile("/etc/group")
-	account, err := findAccount(request.User, passwd, groups)
+	account, image, err := lookUpUser(request.User)
 	if err != nil {
 		return nil, err
 	}
-	cwd, err := workingFolder(request.Cwd, account.home)
+	cwd, err := workingFolder(request.Cwd, image.startFolder(account))
 	if err != nil {
 		return nil, err
 	}
@@ -44,10 +42,13 @@ func resolveCommand(request *startRequest) (*command, error) {
 	if request.Terminal != nil {
 		forTerminal = terminalEnvironment(account)
 	}
-	for _, layer := range []map[string]string{forTerminal, trustEnvironment(), request.Env} {
+	for _, layer := range []map[string]string{forTerminal, trustEnvironment(), image.Env, request.Env} {
 		for name, value := range layer {
 			variables[name] = value
 		}
+	}
+	if image.Env["PATH"] != "" || request.Env["PATH"] != "" {
+		variables["PADDOCK_PATH"] = variables["PATH"]
 	}
 	var env []string
 	for name, value := range variables {
@@ -58,13 +59,13 @@ func resolveCommand(request *startRequest) (*command, error) {
 	}
 	sort.Strings(env)
 	path, err := findProgram(request.Argv[0], variables["PATH"], cwd)
+	trustInJava(variables, path, cwd)
 	return &command{path, cwd, env, account}, err
 }
 
-// A relative folder starts at the home.
-func workingFolder(cwd, home string) (string, error) {
-	path := absolute(home, cwd)
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
+func workingFolder(cwd, start string) (string, error) {
+	path := absolute(start, cwd)
+	if isFolder(path) {
 		return path, nil
 	}
 	if cwd == "" {

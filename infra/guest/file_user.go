@@ -18,6 +18,7 @@ const (
 // A fileUser is the account that a file call acts for.
 type fileUser struct {
 	*account
+	image          template
 	passwd, groups string
 	// The names of the ids seen so far.
 	owners, groupNames map[uint32]string
@@ -26,8 +27,8 @@ type fileUser struct {
 func findFileUser(name string) (*fileUser, error) {
 	passwd, _ := readSystemFile("/etc/passwd")
 	groups, _ := readSystemFile("/etc/group")
-	account, err := findAccount(name, passwd, groups)
-	return &fileUser{account, passwd, groups, map[uint32]string{}, map[uint32]string{}}, err
+	account, image, err := lookUpUser(name)
+	return &fileUser{account, image, passwd, groups, map[uint32]string{}, map[uint32]string{}}, err
 }
 
 func asUser(name string, work func(*fileUser) error) error {
@@ -87,10 +88,10 @@ func (u *fileUser) resolve(given string) (string, error) {
 		return "", err
 	}
 	if path == "~" || strings.HasPrefix(path, "~/") {
-		path = "." + path[1:]
+		path = u.home + "/" + path[1:]
 	}
 	var names []string
-	for _, name := range strings.Split(absolute(u.home, path), "/") {
+	for _, name := range strings.Split(absolute(u.image.startFolder(u.account), path), "/") {
 		if name != "" && name != "." {
 			names = append(names, name)
 		}

@@ -12,7 +12,11 @@ func main() {
 	log.SetFlags(0)
 	log.SetPrefix("paddock-agent: ")
 	if os.Getpid() != 1 {
-		log.Fatal("this program runs only as PID 1 of a sandbox")
+		log.SetPrefix("")
+		if err := runTool(os.Args[1:]); err != nil {
+			log.Fatal(err)
+		}
+		return
 	}
 	// The end of PID 1 is the end of the guest, so no signal may stop it. Commands would inherit an ignored signal,
 	// but not a caught one.

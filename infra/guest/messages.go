@@ -26,6 +26,7 @@ type request struct {
 	Restore        *restoreRequest  `json:"restore"`
 	SetClock       *setClockRequest `json:"setClock"`
 	Flush          *empty           `json:"flush"`
+	StartUp        *startUpRequest  `json:"startUp"`
 	WriteInput     *inputRequest    `json:"writeInput"`
 	SignalProcess  *signalRequest   `json:"signalProcess"`
 	ResizeTerminal *resizeRequest   `json:"resizeTerminal"`
@@ -77,6 +78,10 @@ type restoreRequest struct {
 
 type setClockRequest struct {
 	Time time.Time `json:"time"`
+}
+
+type startUpRequest struct {
+	ScalePercent uint32 `json:"scalePercent"`
 }
 
 type startRequest struct {

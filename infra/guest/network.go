@@ -65,6 +65,10 @@ func configureNetwork() (err error) {
 			return fmt.Errorf("cannot set the network's %s: %w", step.name, err)
 		}
 	}
-	warn(editFile("/etc/resolv.conf", func(string) string { return "nameserver " + hostAddress.String() + "\n" }))
+	warn(writeResolver())
 	return nil
+}
+
+func writeResolver() error {
+	return editFile("/etc/resolv.conf", func(string) string { return "nameserver " + hostAddress.String() + "\n" })
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 )
@@ -70,7 +71,9 @@ func (t *processTable) list() (list []*processInfo) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	for _, p := range t.all {
-		list = append(list, p.describe())
+		if !strings.HasPrefix(p.info.ID, hiddenPrefix) {
+			list = append(list, p.describe())
+		}
 	}
 	return list
 }

@@ -27,12 +27,16 @@ func applyRestore(request *restoreRequest) error {
 		return os.NewSyscallError("sethostname", err)
 	}
 	warn(resetOutsideConnections())
-	warn(editFile("/etc/hostname", func(string) string { return request.Hostname + "\n" }))
-	warn(editFile("/etc/hosts", func(old string) string { return withHostname(old, request.Hostname) }))
+	writeHostname(request.Hostname)
 	if request.RootCertificate != "" {
 		warn(trustRoot("/", request.RootCertificate))
 	}
 	return nil
+}
+
+func writeHostname(hostname string) {
+	warn(editFile("/etc/hostname", func(string) string { return hostname + "\n" }))
+	warn(editFile("/etc/hosts", func(old string) string { return withHostname(old, hostname) }))
 }
 
 func setClock(now time.Time) error {

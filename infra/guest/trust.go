@@ -10,6 +10,7 @@ const (
 	// Debian's and Alpine's update-ca-certificates keep what is in this folder.
 	rootCertificatePath = "/usr/local/share/ca-certificates/paddock.crt"
 	mainBundlePath      = "/etc/ssl/certs/ca-certificates.crt"
+	fedoraAnchors       = "/etc/pki/ca-trust/source/anchors"
 )
 
 // Other distributions' bundles, which are changed only where they exist.
@@ -19,10 +20,14 @@ var otherBundlePaths = []string{"/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca
 func trustRoot(root, certificate string) error {
 	certificate = strings.TrimSpace(certificate) + "\n"
 	previous, _ := readSystemFile(filepath.Join(root, rootCertificatePath))
-	if previous == certificate {
-		return nil
-	}
 	replace := func(bundle string) string {
+		if previous == certificate && strings.Contains(bundle, certificate) {
+			return bundle
+		}
+		// Commands are pointed at the main bundle, so a new one begins with the distribution's roots.
+		for i := 0; bundle == "" && i < len(otherBundlePaths); i++ {
+			bundle, _ = readSystemFile(filepath.Join(root, otherBundlePaths[i]))
+		}
 		bundle = strings.ReplaceAll(strings.ReplaceAll(bundle, previous, ""), certificate, "")
 		if bundle != "" && !strings.HasSuffix(bundle, "\n") {
 			bundle += "\n"
@@ -37,6 +42,11 @@ func trustRoot(root, certificate string) error {
 			return err
 		}
 	}
+	// Debian builds Java's key store from such links.
+	_ = os.Symlink(rootCertificatePath, filepath.Join(root, "/etc/ssl/certs/paddock.pem"))
+	if anchors := filepath.Join(root, fedoraAnchors); isFolder(anchors) {
+		_ = os.Symlink(rootCertificatePath, anchors+"/paddock.crt")
+	}
 	return editFile(filepath.Join(root, rootCertificatePath), func(string) string { return certificate })
 }
 
@@ -49,6 +59,7 @@ func trustEnvironment() map[string]string {
 		"SSL_CERT_FILE":       mainBundlePath,
 		"CURL_CA_BUNDLE":      mainBundlePath,
 		"REQUESTS_CA_BUNDLE":  mainBundlePath,
+		"CARGO_HTTP_CAINFO":   mainBundlePath,
 		"PIP_CERT":            mainBundlePath,
 		"NODE_EXTRA_CA_CERTS": rootCertificatePath,
 	}

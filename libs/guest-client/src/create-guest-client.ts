@@ -17,6 +17,8 @@ export const GUEST_PROTOCOL: number = Constant.PROTOCOL;
 /** The guest's clock is behind by at most the time that setting it took. */
 const CLOCK_TOLERANCE_MS = 250;
 const CLOCK_ATTEMPTS = 3;
+/** A little over the longest timeout that a template may have. */
+const START_UP_LIMIT_MS = 130_000;
 
 export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
   function askBriefly(call: () => Call, signal: AbortSignal): Promise<Frame> {
@@ -50,6 +52,13 @@ export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
       const began = performance.now();
       await greet(() => ({ case: "restore", value: { ...value, time: timestampNow() } }), signal);
       if (performance.now() - began > CLOCK_TOLERANCE_MS) await setClock(signal);
+    },
+
+    async startUp(scale, signal) {
+      const call: Call = { case: "startUp", value: { scalePercent: Math.ceil(scale * 100) } };
+      const reason = new PaddockError("guest_failed", "the guest did not finish the template's start command");
+      const limits = { signal, reason, limitMs: START_UP_LIMIT_MS * scale };
+      expectFrame(await withDeadline(limits, (limited) => ask(dial, () => call, limited)), "done");
     },
 
     async flush(signal) {

@@ -77,6 +77,8 @@ export interface FileAnswer {
  * an aborted call the signal's reason as a `PaddockError`. A stream dials when it is first read.
  */
 export interface GuestClient {
+  /** After a boot: runs the template's start command and readiness check, whose timeout is multiplied by `scale`. */
+  startUp(scale: number, signal: AbortSignal): Promise<void>;
   /** Retries until the agent answers. If the signal times out first, the error is "guest_failed". */
   waitUntilReady(signal: AbortSignal): Promise<void>;
   /**

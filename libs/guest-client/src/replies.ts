@@ -9,6 +9,7 @@ const GUEST_CODES: ErrorCode[] = [
   "invalid_argument",
   "program_not_found",
   "process_not_found",
+  "command_failed",
   "limit_exceeded",
   "file_not_found",
   "file_exists",

@@ -1,0 +1,89 @@
+package main
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"runtime"
+	"syscall"
+)
+
+// runTool is the agent as an ordinary command, `/proc/1/exe TOOL OPTIONS`. The template builder uses these tools,
+// because an image need have no tar and no shell.
+func runTool(arguments []string) error {
+	if len(arguments) != 2 {
+		return errors.New("this program runs only as PID 1 of a sandbox")
+	}
+	if err := enterBareDisk(); err != nil {
+		return err
+	}
+	input := bufio.NewReaderSize(os.Stdin, 1<<16)
+	switch options := []byte(arguments[1]); arguments[0] {
+	case "unpack":
+		var u unpacker
+		if err := json.Unmarshal(options, &u); err != nil {
+			return err
+		}
+		certificate, _ := readSystemFile(rootCertificatePath)
+		if err := u.unpack(input); err != nil {
+			return err
+		}
+		return restoreOwnFiles(certificate)
+	case "pack":
+		var sources []string
+		if err := json.Unmarshal(options, &sources); err != nil {
+			return err
+		}
+		output := bufio.NewWriterSize(os.Stdout, 1<<16)
+		if err := packSources(output, sources); err != nil {
+			return err
+		}
+		return output.Flush()
+	case "configure":
+		content, err := io.ReadAll(input)
+		if err != nil {
+			return err
+		}
+		if err := editFile(templatePath, func(string) string { return string(content) }); err != nil {
+			return err
+		}
+		_, _, err = lookUpUser("")
+		return err
+	}
+	return errors.New("there is no such tool")
+}
+
+// enterBareDisk makes the disk this thread's root, with nothing mounted on it. No name or link in an archive then
+// leads anywhere else.
+func enterBareDisk() error {
+	runtime.LockOSThread()
+	if err := syscall.Unshare(syscall.CLONE_NEWNS); err != nil {
+		return os.NewSyscallError("unshare", err)
+	}
+	if err := syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""); err != nil {
+		return os.NewSyscallError("mount", err)
+	}
+	if err := (mount{"/", "/proc", "", syscall.MS_BIND, ""}).apply(); err != nil {
+		return err
+	}
+	if err := syscall.Chroot("/proc"); err != nil {
+		return os.NewSyscallError("chroot", err)
+	}
+	return os.Chdir("/")
+}
+
+// restoreOwnFiles puts back what the agent wrote at boot, which an archive may have replaced.
+func restoreOwnFiles(certificate string) error {
+	if os.Mkdir("/tmp", 0o777) == nil {
+		warn(os.Chmod("/tmp", 0o777|os.ModeSticky))
+	}
+	hostname, _ := os.Hostname()
+	writeHostname(hostname)
+	warn(writeResolver())
+	if certificate == "" {
+		return nil
+	}
+	return trustRoot("/", certificate)
+}
