@@ -19,4 +19,4 @@ export {
   stateName,
 } from "./sandbox.ts";
 export { type DueRequest, dueRequest, earliestDueMs } from "./timers.ts";
-export { DEFAULT_SIZE, msOf, timeMsOf } from "./values.ts";
+export { BUILD_LABEL, DEFAULT_DISK_MIB, DEFAULT_SIZE, msOf, timeMsOf } from "./values.ts";

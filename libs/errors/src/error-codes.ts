@@ -76,6 +76,13 @@ export const errorCodes = {
   store_unavailable: "Unavailable",
   disk_full: "ResourceExhausted",
 
+  // Builds
+  invalid_dockerfile: "InvalidArgument",
+  image_not_found: "NotFound",
+  image_unsupported: "FailedPrecondition",
+  pull_failed: "FailedPrecondition",
+  build_failed: "FailedPrecondition",
+
   // Secrets
   secret_unreadable: "DataLoss",
 

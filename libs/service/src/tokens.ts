@@ -15,6 +15,11 @@ export function apiToken(clusterSecret: string): string {
   return keyedHash(clusterSecret, "service", "api").toString("hex");
 }
 
+/** What the template builder shows api. */
+export function builderToken(clusterSecret: string): string {
+  return keyedHash(clusterSecret, "service", "template-builder").toString("hex");
+}
+
 /** Compares in constant time. */
 export function sameText(a: string, b: string): boolean {
   const digest = (text: string): Buffer => createHash("sha256").update(text).digest();

@@ -9,6 +9,11 @@ export const MANIFEST_VERSION = 1;
 /** The id of a snapshot, a volume or an object. It is used as a file's name. */
 export const storageId = z.string().regex(/^[A-Za-z0-9][\w.:-]{0,127}$/);
 
+/** A template or an image has a digest for its id, and what descends from it can be stored as a difference from it. */
+export function isDigest(id: string): boolean {
+  return id.startsWith("sha256:");
+}
+
 const manifestSchema = z.object({
   version: z.literal(MANIFEST_VERSION),
   id: storageId,
@@ -19,12 +24,12 @@ const manifestSchema = z.object({
   ancestors: z.array(storageId),
   diskBytes: z.number(),
   memory: z.object({ bytes: z.number(), stateSha256: z.string() }).optional(),
-  /** Absent for a template. */
+  /** Absent for a template that was not built in a sandbox. */
   maker: z
     .object({
       nodeId: z.string(),
       timeMs: z.number(),
-      size: z.object({ cpus: z.number(), memoryMib: z.number() }),
+      size: z.object({ cpus: z.number(), memoryMib: z.number(), diskMib: z.number().optional() }),
       vmm: z.object({ name: z.string(), version: z.string(), cpu: z.string(), compatibility: z.string() }),
       guestProtocol: z.number(),
       bootedKey: z.string().optional(),

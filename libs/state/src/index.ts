@@ -19,7 +19,6 @@ export { readEnvironment, writeEnvironment } from "./environments.ts";
 export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
 export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
 export { listPools, POOL_STREAM } from "./fleet/pools.ts";
-export { listTemplates, resolveTemplate, templateStream, withTag } from "./fleet/templates.ts";
 export {
   findOperation,
   findOperationByKey,
@@ -30,7 +29,7 @@ export {
   openOperationsOfKind,
 } from "./operations.ts";
 export { appendRecords, expireRecords, recordSource } from "./records.ts";
-export { type Checkpoint, findCheckpoint, listCheckpoints } from "./sandboxes/checkpoints.ts";
+export { type Checkpoint, findCheckpoint, listCheckpoints, SAVED_DISK_PREFIX } from "./sandboxes/checkpoints.ts";
 export { findPreviews, type PreviewRecord } from "./sandboxes/previews.ts";
 export {
   busySandboxIds,
@@ -61,6 +60,14 @@ export {
   type StoredSnapshot,
   snapshotStream,
 } from "./store/stored-snapshots.ts";
+export {
+  listTemplates,
+  resolveTemplate,
+  templateStream,
+  tenantTemplatesStream,
+  withTag,
+  writeTemplateConfig,
+} from "./templates/templates.ts";
 export { quotaFault, spendRequest, usageOf } from "./tenants/quotas.ts";
 export {
   findCeiling,

@@ -1,6 +1,7 @@
 import type { Migration } from "#event-log";
 import { secretsMigration } from "./secrets/migration.ts";
 import { storeMigration } from "./store/migration.ts";
+import { templatesMigration } from "./templates/migration.ts";
 import { tenantsMigration } from "./tenants/migration.ts";
 
 /** The tables that do not follow from the log: private values, and what changes too often to be an event. */
@@ -44,4 +45,5 @@ export const migrations: Migration[] = [
       create table record_batches (node_id text primary key, batch_id text not null);`,
   },
   tenantsMigration,
+  templatesMigration,
 ];

@@ -6,7 +6,6 @@ import { currentTraceparent } from "#service";
 import { recordOf } from "./event-codec.ts";
 import { nodeProjection } from "./fleet/nodes.ts";
 import { poolProjection } from "./fleet/pools.ts";
-import { templateProjection } from "./fleet/templates.ts";
 import { migrations } from "./migrations.ts";
 import { operationProjection } from "./operations.ts";
 import { previewProjection } from "./sandboxes/previews.ts";
@@ -14,6 +13,7 @@ import { sandboxProjection } from "./sandboxes/projection.ts";
 import { secretProjection } from "./secrets/secrets.ts";
 import { spendProjection } from "./secrets/spends.ts";
 import { storedSnapshotProjection } from "./store/stored-snapshots.ts";
+import { templateProjection } from "./templates/templates.ts";
 import { tenantProjection } from "./tenants/tenants.ts";
 
 export const stateSettings = { PADDOCK_DATABASE_URL: z.url() };

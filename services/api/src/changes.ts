@@ -4,6 +4,8 @@ import type { Event } from "#proto/events/v1/event_pb";
 /** Wakes the calls that wait for something to happen. A topic is a stream's name or `tenant/<name>`, and the same after `records/` for the bulk records. */
 export interface Changes {
   announce(event: Event): void;
+  /** Wakes this process's `until` for a change that is no event. */
+  hint(topic: string): void;
   /** Calls `listener` with each of the topic's events, until the returned function is called. */
   watch(topic: string, listener: (event: Event) => void): () => void;
   /** Calls `look` now and after each change, until it finds something. */
@@ -23,6 +25,7 @@ export function createChanges(): Changes {
 
   return {
     watch,
+    hint: (topic) => void emitter.emit(topic),
     announce(event) {
       const prefix = event.recordPosition ? "records/" : "";
       emitter.emit(prefix + event.stream, event);

@@ -1,6 +1,6 @@
 import type { Duration } from "@bufbuild/protobuf/wkt";
 import { z } from "zod";
-import { msOf } from "#domain";
+import { DEFAULT_DISK_MIB, msOf } from "#domain";
 import { PaddockError } from "#errors";
 
 const KIB = 1024;
@@ -77,5 +77,11 @@ export const size = z
     memoryMib: z
       .number()
       .refine((mib) => mib === 0 || (mib >= 128 && mib <= KIB * KIB), "must be between 128 and 1048576"),
+    diskMib: z
+      .number()
+      .refine(
+        (mib) => mib === 0 || (mib >= DEFAULT_DISK_MIB && mib <= KIB * KIB),
+        `must be between ${DEFAULT_DISK_MIB} and 1048576`,
+      ),
   })
   .optional();

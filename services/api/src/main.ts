@@ -6,9 +6,11 @@ import { createCalls } from "./auth/calls.ts";
 import { createChanges } from "./changes.ts";
 import { createInterceptors, httpRoutes, routes } from "./routes.ts";
 import { settings } from "./settings.ts";
+import { sweepBuilds } from "./templates/builds.ts";
 
 /** Room for 4 MiB of input, in JSON's base 64. */
 const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
+const SWEEP_MS = 10_000;
 const CREDENTIALS_TIMEOUT_MS = 5000;
 const REVIEW_MS = 1000;
 
@@ -54,4 +56,6 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     interceptors: createInterceptors(parts),
   });
   defer(() => server.close());
+  const sweeping = repeat({ name: "the sweep of builds", everyMs: SWEEP_MS, signal, log }, () => sweepBuilds(parts));
+  defer(() => sweeping);
 });

@@ -1,6 +1,7 @@
 import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
 import { PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
+import { BuilderService } from "#proto/api/v1/builder_pb";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
@@ -14,6 +15,7 @@ import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
+import { TemplateService } from "#proto/api/v1/template_pb";
 import { TenantService } from "#proto/api/v1/tenant_pb";
 import { type HttpRoute, inSpan } from "#service";
 import { needOf } from "./auth/access.ts";
@@ -33,6 +35,8 @@ import { statsRoutes } from "./manage/stats-routes.ts";
 import type { Parts } from "./parts.ts";
 import { previewRoutes } from "./previews/preview-routes.ts";
 import { servePreviews } from "./previews/serve-previews.ts";
+import { builderRoutes } from "./templates/builder-routes.ts";
+import { templateRoutes } from "./templates/template-routes.ts";
 import { audit } from "./tenants/audit.ts";
 import { keyRoutes } from "./tenants/key-routes.ts";
 import { quarantineRoutes } from "./tenants/quarantine-routes.ts";
@@ -44,6 +48,8 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(OperationService, operationRoutes(parts))
     .service(EventService, eventRoutes(parts))
     .service(SnapshotService, snapshotRoutes(parts))
+    .service(TemplateService, templateRoutes(parts))
+    .service(BuilderService, builderRoutes(parts))
     .service(SecretService, secretRoutes(parts))
     .service(PolicyService, policyRoutes(parts))
     .service(PreviewService, previewRoutes(parts))

@@ -38,6 +38,8 @@ export function createHandlers({ state, driver, fleet }: { state: State; driver:
         case "poolSet":
         case "poolDeleted":
         case "templateTagged":
+        case "templateUntagged":
+        case "templateDeleted":
           return fleet.sendPlans();
       }
     },

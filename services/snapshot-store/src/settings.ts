@@ -27,6 +27,8 @@ export const storeSettings = {
 
   /** The folder of the template "base". */
   PADDOCK_BASE_TEMPLATE: z.string().optional(),
+  /** The folder of the template "scratch", an empty disk that builds unpack images on. */
+  PADDOCK_SCRATCH_TEMPLATE: z.string().optional(),
   /** More templates, as NAME=FOLDER with commas between. */
   PADDOCK_TEMPLATES: z
     .string()

@@ -1,6 +1,7 @@
-import { create } from "@bufbuild/protobuf";
+import { create, fromBinary } from "@bufbuild/protobuf";
 import { DEFAULT_SIZE } from "#domain";
 import type { Projection, Sql } from "#event-log";
+import { TemplateAddedSchema } from "#proto/events/v1/template_pb";
 import { type Pool, PoolSchema } from "#proto/events/v1/types_pb";
 import { projectEvents } from "../event-codec.ts";
 
@@ -8,7 +9,7 @@ export const POOL_STREAM = "pools";
 
 export const poolProjection: Projection = {
   name: "pools",
-  version: 1,
+  version: 2,
   tables: ["pools"],
   schema: `
     create table pools (
@@ -16,12 +17,13 @@ export const poolProjection: Projection = {
       cpus integer not null,
       memory_mib integer not null,
       count integer not null,
+      tenant text not null,
       primary key (name, cpus, memory_mib)
     );`,
-  apply: projectEvents(async (sql, { payload }) => {
+  apply: projectEvents(async (sql, { payload, tenant }) => {
     if (payload.case === "poolSet" && payload.value.pool) {
       const { template, size = DEFAULT_SIZE, count } = payload.value.pool;
-      await sql`insert into pools values (${template?.name ?? ""}, ${size.cpus}, ${size.memoryMib}, ${count})
+      await sql`insert into pools values (${template?.name ?? ""}, ${size.cpus}, ${size.memoryMib}, ${count}, ${tenant})
         on conflict (name, cpus, memory_mib) do update set count = excluded.count`;
     }
     if (payload.case === "poolDeleted") {
@@ -31,11 +33,16 @@ export const poolProjection: Projection = {
   }),
 };
 
-/** A pool follows its template's tag, so the digest is today's. */
+/** A pool follows its template's tag, so the digest and the disk are today's. */
 export async function listPools(sql: Sql): Promise<Pool[]> {
-  const rows = await sql<{ name: string; digest: string; cpus: number; memoryMib: number; count: number }[]>`
-    select * from pools join templates using (name) order by name, cpus, memory_mib`;
-  return rows.map(({ name, digest, cpus, memoryMib, count }) =>
-    create(PoolSchema, { template: { name, digest }, size: { cpus, memoryMib }, count }),
-  );
+  const rows = await sql<
+    { name: string; digest: string; cpus: number; memoryMib: number; count: number; record: Uint8Array | null }[]
+  >`
+    select name, digest, cpus, memory_mib, count, record
+    from pools join templates using (name) left join built_templates using (digest)
+    where templates.tenant in ('', pools.tenant) order by name, cpus, memory_mib`;
+  return rows.map(({ name, digest, cpus, memoryMib, count, record }) => {
+    const diskMib = record ? fromBinary(TemplateAddedSchema, record).size?.diskMib : 0;
+    return create(PoolSchema, { template: { name, digest }, size: { cpus, memoryMib, diskMib }, count });
+  });
 }

@@ -10,6 +10,9 @@ export interface Checkpoint extends CheckpointAdded {
   storedBytes: number | undefined;
 }
 
+/** Begins the name of a checkpoint that a build keeps as its cache. No client can give such a name. */
+export const SAVED_DISK_PREFIX = "snap-step-";
+
 interface Row {
   record: Uint8Array;
   sandboxId: string;
@@ -17,7 +20,7 @@ interface Row {
   storedBytes: number | null;
 }
 
-/** Newest first. */
+/** Newest first. The disks that builds have saved are found only by their id. */
 export async function listCheckpoints(
   sql: Sql,
   query: {
@@ -39,7 +42,7 @@ export async function listCheckpoints(
     from checkpoints c left join stored_snapshots s on s.id = c.snapshot_id
     where c.tenant = ${tenant} ${reached ?? sql``}
       ${sandboxId ? sql`and c.sandbox_id = ${sandboxId}` : sql``}
-      ${idOrName ? sql`and (c.id = ${idOrName} ${sandboxId ? sql`or c.name = ${idOrName}` : sql``})` : sql``}
+      ${idOrName ? sql`and (c.id = ${idOrName} ${sandboxId ? sql`or c.name = ${idOrName}` : sql``})` : sql`and not starts_with(c.name, ${SAVED_DISK_PREFIX})`}
       ${before ? sql`and (c.create_time, c.id) < (${new Date(before.timeMs)}, ${before.id})` : sql``}
     order by c.create_time desc, c.id desc limit ${limit ?? null}`;
   return rows.map(({ record, sandboxId, createTime, storedBytes }) => ({

@@ -51,10 +51,11 @@ export async function findStoredSnapshots(sql: Sql, ids: string[]): Promise<Map<
   return new Map(rows.map((row) => [row.id, row]));
 }
 
-/** Those of `ids` that are held, or are templates with a name. */
+/** Those of `ids` that are held, or are templates. */
 export async function findNeededSnapshots(sql: Sql, ids: string[]): Promise<Set<string>> {
   const rows = await sql<{ id: string }[]>`
     select snapshot_id as id from snapshot_holds where snapshot_id = any(${ids}::text[])
-    union select digest from templates where digest = any(${ids}::text[])`;
+    union select digest from templates where digest = any(${ids}::text[])
+    union select digest from built_templates where digest = any(${ids}::text[])`;
   return new Set(rows.map(({ id }) => id));
 }

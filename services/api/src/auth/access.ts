@@ -1,4 +1,5 @@
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
+import { BuilderService } from "#proto/api/v1/builder_pb";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
@@ -12,6 +13,7 @@ import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
+import { TemplateService } from "#proto/api/v1/template_pb";
 import { TenantService } from "#proto/api/v1/tenant_pb";
 import { evenLimited, type Need, urgent } from "./need.ts";
 
@@ -37,10 +39,22 @@ const NEEDS = new Map<DescMethod, Need>([
   ...needs(OperationService, { getOperation: evenLimited("read"), waitOperation: evenLimited("read") }),
   ...needs(EventService, { watchEvents: evenLimited("read") }),
   ...needs(SnapshotService, {
-    listTemplates: evenLimited("read"),
     listSnapshots: evenLimited("read"),
     deleteSnapshot: evenLimited("manage"),
   }),
+  ...needs(TemplateService, {
+    listTemplates: evenLimited("read"),
+    getTemplate: evenLimited("read"),
+    tagTemplate: "manage",
+    deleteTemplate: "manage",
+    pruneTemplates: "manage",
+    openUpload: "manage",
+    writeUpload: "manage",
+    buildTemplate: "manage",
+    getBuild: "read",
+    cancelBuild: "manage",
+  }),
+  ...all(BuilderService, "builder"),
   ...needs(SecretService, { setSecret: "manage", listSecrets: evenLimited("read"), deleteSecret: "manage" }),
   ...needs(PreviewService, {
     createPreview: evenLimited("manage"),
@@ -90,7 +104,7 @@ function needs<Service extends DescService>(
   return service.methods.map((method) => [method, table[method.localName as keyof Service["method"]]]);
 }
 
-/** Only for what stays right when the service gets another method: "attachment" and "operator". */
-function all(service: DescService, need: "attachment" | "operator"): [DescMethod, Need][] {
+/** Only for what stays right when the service gets another method: "attachment", "builder" and "operator". */
+function all(service: DescService, need: "attachment" | "builder" | "operator"): [DescMethod, Need][] {
   return service.methods.map((method) => [method, need]);
 }

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
+import { builderToken, sameText } from "#service";
 import { type ApiKey, findApiKey, findApiKeys, findSandboxes, spendRequest } from "#state";
 import { ATTACHMENT_PREFIX, readAttachment } from "./attachment.ts";
 import type { Caller } from "./caller.ts";
@@ -74,6 +75,10 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     async admit(token, need) {
       if (!token) throw new PaddockError("unauthenticated", "the call has no `Authorization: Bearer` header");
       if (need === "attachment") return admitGrant(readAttachment(secret, token, Date.now()));
+      if (need === "builder") {
+        if (sameText(token, builderToken(secret))) return begin({ tenant: "", actor: "", sandboxId: "" });
+        throw new PaddockError("unauthenticated", "this route takes the template builder's token");
+      }
       const key = await requireKey(token);
       checkNeed(key, need);
       if (!keyNeedOf(need).urgent) await spendRequest(sql, key.tenant);

@@ -10,10 +10,10 @@ interface KeyNeed {
 }
 
 /**
- * What a route takes: an attachment token, an operator's key, or a key with at least a scope. A bare scope refuses
- * minted keys, which are limited to some sandboxes and secrets.
+ * What a route takes: an attachment token, the builder's token, an operator's key, or a key with at least a scope.
+ * A bare scope refuses minted keys, which are limited to some sandboxes and secrets.
  */
-export type Need = "attachment" | "operator" | Scope | KeyNeed;
+export type Need = "attachment" | "builder" | "operator" | Scope | KeyNeed;
 
 /** For a route that finds sandboxes only by `ownSandbox` or `reachOf`, and secrets only by `mayUseSecret`. */
 export function evenLimited(scope: Scope): KeyNeed {
@@ -24,7 +24,7 @@ export function urgent(need: KeyNeed): KeyNeed {
   return { ...need, urgent: true };
 }
 
-export function keyNeedOf(need: Exclude<Need, "attachment">): KeyNeed {
+export function keyNeedOf(need: Exclude<Need, "attachment" | "builder">): KeyNeed {
   if (need === "operator") return { scope: "admin", urgent: true };
   return typeof need === "string" ? { scope: need } : need;
 }
@@ -38,7 +38,7 @@ export function isOperator(key: ApiKey | undefined): boolean {
 }
 
 /** It looks at nothing in the request, so a refusal says nothing of what exists. */
-export function checkNeed(key: ApiKey, need: Exclude<Need, "attachment">): void {
+export function checkNeed(key: ApiKey, need: Exclude<Need, "attachment" | "builder">): void {
   const { scope, limited } = keyNeedOf(need);
   if (need === "operator" && !isOperator(key)) {
     throw denied(`this needs an operator's key: one of the tenant "${OPERATOR_TENANT}" with the scope "admin"`);

@@ -7,11 +7,12 @@ import type { CreateSandboxRequest } from "#proto/api/v1/sandbox_pb";
 import { SandboxCreatedSchema } from "#proto/events/v1/sandbox_pb";
 import { ExpiryAction, type Size } from "#proto/events/v1/types_pb";
 import { newId } from "#service";
-import { type Checkpoint, findSandbox, listNodes, resolveTemplate, runCommand, writeEnvironment } from "#state";
+import { type Checkpoint, findSandbox, listNodes, runCommand, writeEnvironment } from "#state";
 import { check, env, labels, milliseconds, optionalId, size } from "../inputs.ts";
+import { findSource } from "./find-source.ts";
 import type { Mutation } from "./mutate.ts";
 import { readPolicy } from "./read-policy.ts";
-import { requireCheckpoint, requireNode } from "./require.ts";
+import { requireNode } from "./require.ts";
 import { expireTime, hook, idle, idleRules, schedule, sizeOr } from "./spec.ts";
 
 const fields = {
@@ -33,20 +34,19 @@ const fields = {
 export async function createSandbox(mutation: Mutation, request: CreateSandboxRequest): Promise<void> {
   const { sql, caller, context } = mutation;
   const { template: name, env: values, lifetime, nodeId, ...given } = check(request, fields);
-  const checkpoint = /^snap-[a-z0-9]{16}$/.test(name) ? await requireCheckpoint(mutation, name) : undefined;
+  const { checkpoint, template, ...defaults } = await findSource(mutation, name);
   const source = checkpoint && (await findSandbox(sql, checkpoint.sandboxId));
   if (source?.quarantine) throw quarantinedError(source);
-  const template = checkpoint?.template ?? (await resolveTemplate(sql, name));
   const spec = {
     ...given,
-    size: sizeOr(given.size, checkpoint?.size),
+    size: sizeOr(given.size, defaults.size),
     idle: idleRules(given.idle),
     expireTime: expireTime(context.nowMs, lifetime),
   };
   if (checkpoint?.snapshot?.hasMemory) await checkContinues(mutation, checkpoint, spec);
   checkSizeFits(spec.size, nodeId ? [await requireNode(sql, nodeId)] : await listNodes(sql));
 
-  const policy = await readPolicy(mutation, request.policy);
+  const policy = await readPolicy(mutation, request.policy ?? defaults.policy);
   const sandbox = initialSandbox(newId("sbx"), caller.tenant);
   await writeEnvironment(sql, sandbox.id, values);
   await runCommand(mutation, sandbox, {
@@ -54,7 +54,7 @@ export async function createSandbox(mutation: Mutation, request: CreateSandboxRe
     created: create(SandboxCreatedSchema, { spec, template, policy, snapshotId: checkpoint?.id }),
     request: mutation.request({
       case: "create",
-      value: { source: checkpoint?.snapshot ?? { id: template.digest }, nodeId },
+      value: { source: checkpoint?.snapshot ?? { id: template?.digest }, nodeId },
     }),
   });
 }
@@ -65,10 +65,10 @@ async function checkContinues(
   { id, size, sandboxId }: Checkpoint,
   spec: { size: Size; task?: unknown },
 ): Promise<void> {
-  if (spec.size.cpus !== size?.cpus || spec.size.memoryMib !== size.memoryMib) {
+  if (spec.size.cpus !== size?.cpus || spec.size.memoryMib !== size.memoryMib || spec.size.diskMib !== size.diskMib) {
     throw new PaddockError(
       "invalid_argument",
-      `snapshot ${id} has the memory of a machine with ${size?.cpus} CPUs and ${size?.memoryMib} MiB; ` +
+      `snapshot ${id} has the memory of a machine with ${size?.cpus} CPUs and ${size?.memoryMib} MiB, and its disk; ` +
         "leave the size out, or use a disk-only checkpoint",
     );
   }

@@ -11,7 +11,7 @@ import {
   PoolStatusSchema,
 } from "#proto/api/v1/node_pb";
 import type { Operation } from "#proto/api/v1/operation_pb";
-import type { Pool } from "#proto/events/v1/types_pb";
+import type { Pool, Size } from "#proto/events/v1/types_pb";
 import {
   listNodes,
   listPools,
@@ -60,21 +60,16 @@ export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
       return { stream, payloads: atOnce("undrain", { case: "nodeUndrained", value: {} }) };
     }),
 
-    setPool: recording(async (request, { sql, atOnce }) => {
-      const given = check(request, { template: optionalId, size, count: between(0, 100) });
-      const pool = {
-        template: await resolveTemplate(sql, given.template),
-        size: sizeOr(given.size),
-        count: given.count,
-      };
-      checkSizeFits(pool.size, await listNodes(sql));
-      return { stream: POOL_STREAM, payloads: atOnce("set-pool", { case: "poolSet", value: { pool } }) };
+    setPool: recording(async (request, mutation) => {
+      const pool = { ...(await poolOf(mutation, request)), ...check(request, { count: between(0, 100) }) };
+      checkSizeFits(pool.size, await listNodes(mutation.sql));
+      return { stream: POOL_STREAM, payloads: mutation.atOnce("set-pool", { case: "poolSet", value: { pool } }) };
     }),
 
-    deletePool: recording(async (request, { sql, atOnce }) => {
-      const given = check(request, { template: optionalId, size });
-      const value = { templateName: (await resolveTemplate(sql, given.template)).name, size: sizeOr(given.size) };
-      return { stream: POOL_STREAM, payloads: atOnce("delete-pool", { case: "poolDeleted", value }) };
+    deletePool: recording(async (request, mutation) => {
+      const { template, size } = await poolOf(mutation, request);
+      const value = { templateName: template.name, size };
+      return { stream: POOL_STREAM, payloads: mutation.atOnce("delete-pool", { case: "poolDeleted", value }) };
     }),
 
     async listPools() {
@@ -82,6 +77,18 @@ export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
       return { pools: (await listPools(parts.state.sql)).map((pool) => poolView(pool, nodes)) };
     },
   };
+}
+
+async function poolOf(
+  { sql, caller }: Mutation,
+  request: unknown,
+): Promise<{ template: { name: string; digest: string }; size: Size }> {
+  const given = check(request, { template: optionalId, size });
+  const { name, digest, size: own } = await resolveTemplate(sql, caller.tenant, given.template);
+  if (!name || given.size?.diskMib) {
+    throw new PaddockError("invalid_argument", "a pool follows a template's name, and has that template's disk size");
+  }
+  return { template: { name, digest }, size: sizeOr(given.size, own) };
 }
 
 function nodeView({ id, lost, draining, vmm, capacity, used, sandboxCount, freeDiskMib }: NodeRecord): Node {

@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
 import { type Snapshot, SnapshotSchema, type SnapshotService } from "#proto/api/v1/snapshot_pb";
-import { type Checkpoint, findSandbox, listCheckpoints, listTemplates, runCommand } from "#state";
+import { type Checkpoint, findSandbox, listCheckpoints, runCommand } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
 import { reachOf } from "../auth/limits.ts";
 import { check, id, optionalId } from "../inputs.ts";
@@ -15,8 +15,6 @@ import { requireCheckpoint } from "./require.ts";
 export function snapshotRoutes(parts: Parts): ServiceImpl<typeof SnapshotService> {
   const { sql } = parts.state;
   return {
-    listTemplates: async () => ({ templates: await listTemplates(sql) }),
-
     async listSnapshots(request, context) {
       const { sandboxId, pageSize, pageToken: before } = check(request, { sandboxId: optionalId, ...pageFields });
       const caller = callerOf(context);

@@ -1,7 +1,8 @@
 import { create } from "@bufbuild/protobuf";
 import { type Duration, durationFromMs, type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { z } from "zod";
-import { DEFAULT_SIZE } from "#domain";
+import { DEFAULT_DISK_MIB, DEFAULT_SIZE } from "#domain";
+import { PaddockError } from "#errors";
 import {
   type CheckpointSchedule,
   CheckpointScheduleSchema,
@@ -45,8 +46,20 @@ export function idleRules(given: z.infer<typeof idle>, current?: IdleRules): Idl
   });
 }
 
-export function sizeOr(given: typeof DEFAULT_SIZE | undefined, fallback = DEFAULT_SIZE): Size {
-  return create(SizeSchema, { cpus: given?.cpus || fallback.cpus, memoryMib: given?.memoryMib || fallback.memoryMib });
+type SizeFields = typeof DEFAULT_SIZE & { diskMib?: number };
+
+/** `source` is the size of the template or checkpoint. Its disk can grow, and not shrink. */
+export function sizeOr(given: SizeFields | undefined, source: SizeFields = DEFAULT_SIZE): Size {
+  const least = source.diskMib || DEFAULT_DISK_MIB;
+  const diskMib = given?.diskMib || least;
+  if (diskMib < least) {
+    throw new PaddockError("invalid_argument", `size.diskMib: must be at least ${least}, since a disk cannot shrink`);
+  }
+  return create(SizeSchema, {
+    cpus: given?.cpus || source.cpus,
+    memoryMib: given?.memoryMib || source.memoryMib,
+    diskMib: diskMib === DEFAULT_DISK_MIB ? 0 : diskMib,
+  });
 }
 
 export function expireTime(nowMs: number, lifetimeMs: number | undefined): Timestamp | undefined {

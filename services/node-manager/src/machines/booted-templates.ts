@@ -1,15 +1,15 @@
 import { createHash } from "node:crypto";
 import { createReadStream } from "node:fs";
 import { inSpan, newId } from "#service";
-import type { MachineSize, VmmInfo } from "#vmm";
+import type { VmmInfo } from "#vmm";
 import type { Credentials } from "../credentials/index.ts";
 import type { NodeStorage } from "../storage/index.ts";
 import { createSharedWork } from "../storage/shared-work.ts";
-import type { Machines } from "./machines.ts";
+import type { Machines, SandboxSize } from "./machines.ts";
 
 export interface BootedTemplates {
-  /** The snapshot of a template just after its boot, at one size. The first caller makes it, and the rest wait. */
-  ensure(digest: string, size: MachineSize, signal: AbortSignal): Promise<string>;
+  /** The snapshot of a template just after its boot and start command, at one size. The first caller makes it, and the rest wait. */
+  ensure(digest: string, size: SandboxSize, signal: AbortSignal): Promise<string>;
 }
 
 export function createBootedTemplates(parts: {
@@ -22,19 +22,24 @@ export function createBootedTemplates(parts: {
 }): BootedTemplates {
   const { machines, storage, credentials, vmm, guestHash } = parts;
 
-  async function keyOf(digest: string, { cpus, memoryMib }: MachineSize, signal: AbortSignal): Promise<string> {
+  async function keyOf(
+    digest: string,
+    { cpus, memoryMib, diskMib = 0 }: SandboxSize,
+    signal: AbortSignal,
+  ): Promise<string> {
     const root = await credentials.rootCertificate(signal);
-    const inputs = [digest, cpus, memoryMib, guestHash, vmm.compatibility, vmm.bootSettings, root];
+    const inputs = [digest, cpus, memoryMib, diskMib, guestHash, vmm.compatibility, vmm.bootSettings, root];
     return createHash("sha256").update(JSON.stringify(inputs)).digest("hex");
   }
 
   const boots = createSharedWork(async (job, signal) => {
-    const [digest, cpus, memoryMib]: [string, number, number] = JSON.parse(job);
-    const size = { cpus, memoryMib };
+    const [digest, cpus, memoryMib, diskMib]: [string, number, number, number] = JSON.parse(job);
+    const size = { cpus, memoryMib, diskMib };
     const id = newId("boot");
     const bootedKey = await keyOf(digest, size, signal);
     const machine = await machines.start({ snapshotId: digest, size, hostname: "template", signal });
     try {
+      await inSpan("node.start-up", {}, () => machine.guest.startUp(machines.scaled(1), signal));
       await machine.guest.flush(signal);
       await machine.vm.pause(signal);
       await machines.save(machine, { id, tenant: "", size, bootedKey, withMemory: true, signal });
@@ -49,7 +54,7 @@ export function createBootedTemplates(parts: {
       for (;;) {
         const id = storage.findBooted(await keyOf(digest, size, signal));
         if (id) return id;
-        const job = JSON.stringify([digest, size.cpus, size.memoryMib]);
+        const job = JSON.stringify([digest, size.cpus, size.memoryMib, size.diskMib ?? 0]);
         await inSpan("node.boot-template", {}, () => boots.run(job, signal));
       }
     },

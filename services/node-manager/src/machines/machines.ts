@@ -1,3 +1,4 @@
+import { stat, truncate } from "node:fs/promises";
 import { messageOf, PaddockError } from "#errors";
 import { AGENT_PORT, createGuestClient, GUEST_PROTOCOL, type GuestClient } from "#guest-client";
 import { inSpan, type Logger, newId, withAnySignal } from "#service";
@@ -5,6 +6,9 @@ import type { MachineSize, Vm, VmmDriver } from "#vmm";
 import type { Credentials } from "../credentials/index.ts";
 import type { Settings } from "../settings.ts";
 import type { NodeStorage, SnapshotFacts, Volume } from "../storage/index.ts";
+
+/** With no `diskMib`, or 0, the disk stays as its snapshot has it. */
+export type SandboxSize = MachineSize & { diskMib?: number };
 
 /** A VM on its volume. It may serve a sandbox, wait in a pool, or be a template on its way to a snapshot. */
 export interface Machine {
@@ -16,7 +20,7 @@ export interface Machine {
 
 export interface Machines {
   /** Restores the snapshot, or boots it if it has only a disk. A start that fails leaves nothing. */
-  start(options: { snapshotId: string; size: MachineSize; hostname: string; signal: AbortSignal }): Promise<Machine>;
+  start(options: { snapshotId: string; size: SandboxSize; hostname: string; signal: AbortSignal }): Promise<Machine>;
   /** Waits for the guest, and gives it the time, new randomness and its name. */
   greet(machine: Machine, hostname: string, signal: AbortSignal): Promise<void>;
   /** The VM must be paused. */
@@ -67,10 +71,15 @@ export function createMachines(parts: {
     return { id: vm.id, vm, volume, guest: createGuestClient({ dial: (signal) => vm.dial(AGENT_PORT, signal) }) };
   }
 
-  async function startVm(volume: Volume, size: MachineSize, signal: AbortSignal): Promise<Vm> {
+  async function startVm(volume: Volume, size: SandboxSize, signal: AbortSignal): Promise<Vm> {
     const { id, diskPath, memory } = volume;
     const options = { id, uid: takeUid(id), size: { cpus: size.cpus, memoryMib: size.memoryMib }, diskPath, signal };
-    if (!memory) return inSpan("node.boot", {}, () => driver.boot(options));
+    if (!memory) {
+      // The file stays sparse, and the guest grows its own file system into it.
+      const diskBytes = (size.diskMib ?? 0) * 2 ** 20;
+      if (diskBytes > (await stat(diskPath)).size) await truncate(diskPath, diskBytes);
+      return inSpan("node.boot", {}, () => driver.boot(options));
+    }
     if (memory.compatibility !== driver.info.compatibility) {
       const versus = `"${memory.compatibility}", but this node has "${driver.info.compatibility}"`;
       throw new PaddockError("snapshot_incompatible", `the snapshot's memory needs ${versus}`);

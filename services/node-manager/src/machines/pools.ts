@@ -5,7 +5,7 @@ import type { NodePlan } from "#proto/node/v1/control_pb";
 import { inSpan, type Logger } from "#service";
 import type { MachineSize } from "#vmm";
 import type { BootedTemplates } from "./booted-templates.ts";
-import type { Machine, Machines } from "./machines.ts";
+import type { Machine, Machines, SandboxSize } from "./machines.ts";
 
 /** Restored VMs that wait for a sandbox, in the room that sandboxes leave. */
 export interface Pools {
@@ -13,7 +13,7 @@ export interface Pools {
   /** Says what sandboxes use, those that are starting included. Pooled VMs give way to them. */
   setUsed(size: MachineSize): void;
   /** A VM leaves its pool once, and never returns. */
-  take(digest: string, size: MachineSize): Machine | undefined;
+  take(digest: string, size: SandboxSize): Machine | undefined;
   /** The pools whose template is booted here, each with the count that is ready. */
   status(): Pool[];
 }
@@ -33,8 +33,8 @@ export function createPools(parts: {
   let filling = false;
   const bootedKeys = new Set<string>();
 
-  const keyOf = (digest: string | undefined, { cpus, memoryMib } = DEFAULT_SIZE): string =>
-    `${digest}/${cpus}/${memoryMib}`;
+  const keyOf = (digest: string | undefined, { cpus, memoryMib, diskMib = 0 }: SandboxSize = DEFAULT_SIZE): string =>
+    `${digest}/${cpus}/${memoryMib}/${diskMib}`;
   const poolKey = (pool: Pool): string => keyOf(pool.template?.digest, pool.size);
   const readyIn = (key: string): number => waiting.filter((entry) => entry.key === key).length;
   const wantedIn = (key: string): number =>

@@ -22,6 +22,12 @@ export async function runHooks(
   { entry: { sandboxId, epoch, spec } }: HeldSandbox,
   { machine, fromTemplate, signal }: { machine: Machine; fromTemplate: boolean; signal: AbortSignal },
 ): Promise<void> {
+  if (!machine.volume.memory) {
+    await inSpan("node.start-up", {}, () => machine.guest.startUp(machines.scaled(1), signal)).catch((err: unknown) => {
+      signal.throwIfAborted();
+      log.warn({ err, sandboxId }, "the template's start command failed");
+    });
+  }
   const onRestore = fromTemplate ? undefined : spec?.onRestore;
   const task = spec?.task;
   if (!onRestore && !task) return;

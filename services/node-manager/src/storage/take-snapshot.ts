@@ -1,6 +1,6 @@
 import { appendFile, chmod, chown, readFile, rm, stat, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { fileNames, MANIFEST_VERSION, type Manifest, sha256 } from "#snapshot-format";
+import { fileNames, isDigest, MANIFEST_VERSION, type Manifest, sha256 } from "#snapshot-format";
 import { type Filesystem, MIB } from "./filesystem.ts";
 import { pruneLineage } from "./lineage.ts";
 import type { Volume } from "./node-storage.ts";
@@ -51,7 +51,7 @@ export function takeSnapshot(
     for (const path of Object.values(memoryFilesOf(slot))) await rm(path, { force: true });
     const manifest = await writeManifest(slot, volume.record.lineage);
     await makeReadOnly(slot);
-    await update({ lineage: [id, ...manifest.ancestors] });
+    await update({ lineage: [id, ...manifest.ancestors], template: isDigest(id) ? id : manifest.template });
     return manifest;
   }
 

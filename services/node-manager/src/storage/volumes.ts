@@ -4,7 +4,7 @@ import { join } from "node:path";
 import pLimit from "p-limit";
 import { PaddockError } from "#errors";
 import { createKeyedQueue } from "#service";
-import { checkStorageId, fileNames } from "#snapshot-format";
+import { checkStorageId, fileNames, isDigest } from "#snapshot-format";
 import { type Filesystem, nameDiskFull } from "./filesystem.ts";
 import type { NodeStorage, Volume } from "./node-storage.ts";
 import type { Shelf } from "./shelf.ts";
@@ -71,7 +71,9 @@ export async function openVolumes(parts: {
     const lineage = [sourceId, ...source.ancestors];
     const canDiff = source.memory !== undefined;
     const memoryLineage = canDiff ? lineage : [];
-    const record: VolumeRecord = { version: 1, sourceId, template: source.template, lineage, memoryLineage, canDiff };
+    // A built template is a snapshot of a sandbox too, and its own manifest names the template that it was built on.
+    const template = isDigest(sourceId) ? sourceId : source.template;
+    const record: VolumeRecord = { version: 1, sourceId, template, lineage, memoryLineage, canDiff };
     await filesystem.requireRoom(0);
     try {
       await cloneSlot(shelf.slotOf(sourceId), slot, "writable");

@@ -1,8 +1,11 @@
+import { isDigest } from "#snapshot-format";
 import { findStoredSnapshots, type StoredSnapshot } from "#state";
 import type { Catalogue } from "./catalogue.ts";
 
 /** The most objects that a node with none of them reads, the template included. */
 export const MAX_DEPTH = 8;
+/** A built template must leave room in the chain for the snapshots of its sandboxes. */
+const MAX_TEMPLATE_DEPTH = 4;
 
 /**
  * The nearest ancestor whose whole chain is in the back end, or the template where that chain is full. A difference
@@ -10,10 +13,11 @@ export const MAX_DEPTH = 8;
  */
 export async function chooseBase(
   catalogue: Catalogue,
-  { ancestorIds, template }: { ancestorIds: string[]; template: string },
+  { snapshotId, ancestorIds, template }: { snapshotId: string; ancestorIds: string[]; template: string },
 ): Promise<string> {
   const { sql } = catalogue.state;
   const stored = await findStoredSnapshots(sql, ancestorIds);
+  const maxDepth = isDigest(snapshotId) ? MAX_TEMPLATE_DEPTH : MAX_DEPTH;
   const checked = new Map<string, boolean>([["", true]]);
 
   async function isChainWhole(id: string): Promise<boolean> {
@@ -29,7 +33,7 @@ export async function chooseBase(
   for (const id of ancestorIds) {
     const depth = stored.get(id)?.depth;
     if (depth === undefined) continue;
-    if (depth >= MAX_DEPTH) return stored.has(template) && (await isChainWhole(template)) ? template : "";
+    if (depth >= maxDepth) return stored.has(template) && (await isChainWhole(template)) ? template : "";
     if (await isChainWhole(id)) return id;
   }
   return "";

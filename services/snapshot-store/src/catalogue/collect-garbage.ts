@@ -39,7 +39,9 @@ async function expire(sql: Sql, settings: StoreSettings): Promise<void> {
 async function markUnneeded(sql: Sql): Promise<void> {
   await sql`
     with recursive
-      needed(id) as (select snapshot_id from snapshot_holds union select digest from templates),
+      needed(id) as (
+        select snapshot_id from snapshot_holds union select digest from templates union select digest from built_templates
+      ),
       live(id) as (
         select id from needed
         union select base_id from store_objects where state = 'open'

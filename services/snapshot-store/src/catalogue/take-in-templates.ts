@@ -13,8 +13,12 @@ const NO_NODE = "";
 
 /** Makes each name in the settings mean its folder. A template is stored if it is new, or its object is lost. */
 export async function takeInTemplates(catalogue: Catalogue, signal: AbortSignal): Promise<void> {
-  const { PADDOCK_BASE_TEMPLATE: base, PADDOCK_TEMPLATES: others } = catalogue.settings;
-  for (const entry of [...(base ? [`base=${base}`] : []), ...others]) {
+  const {
+    PADDOCK_BASE_TEMPLATE: base,
+    PADDOCK_SCRATCH_TEMPLATE: scratch,
+    PADDOCK_TEMPLATES: others,
+  } = catalogue.settings;
+  for (const entry of [...(base ? [`base=${base}`] : []), ...(scratch ? [`scratch=${scratch}`] : []), ...others]) {
     const name = withTag(entry.slice(0, entry.indexOf("=")));
     const template = await readTemplateFolder(entry.slice(entry.indexOf("=") + 1));
     const { digest } = template;
@@ -68,6 +72,6 @@ async function store(
 }
 
 async function tag({ sql, record }: StateTransaction, name: string, digest: string): Promise<void> {
-  const [tagged] = await sql`select from templates where name = ${name} and digest = ${digest}`;
+  const [tagged] = await sql`select from templates where tenant = '' and name = ${name} and digest = ${digest}`;
   if (!tagged) await record({ stream: templateStream(name) }, { case: "templateTagged", value: { name, digest } });
 }

@@ -24,7 +24,7 @@ export async function beginUpload(
   const { sql } = catalogue.state;
   if ((await findStoredSnapshots(sql, [upload.snapshotId])).size > 0) return undefined;
   await requireNeeded(sql, upload);
-  return openObject(catalogue, upload, await chooseBase(catalogue, { ancestorIds, template: upload.template }));
+  return openObject(catalogue, upload, await chooseBase(catalogue, { ...upload, ancestorIds }));
 }
 
 /** The row pins the base. */

@@ -1,0 +1,113 @@
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
+import { timestampFromDate } from "@bufbuild/protobuf/wkt";
+import { closest, distance } from "fastest-levenshtein";
+import { DEFAULT_SIZE } from "#domain";
+import { PaddockError } from "#errors";
+import type { Projection, Sql } from "#event-log";
+import { type Template, TemplateSchema } from "#proto/api/v1/template_pb";
+import { TemplateAddedSchema } from "#proto/events/v1/template_pb";
+import { projectEvents } from "../event-codec.ts";
+
+/** Of one of the installation's names. */
+export function templateStream(name: string): string {
+  return `template/${name}`;
+}
+
+/** Of all that a tenant has built. */
+export function tenantTemplatesStream(tenant: string): string {
+  return `templates/${tenant}`;
+}
+
+/** `templates` has the names. The installation's have an empty tenant, and no row in `built_templates`. */
+export const templateProjection: Projection = {
+  name: "templates",
+  version: 2,
+  tables: ["templates", "built_templates"],
+  schema: `
+    create table templates (tenant text not null, name text not null, digest text not null, primary key (tenant, name));
+    create index on templates (digest);
+    create table built_templates (
+      digest text primary key,
+      tenant text not null,
+      cache_key text not null,
+      create_time timestamptz not null,
+      record bytea not null
+    );
+    create index on built_templates (tenant);`,
+  apply: projectEvents(async (sql, { payload, tenant }, time) => {
+    switch (payload.case) {
+      case "templateTagged":
+        return sql`insert into templates values (${tenant}, ${payload.value.name}, ${payload.value.digest})
+          on conflict (tenant, name) do update set digest = excluded.digest`;
+      case "templateUntagged":
+        return sql`delete from templates where tenant = ${tenant} and name = ${payload.value.name}`;
+      case "templateAdded":
+        return sql`insert into built_templates values (${payload.value.digest}, ${tenant}, ${payload.value.cacheKey},
+          ${time}, ${toBinary(TemplateAddedSchema, payload.value)})`;
+      case "templateDeleted":
+        return sql`with names as (delete from templates where tenant = ${tenant} and digest = ${payload.value.digest})
+          delete from built_templates where digest = ${payload.value.digest}`;
+      default:
+        return undefined;
+    }
+  }),
+};
+
+export function withTag(name: string): string {
+  return name.includes(":") ? name : `${name || "base"}:latest`;
+}
+
+interface Row {
+  name: string;
+  digest: string;
+  shared: boolean;
+  createTime: Date | null;
+  record: Uint8Array | null;
+  config: Uint8Array | null;
+}
+
+/** The tenant's and the installation's, or those with one name or digest. Those with no name come last. */
+export async function listTemplates(sql: Sql, tenant: string, nameOrDigest?: string): Promise<Template[]> {
+  const rows = await sql<Row[]>`
+    select coalesce(t.name, '') as name, digest, coalesce(t.tenant = '', false) as shared, b.create_time, b.record,
+      c.config
+    from (select * from templates where tenant in ('', ${tenant})) t
+      full join (select * from built_templates where tenant = ${tenant}) b using (digest)
+      left join template_configs c using (digest)
+    ${nameOrDigest ? sql`where t.name = ${nameOrDigest} or digest = ${nameOrDigest}` : sql``}
+    order by t.name, t.tenant desc, b.create_time desc`;
+  return rows.map(({ record, config: stored, createTime, ...row }) => {
+    const added = record && fromBinary(TemplateAddedSchema, record);
+    const { config, startup } = fromBinary(TemplateSchema, stored ?? new Uint8Array());
+    return create(TemplateSchema, {
+      ...{ ...row, config, startup },
+      size: added?.size ?? DEFAULT_SIZE,
+      policy: added?.policy,
+      createTime: createTime ? timestampFromDate(createTime) : undefined,
+    });
+  });
+}
+
+/** Takes a name, with or without its tag, or a digest. */
+export async function resolveTemplate(sql: Sql, tenant: string, text: string): Promise<Template> {
+  const name = withTag(text);
+  const [template] = await listTemplates(sql, tenant, name);
+  if (template) return template;
+  const rows = await sql<{ name: string }[]>`select name from templates where tenant in ('', ${tenant})`;
+  const names = rows.map((row) => row.name);
+  const nearest = names.length > 0 ? closest(name, names) : undefined;
+  const hint =
+    nearest && distance(name, nearest) <= 2
+      ? `did you mean "${nearest.replace(/:latest$/, "")}"?`
+      : "`paddock template ls` lists them";
+  throw new PaddockError("template_not_found", `template "${text}" not found; ${hint}`);
+}
+
+/** An image's variables may be private, so they stay out of the log. */
+export async function writeTemplateConfig(
+  sql: Sql,
+  { digest, config, startup }: Pick<Template, "digest" | "config" | "startup">,
+): Promise<void> {
+  const bytes = toBinary(TemplateSchema, create(TemplateSchema, { config, startup }));
+  await sql`insert into template_configs values (${digest}, ${bytes})`;
+}
