@@ -50,7 +50,16 @@ describe("an installation", function () {
     const account = new Set(programs(Number(execFileSync("id", ["-u", "paddock"]))));
     assert.deepEqual(
       account,
-      new Set(["supervisor", "postgres", "nats-server", "api", "scheduler", "snapshot-store", "credential-manager"]),
+      new Set([
+        "supervisor",
+        "postgres",
+        "nats-server",
+        "api",
+        "scheduler",
+        "snapshot-store",
+        "credential-manager",
+        "template-builder",
+      ]),
     );
   });
 
@@ -72,6 +81,7 @@ describe("an installation", function () {
         "scheduler",
         "snapshot-store",
         "credential-manager",
+        "template-builder",
         "node-1",
       ]) {
         if (readFileSync(`/proc/${await paddock.pidOf(service)}/environ`, "utf8").includes(name)) found.push(service);

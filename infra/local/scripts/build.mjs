@@ -15,8 +15,14 @@ import { basename, dirname, join, relative } from "node:path";
 import { build } from "esbuild";
 
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));
-const SDK_DEPENDENCIES = ["@bufbuild/protobuf", "@connectrpc/connect", "@connectrpc/connect-node"];
 const VERIFY = ["verify-sealed", "infra/verify/src/verify-sealed.ts"];
+const SDK_DEPENDENCIES = [
+  "@balena/dockerignore",
+  "@bufbuild/protobuf",
+  "@connectrpc/connect",
+  "@connectrpc/connect-node",
+  "tar-stream",
+];
 // Built aside and swapped in whole, so that an interrupted build leaves no half.
 const out = `dist/.build-${process.pid}`;
 const common = { bundle: true, platform: "node", format: "esm", target: "node20", logLevel: "warning" };

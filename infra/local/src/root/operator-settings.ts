@@ -1,10 +1,8 @@
-import type { BusRole } from "#bus";
-
 export type Env = Record<string, string>;
 
 // What clients read, and what `up` decides by itself.
 const NEVER =
-  /^PADDOCK_(HOME|URL|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|SECRETS_KEYS|NODE_TOKEN|NATS_.*)$/;
+  /^PADDOCK_(HOME|URL|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|SECRETS_KEYS|NODE_TOKEN|BUILDER_TOKEN|NATS_.*)$/;
 
 /** The variables of the operator's environment that are settings of some service. */
 export function settingsIn(env: NodeJS.ProcessEnv): Env {
@@ -12,13 +10,13 @@ export function settingsIn(env: NodeJS.ProcessEnv): Env {
 }
 
 /** Those that one service gets. Only the store has the keys of the object storage, and likewise for providers and the proxy. */
-export function operatorSettings(env: Env, service: BusRole["service"]): Env {
+export function operatorSettings(env: Env, service: string): Env {
   return pick(
     settingsIn(env),
     (name) =>
       (service === "snapshot-store" || !name.startsWith("PADDOCK_S3_")) &&
       (service === "credential-manager" || !name.startsWith("PADDOCK_SECRETS_")) &&
-      (service === "node-manager" || name !== "PADDOCK_UPSTREAM_PROXY"),
+      (["node-manager", "template-builder"].includes(service) || name !== "PADDOCK_UPSTREAM_PROXY"),
   );
 }
 

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { type BusRole, busPermissions } from "#bus";
 import { type NatsOptions, type NatsUser, type PostgresOptions, postgresUrl } from "#servers";
-import { nodeToken } from "#service";
+import { builderToken, nodeToken } from "#service";
 import { managerName } from "../home/children-file.ts";
 import type { Layout } from "../home/layout.ts";
 import type { Run } from "../home/run-file.ts";
@@ -51,24 +51,30 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
   const credentialsPort = nextPort();
   const credentials = { PADDOCK_CREDENTIALS_URL: `http://127.0.0.1:${credentialsPort}` };
 
-  function program(name: string, role: BusRole, settings: Env, defaults: Env = {}): Program {
-    const password = randomHex(24);
-    nats.users.push({ user: name, password, permissions: busPermissions(name, role) });
+  function offTheBus(name: string, service: string, settings: Env, defaults: Env = {}): Program {
     healthPorts[name] = nextPort();
     return {
       name,
-      argv: [reachable.node, join(bin, `${role.service}.mjs`)],
+      argv: [reachable.node, join(bin, `${service}.mjs`)],
       env: {
         ...base,
         ...defaults,
-        ...operatorSettings(env, role.service),
+        ...operatorSettings(env, service),
         ...settings,
         PADDOCK_HEALTH_PORT: String(healthPorts[name]),
-        PADDOCK_NATS_URL: `nats://127.0.0.1:${nats.port}`,
-        PADDOCK_NATS_USER: name,
-        PADDOCK_NATS_PASSWORD: password,
       },
     };
+  }
+
+  function program(name: string, role: BusRole, settings: Env, defaults: Env = {}): Program {
+    const password = randomHex(24);
+    nats.users.push({ user: name, password, permissions: busPermissions(name, role) });
+    const bus = {
+      PADDOCK_NATS_URL: `nats://127.0.0.1:${nats.port}`,
+      PADDOCK_NATS_USER: name,
+      PADDOCK_NATS_PASSWORD: password,
+    };
+    return offTheBus(name, role.service, { ...settings, ...bus }, defaults);
   }
 
   const control = { PADDOCK_DATABASE_URL: postgresUrl(postgres), PADDOCK_CLUSTER_SECRET: keys.clusterSecret };
@@ -83,6 +89,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
         PADDOCK_STORE_PORT: String(storePort),
         PADDOCK_STORE_KEY: keys.storeKey,
         PADDOCK_BASE_TEMPLATE: reachable.template,
+        PADDOCK_SCRATCH_TEMPLATE: reachable.scratch,
       },
       { PADDOCK_STORE_DIR: join(data, "store") },
     ),
@@ -104,6 +111,12 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
         PADDOCK_API_PORT: String(apiPort),
         PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
       },
+    ),
+    offTheBus(
+      "template-builder",
+      "template-builder",
+      { PADDOCK_URL: `http://127.0.0.1:${apiPort}`, PADDOCK_BUILDER_TOKEN: builderToken(keys.clusterSecret) },
+      { PADDOCK_BUILD_DIR: join(data, "builds") },
     ),
   ];
 

@@ -22,6 +22,7 @@ import type { Assets } from "../setup/index.ts";
 export interface Reachable {
   node: string;
   template: string;
+  scratch: string;
 }
 
 export async function prepareRunDir(layout: Layout, assets: Assets): Promise<Reachable> {
@@ -32,8 +33,9 @@ export async function prepareRunDir(layout: Layout, assets: Assets): Promise<Rea
     // A home is often on a filesystem that allows neither, and jails need both.
     await run("mount", ["-o", "remount,bind,dev,exec", mounted.root]);
   }
-  const reachable = { node: process.execPath, template: join(runDir, "template") };
+  const reachable = { node: process.execPath, template: join(runDir, "template"), scratch: join(runDir, "scratch") };
   await bind(assets.baseTemplateDir, reachable.template);
+  await bind(assets.scratchTemplateDir, reachable.scratch);
   if (spawnSync(reachable.node, ["--version"], assets.account).status !== 0) {
     reachable.node = join(runDir, "node");
     await bind(process.execPath, reachable.node);

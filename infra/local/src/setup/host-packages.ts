@@ -17,6 +17,7 @@ export const TO_RUN: Needs = {
   nftables: () => findProgram("nft"),
   iproute2: () => findProgram("ip"),
   e2fsprogs: () => findProgram("mkfs.ext4"),
+  skopeo: () => findProgram("skopeo"),
   zstd: () => findProgram("zstd"),
   mount: () => findProgram("losetup"),
 };

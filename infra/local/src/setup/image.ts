@@ -78,14 +78,31 @@ export function ensureImage(recipe: ImageRecipe, progress: Progress): Promise<vo
       CUSTOMISE,
     ]);
     progress("  writing the disk");
-    // No two builds have the same blocks, and none changes later. So the file system's UUID stands for its content.
-    const uuid = randomUUID();
-    await runRootScript(FORMAT, [root, join(output, "disk.ext4"), uuid]);
-    const digest = createHash("sha256")
-      .update(`${basename(imageDir(recipe))} ${uuid}`)
-      .digest("hex");
-    await writeFile(join(output, "template.json"), `${JSON.stringify({ version: 1, digest: `sha256:${digest}` })}\n`);
-    progress("  compressing the disk");
-    await packTemplate({ dir: output, digest: `sha256:${digest}` });
+    await writeTemplate({ root, output, entry: imageDir(recipe) });
   });
+}
+
+export function scratchDir(): string {
+  return entryDir("scratch", [1, FORMAT, IMAGE_FILES]);
+}
+
+/** The empty disk that images are unpacked on. The cache must be locked. */
+export function ensureScratch(progress: Progress): Promise<void> {
+  return ensureEntry(scratchDir(), IMAGE_FILES, async ({ output, scratch }) => {
+    progress("Building the empty template");
+    const root = join(scratch, "root");
+    await runRootScript('install -d -m 755 "$1"; install -d -m 1777 "$1/tmp"', [root]);
+    await writeTemplate({ root, output, entry: scratchDir() });
+  });
+}
+
+async function writeTemplate({ root, output, entry }: { root: string; output: string; entry: string }): Promise<void> {
+  // No two builds have the same blocks, and none changes later. So the file system's UUID stands for its content.
+  const uuid = randomUUID();
+  await runRootScript(FORMAT, [root, join(output, "disk.ext4"), uuid]);
+  const digest = createHash("sha256")
+    .update(`${basename(entry)} ${uuid}`)
+    .digest("hex");
+  await writeFile(join(output, "template.json"), `${JSON.stringify({ version: 1, digest: `sha256:${digest}` })}\n`);
+  await packTemplate({ dir: output, digest: `sha256:${digest}` });
 }

@@ -11,7 +11,15 @@ import {
   TO_BUILD_IMAGES,
   TO_RUN,
 } from "./host-packages.ts";
-import { BASE_IMAGE, ensureImage, IMAGE_FILES, type ImageRecipe, imageDir } from "./image.ts";
+import {
+  BASE_IMAGE,
+  ensureImage,
+  ensureScratch,
+  IMAGE_FILES,
+  type ImageRecipe,
+  imageDir,
+  scratchDir,
+} from "./image.ts";
 import { ensureInitramfs, INITRAMFS_FILE, initramfsDir } from "./initramfs.ts";
 import { ensureKernel, KERNEL_FILES, kernelDir } from "./kernel.ts";
 
@@ -21,6 +29,7 @@ export interface Assets {
   initramfsPath: string;
   /** Holds `disk.ext4` and `template.json`. */
   baseTemplateDir: string;
+  scratchTemplateDir: string;
   postgresBinDir: string;
   natsServerPath: string;
   account: Account;
@@ -40,10 +49,12 @@ export async function findAssets(): Promise<Assets | undefined> {
     await findAccount(),
   ];
   if (!postgresBinDir || !natsServerPath || !account || !hasImages() || !hasAgent()) return undefined;
+  if (!hasEntry(scratchDir(), IMAGE_FILES)) return undefined;
   return {
     kernelPath: join(kernelDir(), "vmlinux"),
     initramfsPath: join(initramfsDir(), INITRAMFS_FILE),
     baseTemplateDir: imageDir(BASE_IMAGE),
+    scratchTemplateDir: scratchDir(),
     postgresBinDir,
     natsServerPath,
     account,
@@ -64,6 +75,7 @@ export async function setup({ progress = () => {} }: SetupOptions = {}): Promise
     await ensureKernel(progress);
     await ensureInitramfs(progress);
     await ensureImage(BASE_IMAGE, progress);
+    await ensureScratch(progress);
   });
   const assets = await findAssets();
   if (assets) return assets;

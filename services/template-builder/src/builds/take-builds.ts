@@ -1,0 +1,72 @@
+import { mkdir, readdir, rm } from "node:fs/promises";
+import { join } from "node:path";
+import { failureOf } from "#domain";
+import { hasCode, toPaddockError } from "#errors";
+import type { BuildJob } from "#proto/api/v1/builder_pb";
+import { createPaddock } from "#sdk";
+import { inSpan, type Logger, repeat, withAnySignal } from "#service";
+import type { Settings } from "../settings.ts";
+import { StepError } from "../steps/step.ts";
+import { openBuildLog } from "./build-log.ts";
+import { type BuilderApi, persist } from "./builder-api.ts";
+import { runBuild } from "./run-build.ts";
+
+interface Parts {
+  settings: Settings;
+  api: BuilderApi;
+  log: Logger;
+  signal: AbortSignal;
+}
+
+const RETRY_MS = 1000;
+const LAST_WORDS_MS = 5000;
+
+/** Removes what an earlier process left, and nothing else that the folder may hold. */
+export async function clearBuildDir(dir: string): Promise<void> {
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  for (const name of await readdir(dir)) if (/^op-\w{16}$/.test(name)) await rm(join(dir, name), { recursive: true });
+}
+
+/** Until `signal` aborts. The builds that are under way then fail. */
+export async function takeBuilds(parts: Parts): Promise<void> {
+  const { settings, api, log, signal } = parts;
+  const running = new Set<Promise<void>>();
+  await repeat({ name: "waiting for builds", everyMs: RETRY_MS, signal, log }, async () => {
+    for (;;) {
+      if (running.size >= settings.PADDOCK_BUILDS_AT_ONCE) await Promise.race(running);
+      const { job } = await persist(api.claimBuild, {}, signal);
+      if (!job) continue;
+      const attributes = { "paddock.operation.id": job.id };
+      const build: Promise<void> = inSpan("builder.build", { attributes }, () => serve(parts, job))
+        .catch((err: unknown) => log.warn({ err, buildId: job.id }, "a build's end was not reported"))
+        .finally(() => running.delete(build));
+      running.add(build);
+    }
+  });
+  await Promise.all(running);
+}
+
+async function serve({ settings, api, log, signal: stopping }: Parts, job: BuildJob): Promise<void> {
+  const { id, apiKey, request } = job;
+  if (!request) return;
+  const dir = join(settings.PADDOCK_BUILD_DIR, id);
+  const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey });
+  const buildLog = openBuildLog(api, id);
+  const outcome = await withAnySignal({ signals: [stopping, buildLog.ended] }, async (signal) => {
+    await mkdir(dir);
+    return { digest: await runBuild({ id, request, settings, api, paddock, dir, log: buildLog, signal }) };
+  }).catch((cause: unknown) => {
+    const error = toPaddockError(cause);
+    if (error.code === "internal") log.error({ err: cause, buildId: id }, "a build failed");
+    return { failure: failureOf(error), failedStep: cause instanceof StepError ? cause.stepNumber : 0 };
+  });
+  await rm(dir, { recursive: true, force: true });
+
+  const signal = stopping.aborted ? AbortSignal.timeout(LAST_WORDS_MS) : stopping;
+  try {
+    await buildLog.close(signal);
+    await persist(api.finishBuild, { buildId: id, ...outcome }, signal);
+  } catch (error) {
+    if (!hasCode(error, "wrong_state")) throw error;
+  }
+}

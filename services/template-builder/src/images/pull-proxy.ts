@@ -1,0 +1,100 @@
+import { lookup, Resolver } from "node:dns/promises";
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import { connect, isIP } from "node:net";
+import { networkInterfaces } from "node:os";
+import { unescape as decode } from "node:querystring";
+import type { Duplex } from "node:stream";
+import { messageOf, PaddockError } from "#errors";
+import { createGuardrails } from "#policy/decision";
+import { listen } from "#service";
+import type { Settings } from "../settings.ts";
+
+export interface PullProxy {
+  url: string;
+  /** Why a connection was not made, if one was not. */
+  refusal(): PaddockError | undefined;
+  close(): void;
+}
+
+const CONNECT_MS = 20_000;
+
+/**
+ * A tenant names the registry, and the registry names its token server and its mirrors. So skopeo's connections go
+ * through here, where they meet the guardrails that a sandbox meets.
+ */
+export async function openPullProxy(settings: Settings, registry: string): Promise<PullProxy> {
+  const own = Object.values(networkInterfaces()).flatMap((list = []) => list.filter(({ family }) => family === "IPv4"));
+  const guardrails = createGuardrails({
+    openRanges: settings.PADDOCK_OPEN_RANGES,
+    closedRanges: [...settings.PADDOCK_CLOSED_RANGES, ...own.map(({ address }) => address)],
+  });
+  function checked(host: string, address: string): string {
+    const denial = guardrails(address);
+    if (!denial) return address;
+    const advice = `an operator can list ${registry} in PADDOCK_LOCAL_REGISTRIES`;
+    throw new PaddockError("permission_denied", `builds may not reach ${host} (${denial.rule}); ${advice}`);
+  }
+  // Go's HTTP client uses no proxy for these.
+  const host = registry.replace(/:\d+$/, "");
+  if (host === "localhost" || isIP(host)) checked(host, isIP(host) ? host : "127.0.0.1");
+
+  const sockets = new Set<Duplex>();
+  function keep(socket: Duplex): Duplex {
+    sockets.add(socket);
+    return socket.on("error", () => {});
+  }
+  let refusal: PaddockError | undefined;
+  const server = createServer((_, response) => response.writeHead(403).end());
+  server.on("connect", async ({ url }, client) => {
+    keep(client);
+    try {
+      const { hostname, port } = new URL(`tcp://${url}`);
+      const address = checked(hostname, await resolveHost(settings, hostname));
+      const remote = keep(await dial(settings, address, Number(port)));
+      client.write("HTTP/1.1 200 OK\r\n\r\n");
+      client.pipe(remote).pipe(client);
+      remote.on("error", () => client.destroy());
+    } catch (cause) {
+      const failed = new PaddockError("pull_failed", `cannot reach ${url}: ${messageOf(cause)}`, { cause });
+      refusal = cause instanceof PaddockError ? cause : failed;
+      client.end("HTTP/1.1 403 Forbidden\r\n\r\n");
+    }
+  });
+  return {
+    url: `http://127.0.0.1:${await listen(server, { host: "127.0.0.1", port: 0 })}`,
+    refusal: () => refusal,
+    close() {
+      server.close();
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}
+
+async function resolveHost({ PADDOCK_DNS: servers }: Settings, host: string): Promise<string> {
+  if (isIP(host) || host.startsWith("[")) return host;
+  if (servers.length === 0) return (await lookup(host, { family: 4 })).address;
+  const resolver = new Resolver({ timeout: 2000, tries: 3 });
+  resolver.setServers(servers);
+  return (await resolver.resolve4(host))[0] ?? "";
+}
+
+async function dial({ PADDOCK_UPSTREAM_PROXY: upstream }: Settings, address: string, port: number): Promise<Duplex> {
+  const signal = AbortSignal.timeout(CONNECT_MS);
+  if (!upstream) {
+    const socket = connect(port, address);
+    await once(socket, "connect", { signal }).catch((error: unknown) => {
+      socket.destroy();
+      throw error;
+    });
+    return socket;
+  }
+  const { hostname, port: proxyPort, username, password } = new URL(upstream);
+  const login = Buffer.from(`${decode(username)}:${decode(password)}`).toString("base64");
+  const headers = username ? { "proxy-authorization": `Basic ${login}` } : {};
+  const asking = request({ hostname, port: proxyPort, method: "CONNECT", path: `${address}:${port}`, headers }).end();
+  const [{ statusCode }, socket] = await once(asking, "connect", { signal });
+  if (statusCode === 200) return socket;
+  socket.destroy();
+  throw new Error(`the upstream proxy answered ${statusCode}`);
+}

@@ -1,0 +1,26 @@
+import { z } from "zod";
+import type { SettingsOf } from "#service";
+
+const list = z
+  .string()
+  .default("")
+  .transform((text) => text.split(/[\s,]+/).filter(Boolean));
+
+export const builderSettings = {
+  PADDOCK_URL: z.url({ protocol: /^https?$/ }),
+  PADDOCK_BUILDER_TOKEN: z.string().min(32),
+  /** Holds images and contexts while they are in use. No other builder may share it. */
+  PADDOCK_BUILD_DIR: z.string(),
+  PADDOCK_BUILDS_AT_ONCE: z.coerce.number().int().min(1).max(64).default(4),
+  /** Registries that may be at any address, such as "registry.internal" or, with no TLS, "http://localhost:5000". */
+  PADDOCK_LOCAL_REGISTRIES: list,
+
+  // Every other registry is reached as a gateway would reach it.
+  PADDOCK_DNS: list,
+  PADDOCK_OPEN_RANGES: list,
+  PADDOCK_CLOSED_RANGES: list,
+  PADDOCK_UPSTREAM_PROXY: z.url({ protocol: /^http$/ }).optional(),
+  NODE_EXTRA_CA_CERTS: z.string().optional(),
+};
+
+export type Settings = SettingsOf<typeof builderSettings>;

@@ -1,0 +1,106 @@
+import { hasCode, PaddockError } from "#errors";
+import { BuildLogKind } from "#proto/api/v1/template_pb";
+import type { Process, Sandbox } from "#sdk";
+import type { Build } from "../builds/build.ts";
+import { MAX_LINE_CHARACTERS } from "../builds/build-log.ts";
+
+type Bytes = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+
+/** The agent, which in any image can pack and unpack archives and write the template's settings. */
+interface ToolCall {
+  tool: "unpack" | "pack" | "configure";
+  options?: unknown;
+  signal: AbortSignal;
+}
+
+const WRITE_BYTES = 1024 * 1024;
+const KEPT_ERROR_CHARACTERS = 1000;
+
+/** Runs a step's command, with its output in the log. Nothing that it started outlives it. */
+export async function runLogged(
+  { log, signal }: Build,
+  sandbox: Sandbox,
+  { argv, ...options }: { argv: string[]; user: string; cwd: string; env: Record<string, string> },
+): Promise<void> {
+  const process = await sandbox.start(argv, { ...options, signal }).catch((cause: unknown) => {
+    if (!hasCode(cause, "program_not_found", "invalid_argument")) throw cause;
+    throw new PaddockError("build_failed", cause.message, { cause });
+  });
+  const reader = (): { decoder: InstanceType<typeof TextDecoder>; rest: string } => ({
+    decoder: new TextDecoder(),
+    rest: "",
+  });
+  const readers = { stdout: reader(), stderr: reader() };
+  const say = (line: string): void => {
+    // A progress bar redraws its line.
+    log.add(BuildLogKind.OUTPUT, line.trimEnd().split("\r").at(-1) ?? "");
+  };
+  for await (const { stream, data } of process) {
+    const state = readers[stream];
+    const lines = (state.rest + state.decoder.decode(data, { stream: true })).split("\n");
+    state.rest = (lines.at(-1)?.length ?? 0) > MAX_LINE_CHARACTERS ? "" : (lines.pop() ?? "");
+    lines.forEach(say);
+  }
+  for (const { rest } of Object.values(readers)) if (rest) say(rest);
+  const { exitCode, signal: killedBy } = await process.wait();
+  if (exitCode === 0) return process.kill();
+  const advice = killedBy === "SIGKILL" || exitCode === 137 ? "; if it ran out of memory, give the build more" : "";
+  throw new PaddockError("build_failed", `the command exited with ${exitCode}${advice}`);
+}
+
+export async function runTool(sandbox: Sandbox, call: ToolCall & { input: Bytes }): Promise<void> {
+  const process = await startTool(sandbox, call);
+  let ended = false;
+  const reading = (async () => {
+    for await (const _ of outputOf(process));
+  })().finally(() => {
+    ended = true;
+  });
+  reading.catch(() => {});
+  try {
+    for await (const part of inLargeParts(call.input))
+      if (ended) break;
+      else await process.write(part);
+    if (!ended) await process.closeInput();
+  } catch (error) {
+    process.disconnect();
+    throw error;
+  }
+  await reading;
+}
+
+export async function* readTool(sandbox: Sandbox, call: ToolCall): AsyncGenerator<Uint8Array> {
+  yield* outputOf(await startTool(sandbox, call));
+}
+
+function startTool(sandbox: Sandbox, { tool, options = null, signal }: ToolCall): Promise<Process> {
+  return sandbox.start(["/proc/1/exe", tool, JSON.stringify(options)], { user: "0", cwd: "/", stdin: true, signal });
+}
+
+async function* outputOf(process: Process): AsyncGenerator<Uint8Array> {
+  let complaint = "";
+  for await (const { stream, data, missedBytes } of process) {
+    if (missedBytes > 0) throw new PaddockError("unavailable", "a part of a copy was lost on its way; build again");
+    if (stream === "stdout") yield data;
+    else complaint = (complaint + Buffer.from(data)).slice(-KEPT_ERROR_CHARACTERS);
+  }
+  const { exitCode } = await process.wait();
+  if (exitCode === 0) return;
+  const advice = complaint.includes("no space left") ? "; give the build a larger disk" : "";
+  throw new PaddockError("build_failed", `${complaint.trim() || `the guest's tool exited with ${exitCode}`}${advice}`);
+}
+
+/** Each write is a call to the guest. */
+async function* inLargeParts(input: Bytes): AsyncGenerator<Uint8Array> {
+  let [chunks, bytes] = [[] as Uint8Array[], 0];
+  for await (const chunk of input) {
+    chunks.push(chunk);
+    bytes += chunk.length;
+    if (bytes < WRITE_BYTES) continue;
+    const whole = Buffer.concat(chunks);
+    const end = bytes - (bytes % WRITE_BYTES);
+    yield whole.subarray(0, end);
+    [chunks, bytes] = [[whole.subarray(end)], bytes - end];
+  }
+  if (bytes > 0) yield Buffer.concat(chunks);
+}
