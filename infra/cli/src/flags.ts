@@ -28,6 +28,7 @@ export interface TimerFlags {
 
 export interface CreateFlags extends SizeFlags, ChildFlags, TimerFlags, PolicyFlags {
   template?: string;
+  disk?: number;
   node?: string;
   onExpiry?: CreateOptions["onExpiry"];
   manualWake?: boolean;
@@ -48,8 +49,18 @@ export const keyOption = (): Option =>
 
 export function withSizeFlags(command: Command): Command {
   return command
-    .option("--cpus <n>", "virtual CPUs (default: 1)", wholeNumber(1))
-    .option("--memory <mib>", "memory in MiB (default: 512)", wholeNumber(1));
+    .option("--cpus <n>", "virtual CPUs (default: the template's, or 1)", wholeNumber(1))
+    .option("--memory <mib>", "memory in MiB (default: the template's, or 512)", wholeNumber(1));
+}
+
+export const diskOption = (): Option =>
+  new Option("--disk <mib>", "disk in MiB (default: the template's, or 8192)").argParser(wholeNumber(1));
+
+export function withPolicyFlags(command: Command, who: string): Command {
+  const add = (host: string, hosts: string[] = []): string[] => [...hosts, host];
+  return command
+    .option("--policy <file>", `what ${who} may reach, as YAML or JSON`, notEmpty)
+    .option("--allow <host>", `let ${who} reach a host on ports 80 and 443`, add);
 }
 
 export function withTimerFlags(command: Command): Command {
@@ -66,13 +77,10 @@ export function withTimerFlags(command: Command): Command {
 
 export function withCreateFlags(command: Command): Command {
   command.option("--template <name>", "a template, or the id of a checkpoint (default: base:latest)", notEmpty);
-  command
-    .option("--policy <file>", "what it may reach, as YAML or JSON (default: nothing)", notEmpty)
-    .option("--allow <host>", "let it reach a host on ports 80 and 443", (host: string, hosts: string[] = []) => [
-      ...hosts,
-      host,
-    ]);
-  withSizeFlags(command).addOption(labelOption("add a label")).addOption(envOption());
+  withSizeFlags(withPolicyFlags(command, "it"))
+    .addOption(diskOption())
+    .addOption(labelOption("add a label"))
+    .addOption(envOption());
   return withTimerFlags(command)
     .addOption(
       new Option("--on-expiry <action>", "what the end of the lifetime does").choices(["delete", "suspend", "stop"]),
@@ -117,6 +125,7 @@ export function createOptions(flags: CreateFlags): CreateOptions {
     ...childOptions(flags),
     ...timerOptions(flags),
     ...policyOptions(flags),
+    diskMib: flags.disk,
     onRestore: hook(flags.onRestore),
     task: hook(flags.task),
   };

@@ -11,7 +11,7 @@ export interface Kind {
 }
 
 const ids = (items: { id: string }[]): string[] => items.map(({ id }) => id);
-const names = (items: { name: string }[]): string[] => items.map(({ name }) => name);
+const names = (items: { name: string | null }[]): string[] => items.flatMap(({ name }) => name ?? []);
 
 export const kinds = {
   sandbox: { noun: "sandboxes", idPrefix: "sbx-", list: (paddock) => paddock.list().then(ids) },

@@ -15,6 +15,7 @@ import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
+import { TemplateService } from "#proto/api/v1/template_pb";
 import { TenantService } from "#proto/api/v1/tenant_pb";
 import type { Endpoint } from "./find-endpoint.ts";
 import { createRetrier, type Retrier } from "./retrier.ts";
@@ -42,6 +43,7 @@ export interface Rpc {
   sandboxes: Client<typeof SandboxService>;
   operations: Client<typeof OperationService>;
   snapshots: Client<typeof SnapshotService>;
+  templates: Client<typeof TemplateService>;
   secrets: Client<typeof SecretService>;
   nodes: Client<typeof NodeService>;
   policies: Client<typeof PolicyService>;
@@ -76,6 +78,7 @@ export class Connection {
       sandboxes: createClient(SandboxService, transport),
       operations: createClient(OperationService, transport),
       snapshots: createClient(SnapshotService, transport),
+      templates: createClient(TemplateService, transport),
       secrets: createClient(SecretService, transport),
       nodes: createClient(NodeService, transport),
       policies: createClient(PolicyService, transport),

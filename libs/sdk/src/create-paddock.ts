@@ -13,7 +13,8 @@ import { Sandbox } from "./sandbox.ts";
 import { type SandboxInfo, type SandboxState, sandboxInfo, toStateValue } from "./sandbox-info.ts";
 import type { CreateOptions } from "./sandbox-options.ts";
 import { createSecrets, type Secrets } from "./secrets.ts";
-import { createSnapshots, createTemplates, type Snapshots, type Templates } from "./snapshots.ts";
+import { createSnapshots, type Snapshots } from "./snapshots.ts";
+import { createTemplates, type Templates } from "./templates/templates.ts";
 import { createTenants, type Tenants } from "./tenants.ts";
 import { toTextMap } from "./units.ts";
 

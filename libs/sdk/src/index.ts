@@ -39,6 +39,7 @@ export type {
   CheckpointSchedule,
   ChildOptions,
   CreateOptions,
+  DiskOptions,
   ForkOptions,
   Hook,
   IdleRules,
@@ -46,6 +47,8 @@ export type {
   UpdateOptions,
 } from "./sandbox-options.ts";
 export type { AwsSecret, GitHubApp, SecretInfo, SecretOptions, Secrets } from "./secrets.ts";
-export type { SnapshotInfo, Snapshots, TemplateInfo, Templates } from "./snapshots.ts";
+export type { SnapshotInfo, Snapshots } from "./snapshots.ts";
 export type { GuestUsage, SandboxStats } from "./stats.ts";
+export type { BuildLogLine, BuildOptions, RegistryLogin } from "./templates/build-options.ts";
+export type { TemplateInfo, Templates } from "./templates/templates.ts";
 export type { Quotas, TenantDetails, TenantInfo, Tenants } from "./tenants.ts";

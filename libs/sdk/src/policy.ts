@@ -43,7 +43,7 @@ export interface PolicyDocument {
 }
 
 export interface PolicyOptions {
-  /** A policy, or the text of a policy file. Default: no network. */
+  /** A policy, or the text of a policy file. Default: the template's, or no network. */
   policy?: PolicyDocument | string;
   /** What errors call that text, such as the file's name. */
   policyName?: string;

@@ -36,6 +36,7 @@ export interface SandboxInfo {
   templateDigest: string;
   cpus: number;
   memoryMib: number;
+  diskMib: number;
   labels: Record<string, string>;
   /** The sandbox that it was forked from. */
   parent: string | null;
@@ -65,6 +66,11 @@ export function isolationOf(value: IsolationValue | undefined): Isolation | null
   return value === IsolationValue.EMULATED ? "emulated" : null;
 }
 
+/** The default is recorded as 0. */
+export function diskMibOf(size: { diskMib: number } | undefined): number {
+  return size?.diskMib || 8192;
+}
+
 export function sandboxInfo(sandbox: Sandbox): SandboxInfo {
   const { spec, failure, quarantine } = sandbox;
   const schedule = spec?.checkpoints;
@@ -79,6 +85,7 @@ export function sandboxInfo(sandbox: Sandbox): SandboxInfo {
     templateDigest: sandbox.template?.digest ?? "",
     cpus: spec?.size?.cpus ?? 0,
     memoryMib: spec?.size?.memoryMib ?? 0,
+    diskMib: diskMibOf(spec?.size),
     labels: { ...spec?.labels },
     parent: sandbox.parentId || null,
     operation: sandbox.operationId || null,

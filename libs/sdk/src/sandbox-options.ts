@@ -14,10 +14,15 @@ import { type PolicyOptions, toPolicyInput } from "./policy.ts";
 import { toCount, toDuration, toTextMap } from "./units.ts";
 
 export interface SizeOptions {
-  /** Default: 1. */
+  /** Default: the template's, or 1. */
   cpus?: number;
-  /** Default: 512. */
+  /** Default: the template's, or 512. */
   memoryMib?: number;
+}
+
+export interface DiskOptions {
+  /** Only what is written takes room. Default, and the least: the template's, or 8,192. */
+  diskMib?: number;
 }
 
 /** Each time counts from the last activity. 0 means never. */
@@ -57,7 +62,7 @@ export interface ChildOptions {
   lifetimeMs?: number;
 }
 
-export interface CreateOptions extends UpdateOptions, ChildOptions, SizeOptions, PolicyOptions {
+export interface CreateOptions extends UpdateOptions, ChildOptions, SizeOptions, DiskOptions, PolicyOptions {
   /** A name, a digest, or the id of a checkpoint. Default: "base:latest". */
   template?: string;
   /** What the end of the lifetime does. Default: "delete". */
@@ -136,9 +141,17 @@ export function timers({ lifetimeMs, idle, checkpoints }: UpdateOptions): Timers
   };
 }
 
-export function toSize({ cpus, memoryMib }: SizeOptions): MessageInitShape<typeof SizeSchema> | undefined {
-  if (cpus === undefined && memoryMib === undefined) return undefined;
-  return { cpus: toCount("cpus", cpus), memoryMib: toCount("memoryMib", memoryMib) };
+export function toSize({
+  cpus,
+  memoryMib,
+  diskMib,
+}: SizeOptions & DiskOptions): MessageInitShape<typeof SizeSchema> | undefined {
+  if (cpus === undefined && memoryMib === undefined && diskMib === undefined) return undefined;
+  return {
+    cpus: toCount("cpus", cpus),
+    memoryMib: toCount("memoryMib", memoryMib),
+    diskMib: toCount("diskMib", diskMib),
+  };
 }
 
 function toChild({ labels, env, lifetimeMs }: ChildOptions): MessageInitShape<typeof ChildOptionsSchema> {
@@ -149,7 +162,7 @@ function toChild({ labels, env, lifetimeMs }: ChildOptions): MessageInitShape<ty
   };
 }
 
-function toHook(hook: Hook | undefined): MessageInitShape<typeof HookSchema> | undefined {
+export function toHook(hook: Hook | undefined): MessageInitShape<typeof HookSchema> | undefined {
   if (hook === undefined) return undefined;
   if (typeof hook === "string" || !("argv" in hook)) return { argv: toArgv(hook) };
   return { argv: toArgv(hook.argv), cwd: hook.cwd, user: hook.user };

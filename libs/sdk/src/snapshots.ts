@@ -6,7 +6,7 @@ import {
   type OperationInfo,
   operationInfo,
 } from "./connection.ts";
-import { createPools, type PoolOptions, sizeOf } from "./fleet.ts";
+import { sizeOf } from "./fleet.ts";
 import { allPages } from "./pages.ts";
 import { fromTimestamp } from "./units.ts";
 
@@ -33,17 +33,6 @@ export interface Snapshots {
   delete(id: string, options?: ChangeOptions): Promise<OperationInfo>;
 }
 
-export interface TemplateInfo {
-  name: string;
-  digest: string;
-}
-
-export interface Templates {
-  list(options?: CallOptions): Promise<TemplateInfo[]>;
-  /** Has every node fetch and boot a template, in the background. This sets a pool of 0. */
-  fetch(template: string, options?: Omit<PoolOptions, "template">): Promise<OperationInfo>;
-}
-
 export function createSnapshots(connection: Connection): Snapshots {
   const { listSnapshots, deleteSnapshot } = connection.rpc.snapshots;
   return {
@@ -54,16 +43,6 @@ export function createSnapshots(connection: Connection): Snapshots {
       return pages.flatMap((page) => page.snapshots.map(snapshotInfo));
     },
     delete: (snapshotId, options) => connection.change(deleteSnapshot, { snapshotId }, options).then(operationInfo),
-  };
-}
-
-export function createTemplates(connection: Connection): Templates {
-  return {
-    async list(options) {
-      const { templates } = await connection.call(connection.rpc.snapshots.listTemplates, {}, options);
-      return templates.map(({ name, digest }) => ({ name, digest }));
-    },
-    fetch: (template, options) => createPools(connection).set({ ...options, template, count: 0 }),
   };
 }
 

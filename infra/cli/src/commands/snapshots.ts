@@ -1,6 +1,5 @@
 import type { Command } from "commander";
 import { createPaddock } from "#sdk";
-import { type SizeFlags, sizeOptions, withSizeFlags } from "../flags.ts";
 import { print, printList } from "../print.ts";
 import { formatAge, notEmpty } from "../values.ts";
 import { deleteEach } from "./sandboxes.ts";
@@ -26,17 +25,4 @@ export function addSnapshotCommands(program: Command): void {
     .command("rm <id...>")
     .description("delete snapshots")
     .action(async (ids: string[]) => print({ deleted: await deleteEach(ids, createPaddock().snapshots.delete) }));
-
-  const template = program.command("template").description("list and fetch templates");
-  template
-    .command("ls")
-    .description("list templates")
-    .action(async () =>
-      printList(await createPaddock().templates.list(), { NAME: (item) => item.name, DIGEST: (item) => item.digest }),
-    );
-  withSizeFlags(template.command("fetch <name>"))
-    .description("have every node fetch and boot a template ahead of use; this sets a pool of 0")
-    .action(async (name: string, flags: SizeFlags) =>
-      print(await createPaddock().templates.fetch(name, sizeOptions(flags))),
-    );
 }

@@ -1,0 +1,99 @@
+import { createReadStream } from "node:fs";
+import { readFile } from "node:fs/promises";
+import { dirname } from "node:path";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { messageOf, PaddockError } from "#errors";
+import { BuildLogKind, type BuildTemplateRequestSchema } from "#proto/api/v1/template_pb";
+import type { Connection } from "../connection.ts";
+import { toPolicyInput } from "../policy.ts";
+import { toHook, toSize } from "../sandbox-options.ts";
+import { failureError } from "../translate-error.ts";
+import { fromTimestamp, toDuration, toTextMap } from "../units.ts";
+import type { BuildLogLine, BuildOptions } from "./build-options.ts";
+import { upload } from "./upload.ts";
+
+type Source = MessageInitShape<typeof BuildTemplateRequestSchema>["source"];
+
+const CLEAN_UP_MS = 5000;
+const kinds: Partial<Record<BuildLogKind, BuildLogLine["kind"]>> = {
+  [BuildLogKind.STEP]: "step",
+  [BuildLogKind.CACHED]: "cached",
+  [BuildLogKind.OUTPUT]: "output",
+};
+
+/** Gives the digest. */
+export async function buildTemplate(connection: Connection, names: string[], options: BuildOptions): Promise<string> {
+  const { buildTemplate, getBuild, cancelBuild } = connection.rpc.templates;
+  const { start, ready, logins, noCache, onLog, signal, idempotencyKey } = options;
+  const readyTimeout = toDuration("readyTimeoutMs", options.readyTimeoutMs);
+  const request = {
+    ...{ names, logins, noCache },
+    policy: toPolicyInput(options),
+    defaultPolicy: toPolicyInput({ policy: options.defaultPolicy }),
+    size: toSize(options),
+    startup: start || ready ? { start: toHook(start), ready: toHook(ready), readyTimeout } : undefined,
+    timeout: toDuration("timeoutMs", options.timeoutMs),
+    source: await sourceOf(connection, options),
+  };
+  // Only its answer names the build, so an abort does not cut this call short.
+  const operationId = (await connection.accept(buildTemplate, request, { idempotencyKey })).operation?.id;
+  try {
+    for (let logOffset = 0; ; ) {
+      const { operation, log, digest } = await connection.call(
+        getBuild,
+        { operationId, logOffset, wait: true },
+        options,
+      );
+      logOffset += log.length;
+      for (const { time, kind, text } of log) {
+        onLog?.({ time: fromTimestamp(time) ?? new Date(), kind: kinds[kind] ?? "note", text });
+      }
+      if (!operation?.done || log.length > 0) continue;
+      if (operation.failure) throw failureError(operation.failure);
+      return digest;
+    }
+  } catch (error) {
+    const cleanUp = { signal: AbortSignal.timeout(CLEAN_UP_MS) };
+    if (signal?.aborted) await connection.call(cancelBuild, { operationId }, cleanUp).catch(() => {});
+    throw error;
+  }
+}
+
+async function sourceOf(connection: Connection, options: BuildOptions): Promise<Source> {
+  const { image, dockerfile, dockerfileText, template, target, signal } = options;
+  if ([image, dockerfile, dockerfileText, template].filter((given) => given !== undefined).length !== 1) {
+    throw new PaddockError("invalid_argument", "a build takes one source: an image, a Dockerfile or a template");
+  }
+  if ((image ?? template) !== undefined && (options.context ?? options.args ?? target) !== undefined) {
+    throw new PaddockError("invalid_argument", "a context, arguments and a target need a Dockerfile");
+  }
+  if (template !== undefined) return { case: "template", value: template };
+  if (image !== undefined) {
+    const isPath = /^\.{0,2}\/|^[^:]+\.(tar|tgz|tar\.gz|tar\.zst)$/.test(image);
+    const path = /^(?:oci|docker)-archive:(.+)/s.exec(image)?.[1] ?? (isPath ? image : undefined);
+    if (!path) return { case: "image", value: image.replace(/^docker:\/\//, "") };
+    const read = (): AsyncIterable<Buffer> => createReadStream(path, { highWaterMark: 2 ** 20 });
+    return { case: "imageUploadId", value: await upload(connection, { what: path, read, signal }) };
+  }
+
+  const text = dockerfileText ?? (await readText(dockerfile ?? ""));
+  const context = options.context ?? (dockerfile && dirname(dockerfile));
+  let contextUploadId: string | undefined;
+  if (context && /^\s*(COPY|ADD)\b/im.test(text)) {
+    const { packContext } = await import("./pack-context.ts");
+    const read = (): AsyncIterable<Buffer> => packContext(context, dockerfile);
+    contextUploadId = await upload(connection, { what: `the context ${context}`, read, signal });
+  }
+  const args = toTextMap("args", options.args);
+  return { case: "dockerfile", value: { text, name: dockerfile, contextUploadId, args, target } };
+}
+
+/** Windows saves text as UTF-16, with a mark at the start. */
+async function readText(path: string): Promise<string> {
+  try {
+    const bytes = await readFile(path);
+    return new TextDecoder(bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8").decode(bytes);
+  } catch (cause) {
+    throw new PaddockError("invalid_argument", `cannot read the Dockerfile ${path}: ${messageOf(cause)}`, { cause });
+  }
+}
