@@ -53,7 +53,9 @@ describe("the CLI", function () {
     const [node] = await json("node", "ls");
     assert.deepEqual([node.id, node.isolation], ["node-1", sandbox.isolation]);
     assert.match(await out("template", "ls"), /^base:latest +sha256:/m);
-    assert.equal((await json("doctor")).ok, true);
+    const env = { PADDOCK_FIXED_ADVISORIES: "CVE-2026-99999" };
+    const { ok, checks } = JSON.parse((await paddock.cli(["doctor", "--json"], { env })).stdout);
+    assert.deepEqual([ok, checks.find(({ name }) => name === "kernel").status], [true, "ok"]);
   });
 
   it("passes bytes, errors and the exit status through `run`, and deletes the sandbox", async () => {

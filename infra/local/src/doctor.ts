@@ -3,15 +3,18 @@ import { existsSync, readFileSync, statfsSync } from "node:fs";
 import { totalmem } from "node:os";
 import { dirname } from "node:path";
 import { messageOf } from "#errors";
+import { findHierarchy } from "#host";
 import { createPaddock } from "#sdk";
 import { findProgram } from "#servers";
+import { readSettings } from "#service";
+import { checkHost, hostCheckSettings } from "#vmm";
 import { hostProblem } from "./host.ts";
 import { ensureVmm, findAssets } from "./setup/index.ts";
 import { readStatus } from "./status.ts";
 
 export interface Check {
   name: string;
-  status: "ok" | "warn" | "fail";
+  status: "ok" | "warn" | "unknown" | "fail";
   /** What was found and, unless all is well, what to do. */
   detail: string;
 }
@@ -33,7 +36,7 @@ export async function examine(home: string): Promise<Check[]> {
     ...(problem ? {} : machineProbes(home)),
     ...((process.env.PADDOCK_URL || (await readStatus(home)).state !== "down") && { api: probeApi }),
   };
-  return Promise.all(
+  const checks = await Promise.all(
     Object.entries(probes).map(async ([name, probe]): Promise<Check> => {
       try {
         const [status, detail] = await probe();
@@ -43,6 +46,18 @@ export async function examine(home: string): Promise<Check[]> {
       }
     }),
   );
+  return problem ? checks : [...checks, ...(await examineHost())];
+}
+
+/** Only a required check stops a node, so the others warn. A kernel that is known to be affected always fails. */
+async function examineHost(): Promise<Check[]> {
+  const { PADDOCK_REQUIRED_CHECKS: required, PADDOCK_FIXED_ADVISORIES: fixedAdvisories } =
+    readSettings(hostCheckSettings);
+  const vmm = await ensureVmm({ download: false }).catch(() => undefined);
+  return (await checkHost({ isolation: vmm?.isolation, fixedAdvisories })).map(({ name, status, detail }) => {
+    if (status !== "ok" && required.includes(name)) return { name, status: "fail", detail };
+    return { name, status: status === "fail" && name !== "kernel" ? "warn" : status, detail };
+  });
 }
 
 function machineProbes(home: string): Probes {
@@ -51,17 +66,19 @@ function machineProbes(home: string): Probes {
       (await findAssets())
         ? ["ok", "the packages, the guest kernel and the base template are there"]
         : ["fail", "something is missing or out of date; run `paddock setup`"],
-    async isolation() {
+    async vmm() {
       const { isolation, summary } = await ensureVmm({ download: false });
       return [isolation === "kvm" ? "ok" : "warn", summary];
     },
     tun: () => kernelFeature("tun", existsSync("/dev/net/tun")),
     loop: () => kernelFeature("loop", existsSync("/dev/loop-control")),
     btrfs: () => kernelFeature("btrfs", /\bbtrfs\b/.test(readFileSync("/proc/filesystems", "utf8"))),
-    cgroups: () =>
-      /^\S+ \S+ cgroup2? rw/m.test(readFileSync("/proc/mounts", "utf8"))
-        ? ["ok", "mounted and writable"]
-        : ["fail", "no writable cgroup filesystem; in a container, make it privileged"],
+    async cgroups() {
+      const { version } = await findHierarchy();
+      return /^\S+ \S+ cgroup2? rw/m.test(readFileSync("/proc/mounts", "utf8"))
+        ? ["ok", `version ${version}, with the cpu, memory and pids controllers`]
+        : ["fail", "no writable cgroup filesystem; in a container, make it privileged"];
+    },
     memory: () => enough(totalmem(), 2, "of memory", "a sandbox takes 512 MiB, and the host keeps 1 GiB"),
     disk() {
       let folder = home;

@@ -26,6 +26,7 @@ export interface Candidate {
   id: string;
   lost: boolean;
   draining: boolean;
+  failedChecks: string[];
   vmm: Vmm;
   /** The machine itself. */
   host: Size;
@@ -61,7 +62,15 @@ export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): N
     const subject = nodeId ? `${nodeId} is` : `every ${notNodeId ? "other " : ""}node is`;
     throw new PaddockError("no_capacity", `${subject} draining or lost; see \`paddock node ls\``);
   }
-  const compatible = open.filter(({ vmm }) => !source?.hasMemory || vmm.compatibility === source.compatibility);
+  const fit = open.filter(({ failedChecks }) => failedChecks.length === 0);
+  if (fit.length === 0) {
+    const checks = [...new Set(open.flatMap(({ failedChecks }) => failedChecks))].join(", ");
+    throw new PaddockError(
+      "no_capacity",
+      `each open node fails a required check (${checks}); run \`paddock doctor\` there`,
+    );
+  }
+  const compatible = fit.filter(({ vmm }) => !source?.hasMemory || vmm.compatibility === source.compatibility);
   if (compatible.length === 0) {
     const needed = `the snapshot's memory needs "${source?.compatibility}"`;
     throw new PaddockError("no_compatible_node", `${needed}, which no open node has; add a node with that VMM and CPU`);

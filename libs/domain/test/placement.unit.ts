@@ -10,6 +10,7 @@ const node = (id, fields = {}) => ({
   capacity: { cpus: 16, memoryMib: 2048 },
   used: { cpus: 0, memoryMib: 0 },
   freeDiskMib: 100_000,
+  failedChecks: [],
   ...fields,
 });
 const using = (memoryMib) => ({ used: { cpus: 1, memoryMib } });
@@ -24,6 +25,12 @@ describe("placement", () => {
     assert.equal(chooseNode({ size }, [node("a", using(512)), node("b")]).id, "b");
     assert.equal(chooseNode({ size }, [node("a", { ...using(512), warm: true }), node("b")]).id, "a");
     assert.equal(chooseNode({ size }, [node("a", { ...using(1537), warm: true }), node("b")]).id, "b");
+  });
+
+  it("keeps work off a node that fails a required check, however warm it is", () => {
+    const unfit = node("a", { warm: true, failedChecks: ["kernel"] });
+    assert.equal(chooseNode({ size }, [unfit, node("b", using(512))]).id, "b");
+    assert.throws(() => chooseNode({ size, nodeId: "a" }, [unfit, node("b")]), /required check \(kernel\)/);
   });
 
   it("fills a node exactly, and keeps the disk space that suspending everything would need", () => {

@@ -13,7 +13,7 @@ import { toCount } from "./units.ts";
 
 export interface NodeInfo {
   id: string;
-  state: "ready" | "draining" | "lost" | "unknown";
+  state: "ready" | "draining" | "unfit" | "lost" | "unknown";
   isolation: Isolation | null;
   vmm: { name: string; version: string; cpu: string };
   /** After the reserve and the overcommit ratios. */
@@ -21,6 +21,8 @@ export interface NodeInfo {
   used: Required<SizeOptions>;
   sandboxCount: number;
   freeDiskMib: number;
+  /** The required host checks that make it "unfit". */
+  failedChecks: string[];
 }
 
 export interface Nodes {
@@ -84,10 +86,11 @@ export function sizeOf(size: Size | undefined): Required<SizeOptions> {
 const nodeStates: Partial<Record<NodeState, NodeInfo["state"]>> = {
   [NodeState.READY]: "ready",
   [NodeState.DRAINING]: "draining",
+  [NodeState.UNFIT]: "unfit",
   [NodeState.LOST]: "lost",
 };
 
-function nodeInfo({ id, state, vmm, capacity, used, sandboxCount, freeDiskMib }: Node): NodeInfo {
+function nodeInfo({ id, state, vmm, capacity, used, sandboxCount, freeDiskMib, failedChecks }: Node): NodeInfo {
   return {
     id,
     state: nodeStates[state] ?? "unknown",
@@ -97,6 +100,7 @@ function nodeInfo({ id, state, vmm, capacity, used, sandboxCount, freeDiskMib }:
     used: sizeOf(used),
     sandboxCount,
     freeDiskMib: Number(freeDiskMib),
+    failedChecks,
   };
 }
 

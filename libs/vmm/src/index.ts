@@ -1,6 +1,7 @@
 export { type ChooseOptions, chooseVmm, type VmmChoice } from "./choose-vmm.ts";
 export { createVmmDriver, type NodePlace, releaseVms, type VmmDriverOptions } from "./driver.ts";
+export { checkHost } from "./host-checks/check-host.ts";
 export { readHostCpu } from "./host-cpu.ts";
 export { emulatedKernelArguments } from "./qemu/arguments.ts";
-export { type VmmSettings, vmmSettings } from "./settings.ts";
+export { hostCheckSettings, type VmmSettings, vmmSettings } from "./settings.ts";
 export type { MachineSize, MemoryFiles, SnapshotOptions, Vm, VmmDriver, VmmInfo, VmOptions } from "./vmm.ts";

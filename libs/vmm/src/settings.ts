@@ -21,4 +21,21 @@ export const vmmSettings = {
   PADDOCK_DEADLINE_SCALE: z.coerce.number().min(0.01).max(1000).default(1),
 };
 
+const HOST_CHECKS = ["kvm", "seccomp", "swap", "ksm", "smt", "kernel"] as const;
+export type HostCheckName = (typeof HOST_CHECKS)[number];
+
+const words = z
+  .string()
+  .default("")
+  .transform((text) => text.split(/[\s,]+/).filter(Boolean));
+
+export const hostCheckSettings = {
+  /** A node that does not pass these takes no work. */
+  PADDOCK_REQUIRED_CHECKS: words
+    .transform((names) => names.flatMap((name) => (/^all$/i.test(name) ? [...HOST_CHECKS] : [name.toLowerCase()])))
+    .pipe(z.array(z.enum(HOST_CHECKS))),
+  /** Advisories whose fix the distribution's kernel carries under an older number. */
+  PADDOCK_FIXED_ADVISORIES: words.transform((ids) => ids.map((id) => id.toUpperCase())),
+};
+
 export type VmmSettings = z.infer<z.ZodObject<typeof vmmSettings>>;

@@ -2,7 +2,7 @@ import { availableParallelism, totalmem } from "node:os";
 import { z } from "zod";
 import { busSettings, NODE_ID } from "#bus";
 import { port, type SettingsOf } from "#service";
-import { vmmSettings } from "#vmm";
+import { hostCheckSettings, vmmSettings } from "#vmm";
 import { credentialSettings } from "./credentials/index.ts";
 import { fenceSettings, networkSettings } from "./network/index.ts";
 import { storageSettings } from "./storage/index.ts";
@@ -19,6 +19,7 @@ export const placeSettings = {
 export const settings = {
   ...busSettings,
   ...vmmSettings,
+  ...hostCheckSettings,
   ...storageSettings,
   ...networkSettings,
   ...credentialSettings,

@@ -77,6 +77,7 @@ export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]
       ...{ id, lost, draining, freeDiskMib, pools, sandboxCount, description },
       vmm: create(VmmSchema, description.vmm),
       host: description,
+      failedChecks: description.failedChecks,
       capacity: { cpus: row.capacityCpus, memoryMib: row.capacityMemoryMib },
       used: { cpus: row.cpus, memoryMib: row.memoryMib },
     };

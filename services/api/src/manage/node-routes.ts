@@ -91,10 +91,16 @@ async function poolOf(
   return { template: { name, digest }, size: sizeOr(given.size, own) };
 }
 
-function nodeView({ id, lost, draining, vmm, capacity, used, sandboxCount, freeDiskMib }: NodeRecord): Node {
-  const whileAnswering = draining ? NodeState.DRAINING : NodeState.READY;
-  const state = lost ? NodeState.LOST : whileAnswering;
-  return create(NodeSchema, { id, state, vmm, capacity, used, sandboxCount, freeDiskMib: BigInt(freeDiskMib) });
+function nodeView(node: NodeRecord): Node {
+  const { id, vmm, capacity, used, sandboxCount, failedChecks } = node;
+  const freeDiskMib = BigInt(node.freeDiskMib);
+  return create(NodeSchema, { id, state: stateOf(node), vmm, capacity, used, sandboxCount, freeDiskMib, failedChecks });
+}
+
+function stateOf({ lost, draining, failedChecks }: NodeRecord): NodeState {
+  if (lost) return NodeState.LOST;
+  if (draining) return NodeState.DRAINING;
+  return failedChecks.length > 0 ? NodeState.UNFIT : NodeState.READY;
 }
 
 function poolView(pool: Pool, nodes: NodeRecord[]): PoolStatus {

@@ -7,14 +7,16 @@ import type { Pools } from "../machines/pools.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Settings } from "../settings.ts";
 import type { NodeStorage } from "../storage/index.ts";
+import { findFailedChecks } from "./failed-checks.ts";
 
 const HEARTBEAT_MS = 1000;
+const CHECK_MS = 60_000;
 const PRUNE_MS = 600_000;
 /** Keeps a heartbeat far below the bus's limit. The list is only a hint for placement. */
 const MAX_CACHED_IDS = 2000;
 
 /** Takes commands and sends heartbeats until `signal` aborts. Resolves once the scheduler knows the node. */
-export function serveControl(parts: {
+export async function serveControl(parts: {
   bus: Bus;
   settings: Settings;
   vmm: VmmInfo;
@@ -31,6 +33,7 @@ export function serveControl(parts: {
     cpus: settings.PADDOCK_NODE_CPUS,
     memoryMib: settings.PADDOCK_NODE_MEMORY_MIB,
     vmm: { ...vmm, isolation: vmm.isolation === "kvm" ? Isolation.KVM : Isolation.EMULATED },
+    failedChecks: await findFailedChecks(settings, vmm, log),
   };
   let connectionId = newId("link");
   let current: { generation: number; plan: NodePlan } | undefined;
@@ -62,6 +65,12 @@ export function serveControl(parts: {
 
   bus.onReconnect(() => {
     connectionId = newId("link");
+  });
+  void repeat({ name: "checking the host", everyMs: CHECK_MS, signal, log }, async () => {
+    const failedChecks = await findFailedChecks(settings, vmm, log);
+    // The scheduler reads the description only of a new connection.
+    if (failedChecks.join() !== description.failedChecks.join()) connectionId = newId("link");
+    description.failedChecks = failedChecks;
   });
   void repeat({ name: "pruning", everyMs: PRUNE_MS, signal, log }, sandboxes.prune);
   void repeat({ name: "the drain's uploads", everyMs: HEARTBEAT_MS, signal, log }, async () => {

@@ -91,8 +91,11 @@ export function createFleet(parts: {
   async function sendPlans(onlyId?: string): Promise<void> {
     const revision = BigInt(await state.log.order());
     const pools = await listPools(state.sql);
-    for (const { id, capacity, draining } of await listNodes(state.sql, onlyId)) {
-      await dispatcher.send(id, { case: "plan", value: { revision, capacity, draining, pools } });
+    for (const { id, capacity, draining, failedChecks } of await listNodes(state.sql, onlyId)) {
+      await dispatcher.send(id, {
+        case: "plan",
+        value: { revision, capacity, draining, pools: failedChecks.length > 0 ? [] : pools },
+      });
     }
   }
 
