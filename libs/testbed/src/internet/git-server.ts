@@ -1,16 +1,23 @@
 import { spawn } from "node:child_process";
+import { mkdir, writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { run } from "#host";
 import type { Handler } from "./site.ts";
 
 export const GIT_PASSWORD = "fixture-git-password";
 
-const MAKE_REPOSITORIES = `mkdir "$1" && cd "$1" && git init -q -b main work && cd work && echo "hello from git" >README
-git add README && git -c user.name=Fixture -c user.email=fixture@git.test -c commit.gpgsign=false commit -qm "Start" &&
+const MAKE_REPOSITORIES = `cd "$1/work" && git init -q -b main &&
+git add . && git -c user.name=Fixture -c user.email=fixture@git.test -c commit.gpgsign=false commit -qm "Start" &&
 git clone -q --bare . ../public.git && git clone -q --bare . ../private.git`;
 
 /** git's smart protocol, with pushes, for /public.git, and for /private.git with any user and `GIT_PASSWORD`. */
-export function gitServer(dir: string): Handler {
+export function gitServer(dir: string, files: Record<string, string> = { README: "hello from git\n" }): Handler {
+  async function make(): Promise<void> {
+    await mkdir(join(dir, "work"), { recursive: true });
+    for (const [name, text] of Object.entries(files)) await writeFile(join(dir, "work", name), text);
+    await run("sh", ["-c", MAKE_REPOSITORIES, "sh", dir]);
+  }
   let made: Promise<unknown> | undefined;
   return async (request, response, { pathname, search }) => {
     const { authorization = "", "content-type": type, "content-encoding": encoding } = request.headers;
@@ -20,7 +27,7 @@ export function gitServer(dir: string): Handler {
     if (pathname.startsWith("/private.git") && password !== GIT_PASSWORD) {
       return response.writeHead(401, { "www-authenticate": 'Basic realm="git"' }).end();
     }
-    made ??= run("sh", ["-c", MAKE_REPOSITORIES, "sh", dir]);
+    made ??= make();
     await made;
     const cgi = {
       PATH_INFO: pathname,

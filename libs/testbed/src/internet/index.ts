@@ -1,4 +1,4 @@
-export { GIT_PASSWORD } from "./git-server.ts";
+export { GIT_PASSWORD, gitServer } from "./git-server.ts";
 export { ADDRESSES, type Sighting } from "./hosts.ts";
 export { PROXY_URL } from "./raw-servers.ts";
 export type { Handler } from "./site.ts";

@@ -63,7 +63,7 @@ export function builderRoutes(parts: Parts): ServiceImpl<typeof BuilderService> 
       const { id: buildId } = await find(request);
       await sql`update builds set report_time = ${new Date()} where id = ${buildId}`;
       const rows = request.log.map((entry, index) => {
-        return { buildId, position: request.logOffset + index, entry: toBinary(BuildLogEntrySchema, entry) };
+        return { build_id: buildId, position: request.logOffset + index, entry: toBinary(BuildLogEntrySchema, entry) };
       });
       if (rows.length === 0) return {};
       await sql`insert into build_logs ${sql(rows)} on conflict do nothing`;

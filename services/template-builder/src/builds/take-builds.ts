@@ -64,7 +64,8 @@ async function serve({ settings, api, log, signal: stopping }: Parts, job: Build
 
   const signal = stopping.aborted ? AbortSignal.timeout(LAST_WORDS_MS) : stopping;
   try {
-    await buildLog.close(signal);
+    // The end matters more than the last lines.
+    await buildLog.close(signal).catch(() => {});
     await persist(api.finishBuild, { buildId: id, ...outcome }, signal);
   } catch (error) {
     if (!hasCode(error, "wrong_state")) throw error;

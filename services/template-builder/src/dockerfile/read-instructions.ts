@@ -1,6 +1,5 @@
-import { DockerfileParser, type Heredoc } from "dockerfile-ast";
 import { StepError } from "../steps/step.ts";
-import { bad } from "./words.ts";
+import { bad, splitWords } from "./words.ts";
 
 export interface HereDocument {
   name: string;
@@ -23,59 +22,73 @@ export interface Instruction {
 }
 
 const MAX_INSTRUCTIONS = 1000;
+const FLAG = /^--([\w-]+)(?:=(\S*))?(?:\s+|$)/;
+const DIRECTIVE = /^\s*#\s*(syntax|escape|check)\s*=(.*)/i;
+const MARKER = /^\d*<<(-?) ?(["']?)([A-Za-z_][\w.-]*)\2$/;
 
+/** The dockerfile-ast package would also find here-documents in quoted text and in a shell's shifts. */
 export function readInstructions(source: string, fileName: string): Instruction[] {
-  const text = source.replace(/^\uFEFF/, "").replace(/\r\n?/g, "\n");
-  if (text.includes("\0")) throw bad(`${fileName} holds a NUL byte; save it as UTF-8 text`);
-  const lines = text.split("\n");
-  const parsed = DockerfileParser.parse(text);
-  const escapeCharacter = parsed.getEscapeCharacter();
-  const all = parsed.getInstructions();
-  if (all.length > MAX_INSTRUCTIONS) throw bad(`${fileName} has more than ${MAX_INSTRUCTIONS} instructions`);
-
-  return all.map((instruction) => {
-    const { start, end } = instruction.getRange();
-    const place = `${fileName}:${start.line + 1}`;
-    const rest = lines.slice(start.line, end.line + 1);
-    const label = takeContinued(rest, escapeCharacter).trim();
-    const keyword = label.split(/\s/, 1)[0] ?? "";
-    let remainder = label.slice(keyword.length).trimStart();
+  if (source.includes("\0")) throw bad(`${fileName} holds a NUL byte; save it as UTF-8 text`);
+  const lines = source.replace(/^\uFEFF/, "").split(/\r\n?|\n/);
+  const count = lines.length;
+  const escapeCharacter = escapeCharacterOf(lines);
+  const instructions: Instruction[] = [];
+  for (;;) {
+    const first = lines.findIndex((line) => !isBlank(line));
+    if (first < 0) return instructions;
+    if (instructions.length === MAX_INSTRUCTIONS) throw bad(`${fileName} has over ${MAX_INSTRUCTIONS} instructions`);
+    const place = `${fileName}:${count - lines.length + first + 1}`;
+    const label = takeContinued(lines, escapeCharacter).trim();
+    const word = label.split(/\s/, 1)[0] ?? "";
+    const keyword = word.toUpperCase();
+    let text = label.slice(word.length).trimStart();
 
     const flags = new Map<string, string>();
-    for (let flag = FLAG.exec(remainder); flag; flag = FLAG.exec(remainder)) {
+    for (let flag = FLAG.exec(text); flag; flag = FLAG.exec(text)) {
       flags.set(flag[1] ?? "", flag[2] ?? "");
-      remainder = remainder.slice(flag[0].length);
+      text = text.slice(flag[0].length);
     }
-    // The library declares this method only on the instructions that can have a here-document.
-    const found = (instruction as unknown as { getHeredocs(): Heredoc[] }).getHeredocs();
-    const hereDocuments = found.map((heredoc) => {
-      const range = heredoc.getStartRange();
-      const marker = lines[range.start.line]?.slice(range.start.character, range.end.character) ?? "";
-      const body = rest.map((line) => (marker.includes("<<-") ? line.replace(/^\t+/, "") : line));
-      const name = heredoc.getName();
-      const length = body.indexOf(name);
-      if (length < 0 || !heredoc.getDelimiterRange()) throw new StepError({ place }, bad(`${marker} is not closed`));
-      rest.splice(0, length + 1);
-      return {
-        name,
-        marker,
-        content: body
-          .slice(0, length)
-          .map((line) => `${line}\n`)
-          .join(""),
-      };
-    });
-    return { keyword: keyword.toUpperCase(), place, flags, text: remainder, hereDocuments, label, escapeCharacter };
-  });
+    const markers = ["RUN", "COPY", "ADD"].includes(keyword) ? markersIn(text, escapeCharacter) : [];
+    const hereDocuments = markers.map((marker) => takeHereDocument(lines, marker, place));
+    instructions.push({ keyword, place, flags, text, hereDocuments, label, escapeCharacter });
+  }
 }
 
-const FLAG = /^--([\w-]+)(?:=(\S*))?(?:\s+|$)/;
+function escapeCharacterOf(lines: string[]): string {
+  for (const line of lines) {
+    const [, name, value] = DIRECTIVE.exec(line) ?? [];
+    if (!name) break;
+    if (name.toLowerCase() === "escape" && value?.trim() === "`") return "`";
+  }
+  return "\\";
+}
+
+function isBlank(line: string): boolean {
+  return /^\s*(#|$)/.test(line);
+}
+
+function markersIn(text: string, escapeCharacter: string): string[] {
+  const words = splitWords(text, escapeCharacter);
+  const joined = words.map((word, index) => (/^<<-?$/.test(word) ? `${word} ${words[index + 1] ?? ""}` : word));
+  return joined.filter((word) => MARKER.test(word));
+}
+
+function takeHereDocument(lines: string[], marker: string, place: string): HereDocument {
+  const [, stripsTabs, , name = ""] = MARKER.exec(marker) ?? [];
+  let content = "";
+  for (let line = lines.shift(); line !== undefined; line = lines.shift()) {
+    if (stripsTabs) line = line.replace(/^\t+/, "");
+    if (line === name) return { name, marker, content };
+    content += `${line}\n`;
+  }
+  throw new StepError({ place }, bad(`${marker} is not closed`));
+}
 
 /** Takes the first line and those that continue it. Comments and empty lines between them do not count. */
 function takeContinued(lines: string[], escapeCharacter: string): string {
   let joined = "";
   for (let line = lines.shift(); line !== undefined; line = lines.shift()) {
-    if (/^\s*(#|$)/.test(line)) continue;
+    if (isBlank(line)) continue;
     if (!line.trimEnd().endsWith(escapeCharacter)) return joined + line;
     joined += line.trimEnd().slice(0, -1);
   }
