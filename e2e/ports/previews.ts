@@ -59,6 +59,12 @@ export function previews(shared: Shared): void {
     assert.equal(headers["paddock-error-code"], undefined);
   });
 
+  it("passes an answer that comes before the body is read", async () => {
+    const options = { method: "POST", body: randomBytes(5_000_000), headers: { connection: "keep-alive" } };
+    const { status, text } = await visit(`${open.url}/refuse`, options);
+    assert.deepEqual([status, text], [413, "too large"]);
+  });
+
   it("tells a closed port, an answer that is no HTTP, and a body that was cut", async () => {
     const closed = await shared.sandbox.previews.create(CLOSED_PORT, { public: true });
     assert.equal(await refusalAt(closed.url), "502 port_closed");
@@ -110,8 +116,11 @@ export function previews(shared: Shared): void {
       return count;
     };
     const before = await pauses();
-    await sandbox.update({ idle: { pauseAfterMs: 2000 } });
-    for (const end = Date.now() + 6000; Date.now() < end; ) await seenAt(open.url);
+    const visitUntil = async (end) => {
+      while (Date.now() < end) await seenAt(open.url);
+    };
+    const visitors = [1, 2, 3].map(() => visitUntil(Date.now() + 6000));
+    await Promise.all([...visitors, sandbox.update({ idle: { pauseAfterMs: 2000 } })]);
     assert.equal(await pauses(), before);
     // Statistics are no activity, so asking for them all the time does not hold the pause off.
     await soon(async () => (await sandbox.stats()) && (await stateOf(sandbox)) === "paused");

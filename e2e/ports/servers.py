@@ -49,6 +49,9 @@ class Web(BaseHTTPRequestHandler):
         self.answer(json.dumps({"path": target, "headers": headers, "requests": Web.requests}).encode())
 
     def do_POST(self):
+        if self.path == "/refuse":
+            self.close_connection = True
+            return self.answer(b"too large", 413)
         self.answer(self.rfile.read(int(self.headers["Content-Length"])))
 
     def echo_frames(self):

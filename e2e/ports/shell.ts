@@ -30,7 +30,7 @@ export function inATerminal(shared: Shared): void {
     await tmux.sees(/^was-130$/m);
     await tmux.press("C-z");
     await tmux.sees(/Stopped/);
-    await tmux.enter("kill -9 %1; stty -opost; printf 'é日\\nstep\\r\\n'; stty opost; echo /etc/hostna\t");
+    await tmux.enter("kill -9 %1; wait; stty -opost; printf '\\r\\né日\\nstep\\r\\n'; stty opost; echo /etc/hostna\t");
     await tmux.sees(/^é日\n {3}step\n(.*\n)*\/etc\/hostname$/m);
   });
 
