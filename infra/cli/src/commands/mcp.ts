@@ -1,0 +1,42 @@
+import { Command } from "commander";
+import { PaddockError } from "#errors";
+import { type CreateFlags, createOptions, withCreateFlags } from "../flags.ts";
+import { interruptible } from "../interrupts.ts";
+import { notEmpty, wholeNumber } from "../values.ts";
+
+interface McpFlags extends CreateFlags {
+  sandbox?: string[];
+  maxSandboxes: number;
+  maxCheckpoints: number;
+  keep?: boolean;
+}
+
+/** They describe one create, not all of an agent's. */
+const NOT_FOR_MANY = ["--idempotency-key", "--task"];
+/** This acts only once the server itself has been killed, or the agent has been silent for as long. */
+const ABANDONED_AFTER_MS = 24 * 60 * 60_000;
+
+export function addMcpCommand(program: Command): void {
+  const command = program
+    .command("mcp")
+    .description("serve sandboxes to an agent over stdio; these flags hold for all that it creates");
+  for (const option of withCreateFlags(new Command()).options) {
+    if (!NOT_FOR_MANY.includes(option.long ?? "")) command.addOption(option);
+  }
+  command
+    .option("--sandbox <id>", "also lend it this sandbox", (id: string, ids: string[] = []) => [...ids, notEmpty(id)])
+    .option("--max-sandboxes <n>", "how many of its own it may have at once", wholeNumber(0, 1000), 8)
+    .option("--max-checkpoints <n>", "how many it may take of each sandbox", wholeNumber(0, 1000), 32)
+    .option("--keep", "leave its sandboxes and checkpoints when it ends")
+    .action(async (flags: McpFlags) => {
+      if (flags.policy === "-") {
+        throw new PaddockError("invalid_argument", "standard input belongs to the agent; give --policy a file");
+      }
+      const { maxSandboxes, maxCheckpoints, keep = false, sandbox: lent = [] } = flags;
+      const create = createOptions({ deleteAfter: keep ? undefined : ABANDONED_AFTER_MS, ...flags });
+      // Loaded only here, so that the other commands start fast.
+      const { serveMcp } = await import("../mcp/serve.ts");
+      const version = program.version() ?? "";
+      await interruptible((signal) => serveMcp({ create, lent, maxSandboxes, maxCheckpoints, keep }, { version, signal }));
+    });
+}

@@ -1,0 +1,92 @@
+import { isUtf8 } from "node:buffer";
+import type { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
+import pLimit from "p-limit";
+import { z } from "zod";
+import { PaddockError } from "#errors";
+import { addTool, DESTROYS, READS, sandboxId, user } from "./add-tool.ts";
+import type { Allowance } from "./allowance.ts";
+import { PAGE_BYTES, wholeCharacters } from "./excerpt.ts";
+
+const MAX_EDITED_BYTES = 8 * 1024 * 1024;
+
+const path = z.string().min(1).max(4095).describe("Absolute, or from the user's home");
+const file = { sandbox: sandboxId, path, user };
+
+export function addFileTools(server: McpServer, allowance: Allowance): void {
+  addTool(server, "read_file", {
+    description: `Reads up to ${PAGE_BYTES} bytes of a file. Go on from nextOffset while \`more\` is true. What is not text comes as base64.`,
+    input: { ...file, offset: z.int().min(0).default(0) },
+    hints: READS,
+    async run({ sandbox, path, user, offset }, signal) {
+      const read = await allowance.find(sandbox).files.read(path, { user, offset, length: PAGE_BYTES + 1, signal });
+      const [bytes, more] = [Buffer.from(read.subarray(0, PAGE_BYTES)), read.length > PAGE_BYTES];
+      const text = more ? wholeCharacters(bytes) : bytes;
+      const [page, encoding] = isText(text) ? [text, "utf8" as const] : [bytes, "base64" as const];
+      return { content: page.toString(encoding), encoding, nextOffset: offset + page.length, more };
+    },
+  });
+
+  addTool(server, "write_file", {
+    description: "Replaces a file in one step, and makes the folders above it.",
+    input: { ...file, content: z.string(), encoding: z.enum(["utf8", "base64"]).default("utf8") },
+    hints: { ...DESTROYS, idempotentHint: true },
+    async run({ sandbox, path, user, content, encoding }, signal) {
+      const bytes = Buffer.from(content, encoding);
+      // Node passes over what is not base64.
+      if (encoding === "base64" && bytes.toString("base64url") !== content.replace(/[\s=]/g, "").replaceAll("+", "-").replaceAll("/", "_")) {
+        throw new PaddockError("invalid_argument", "the content is not base64");
+      }
+      const written = await allowance.find(sandbox).files.write(path, bytes, { user, signal });
+      return { path: written.path, size: written.size };
+    },
+  });
+
+  // Calls that come side by side would otherwise undo each other.
+  const inTurn = pLimit(1);
+  addTool(server, "edit_file", {
+    description: "Replaces a piece of a file. The old text must be there exactly once.",
+    input: { ...file, oldText: z.string().min(1), newText: z.string() },
+    hints: DESTROYS,
+    run: ({ sandbox, path, user, oldText, newText }, signal) =>
+      inTurn(async () => {
+        const { files } = allowance.find(sandbox);
+        const old = Buffer.from(await files.read(path, { user, length: MAX_EDITED_BYTES + 1, signal }));
+        if (old.length > MAX_EDITED_BYTES) throw new PaddockError("limit_exceeded", "the file is over 8 MiB; use a command");
+        const at = old.indexOf(oldText);
+        if (at < 0) throw new PaddockError("invalid_argument", "the old text is not in the file; read it again");
+        if (old.includes(oldText, at + 1)) {
+          throw new PaddockError("invalid_argument", "the old text is there more than once; give more of it");
+        }
+        const pieces = [old.subarray(0, at), newText, old.subarray(at + Buffer.byteLength(oldText))];
+        const written = await files.write(path, pieces, { user, signal });
+        return { path: written.path, size: written.size };
+      }),
+  });
+
+  addTool(server, "list_files", {
+    description: "Lists a folder by name. Go on from nextOffset while `more` is true.",
+    input: {
+      ...file,
+      path: path.default("."),
+      depth: z.int().min(1).max(100).default(1),
+      offset: z.int().min(0).max(100_000).default(0).describe("How many entries to pass over"),
+    },
+    hints: READS,
+    async run({ sandbox, path, user, depth, offset }, signal) {
+      const entries: object[] = [];
+      let [seen, characters] = [0, 0];
+      for await (const found of allowance.find(sandbox).files.walk(path, { user, depth, signal })) {
+        if (seen++ < offset) continue;
+        const entry = { path: found.path, kind: found.kind, size: found.size, linkTarget: found.linkTarget ?? undefined };
+        characters += JSON.stringify(entry).length;
+        if (characters > PAGE_BYTES && entries.length > 0) return { entries, nextOffset: seen - 1, more: true };
+        entries.push(entry);
+      }
+      return { entries, nextOffset: seen, more: false };
+    },
+  });
+}
+
+function isText(bytes: Buffer): boolean {
+  return isUtf8(bytes) && !bytes.includes(0);
+}
