@@ -62,7 +62,10 @@ export function forwarding(shared: Shared): void {
     } finally {
       for (const child of [open, closed]) child.kill("SIGINT");
     }
-    assert.deepEqual((await Promise.all(ends)).map(([status]) => status), [130, 130]);
+    assert.deepEqual(
+      (await Promise.all(ends)).map(([status]) => status),
+      [130, 130],
+    );
     assert.equal((await errors).match(/^paddock: port_closed: /gm)?.length, 2);
   });
 }

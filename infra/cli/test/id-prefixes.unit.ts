@@ -7,7 +7,10 @@ describe("a prefix of an id", () => {
   const match = (text, among = known) => matchId(kinds.sandbox, text, among);
 
   it("finds the one id that begins with it, with or without its kind", () => {
-    assert.deepEqual(["ab", "sbx-ac", "s"].map((text) => match(text)), known);
+    assert.deepEqual(
+      ["ab", "sbx-ac", "s"].map((text) => match(text)),
+      known,
+    );
   });
 
   it("is refused with the ids that it fits, if there are several", () => {
@@ -15,7 +18,10 @@ describe("a prefix of an id", () => {
   });
 
   it("matches nothing if it is empty, as an unset variable is", () => {
-    assert.deepEqual(["", "sbx-", "12"].map((text) => match(text, ["sbx-ab12"])), ["", "sbx-", "12"]);
+    assert.deepEqual(
+      ["", "sbx-", "12"].map((text) => match(text, ["sbx-ab12"])),
+      ["", "sbx-", "12"],
+    );
   });
 
   it("gives way to a whole id that its user chose", () => {

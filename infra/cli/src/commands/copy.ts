@@ -38,7 +38,8 @@ export function addCopyCommand(program: Command): void {
         const options = { user: flags.user, maxBytes, onProgress: progress?.update, signal };
         return from ? copyOut(files, guest.path, destination, options) : copyIn(files, source, guest.path, options);
       }).finally(progress?.end);
-      for (const path of result.skipped) note(`paddock: left out ${JSON.stringify(path)}: a pipe, a socket or a device`);
+      for (const path of result.skipped)
+        note(`paddock: left out ${JSON.stringify(path)}: a pipe, a socket or a device`);
       await print(result);
     });
 }
@@ -63,7 +64,8 @@ async function copyOut(files: Files, from: string, to: string, options: Download
     let bytes = 0;
     for await (const data of files.stream(from, options)) {
       bytes += data.length;
-      if (options.maxBytes && bytes > options.maxBytes) throw new PaddockError("limit_exceeded", `${from} is over --max-size`);
+      if (options.maxBytes && bytes > options.maxBytes)
+        throw new PaddockError("limit_exceeded", `${from} is over --max-size`);
       await write(process.stdout, data);
     }
     return { files: 1, bytes, skipped: [] };

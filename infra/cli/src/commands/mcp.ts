@@ -35,8 +35,16 @@ export function addMcpCommand(program: Command): void {
       const { maxSandboxes, maxCheckpoints, keep = false, sandbox: lent = [] } = flags;
       const create = createOptions({ deleteAfter: keep ? undefined : ABANDONED_AFTER_MS, ...flags });
       // Loaded only here, so that the other commands start fast.
-      const { serveMcp } = await import("../mcp/serve.ts");
+      const [{ serveMcp }, { normalisePolicy, readPolicyFile }] = await Promise.all([
+        import("../mcp/serve.ts"),
+        import("#policy"),
+      ]);
+      // A mistake in the policy is the person's to fix, so it must not wait for the agent's first call.
+      if (typeof create.policy === "string") readPolicyFile(create.policy, create.policyName);
+      normalisePolicy({ allow: flags.allow?.map((host) => ({ host })) });
       const version = program.version() ?? "";
-      await interruptible((signal) => serveMcp({ create, lent, maxSandboxes, maxCheckpoints, keep }, { version, signal }));
+      await interruptible((signal) =>
+        serveMcp({ create, lent, maxSandboxes, maxCheckpoints, keep }, { version, signal }),
+      );
     });
 }

@@ -126,7 +126,10 @@ export class Allowance {
     const { maxSandboxes } = this.#terms;
     const { length } = await this.#listOwn(signal);
     if (length + more > maxSandboxes) {
-      throw new PaddockError("limit_exceeded", `you may have ${maxSandboxes} sandboxes, and have ${length}; delete some first`);
+      throw new PaddockError(
+        "limit_exceeded",
+        `you may have ${maxSandboxes} sandboxes, and have ${length}; delete some first`,
+      );
     }
     this.#used = true;
   }

@@ -41,7 +41,8 @@ export function addCommandTools(server: McpServer, allowance: Allowance): void {
         const exit = await readFor(process, waitSeconds, (output) => void excerpts[output.stream].add(output));
         return { process: id, ...status(exit), stdout: excerpts.stdout.result(), stderr: excerpts.stderr.result() };
       } catch (error) {
-        if (signal.aborted) await (await sandbox.attach(id, { signal: AbortSignal.timeout(CLEAN_UP_MS) }))[Symbol.asyncDispose]();
+        if (signal.aborted)
+          await (await sandbox.attach(id, { signal: AbortSignal.timeout(CLEAN_UP_MS) }))[Symbol.asyncDispose]();
         throw error;
       }
     },

@@ -33,7 +33,10 @@ export function addFileTools(server: McpServer, allowance: Allowance): void {
     async run({ sandbox, path, user, content, encoding }, signal) {
       const bytes = Buffer.from(content, encoding);
       // Node passes over what is not base64.
-      if (encoding === "base64" && bytes.toString("base64url") !== content.replace(/[\s=]/g, "").replaceAll("+", "-").replaceAll("/", "_")) {
+      if (
+        encoding === "base64" &&
+        bytes.toString("base64url") !== content.replace(/[\s=]/g, "").replaceAll("+", "-").replaceAll("/", "_")
+      ) {
         throw new PaddockError("invalid_argument", "the content is not base64");
       }
       const written = await allowance.find(sandbox).files.write(path, bytes, { user, signal });
@@ -51,7 +54,8 @@ export function addFileTools(server: McpServer, allowance: Allowance): void {
       inTurn(async () => {
         const { files } = allowance.find(sandbox);
         const old = Buffer.from(await files.read(path, { user, length: MAX_EDITED_BYTES + 1, signal }));
-        if (old.length > MAX_EDITED_BYTES) throw new PaddockError("limit_exceeded", "the file is over 8 MiB; use a command");
+        if (old.length > MAX_EDITED_BYTES)
+          throw new PaddockError("limit_exceeded", "the file is over 8 MiB; use a command");
         const at = old.indexOf(oldText);
         if (at < 0) throw new PaddockError("invalid_argument", "the old text is not in the file; read it again");
         if (old.includes(oldText, at + 1)) {
@@ -77,7 +81,12 @@ export function addFileTools(server: McpServer, allowance: Allowance): void {
       let [seen, characters] = [0, 0];
       for await (const found of allowance.find(sandbox).files.walk(path, { user, depth, signal })) {
         if (seen++ < offset) continue;
-        const entry = { path: found.path, kind: found.kind, size: found.size, linkTarget: found.linkTarget ?? undefined };
+        const entry = {
+          path: found.path,
+          kind: found.kind,
+          size: found.size,
+          linkTarget: found.linkTarget ?? undefined,
+        };
         characters += JSON.stringify(entry).length;
         if (characters > PAGE_BYTES && entries.length > 0) return { entries, nextOffset: seen - 1, more: true };
         entries.push(entry);

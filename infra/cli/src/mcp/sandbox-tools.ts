@@ -5,7 +5,8 @@ import type { Allowance } from "./allowance.ts";
 
 export function addSandboxTools(server: McpServer, allowance: Allowance): void {
   addTool(server, "create_sandbox", {
-    description: "Creates a Linux virtual machine. The result has its id, and the network policy, which you cannot change.",
+    description:
+      "Creates a Linux virtual machine. The result has its id, and the network policy, which you cannot change.",
     input: {},
     hints: ADDS,
     async run(_, signal) {
