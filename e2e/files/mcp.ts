@@ -44,14 +44,14 @@ export function mcpSuite(shared) {
   after(() => Promise.all(clients.map((client) => client.close())));
 
   it("writes, edits, runs, lists and reads", async () => {
-    await inSandbox("write_file", { path: "app/main.sh", content: "echo ${X^^}; echo bad >&2; exit 1\n" });
+    await inSandbox("write_file", { path: "app/main.sh", content: "[[ $X ]] && echo $X; echo bad >&2; exit 1\n" });
     await inSandbox("edit_file", { path: "app/main.sh", oldText: "exit 1", newText: "exit 3" });
     await assert.rejects(
       inSandbox("edit_file", { path: "app/main.sh", oldText: "echo", newText: "" }),
       /more than once/,
     );
     const { exitCode, stdout, stderr } = await run(". ./main.sh", { cwd: "app", env: { X: "hi" } });
-    assert.deepEqual([exitCode, stdout.text, stderr.text], [3, "HI\n", "bad\n"]);
+    assert.deepEqual([exitCode, stdout.text, stderr.text], [3, "hi\n", "bad\n"]);
     await inSandbox("write_file", { path: "app/raw", content: "AP/+", encoding: "base64" });
     assert.equal(await read("app/raw"), "AP/+");
     await assert.rejects(inSandbox("write_file", { path: "x", content: "not base64!", encoding: "base64" }), /base64/);
@@ -132,7 +132,7 @@ export function mcpSuite(shared) {
 
   it("uses a sandbox that is lent, gets no fresh count of a key's uses, and deletes only its own at the end", async () => {
     const { paddock } = shared;
-    await paddock.client.secrets.set("key", "value");
+    await paddock.client.secrets.set("key", { value: "value" });
     const credentials = [{ host: "api.test", value: "Bearer {secret}", secret: "key", maxUses: 1 }];
     writeFileSync(`${paddock.home}/counted.json`, JSON.stringify({ allow: [{ host: "api.test" }], credentials }));
     const other = await connect("--sandbox", shared.sandbox.id, "--policy", `${paddock.home}/counted.json`);

@@ -33,6 +33,8 @@ export const examples: Record<string, string[]> = {
   ps: ["paddock ps 4k9w"],
   attach: ["paddock attach 4k9w proc-81f3"],
   kill: ["paddock kill 4k9w proc-81f3 --signal SIGTERM"],
+  cp: ["paddock cp ./project 4k9w:", "paddock cp 4k9w:project/dist .", "paddock cp 4k9w:/etc/os-release -"],
+  mcp: ["paddock mcp --allow pypi.org --allow files.pythonhosted.org", "paddock mcp --sandbox 4k9w --max-sandboxes 0"],
   port: ["paddock port 4k9w 8000", "paddock port 4k9w 5432 --local 15432"],
   "preview create": ["paddock preview create 4k9w 8000", "paddock preview create 4k9w 8000 --public --lifetime 1h"],
   "preview ls": ["paddock preview ls 4k9w"],

@@ -4,6 +4,7 @@ import type { Command } from "commander";
 import { hasCode, PaddockError } from "#errors";
 import { type CopyResult, createPaddock, type DownloadOptions, type Files } from "#sdk";
 import { showProgress } from "../copy-progress.ts";
+import { expandSandboxId } from "../id-prefixes.ts";
 import { interruptible } from "../interrupts.ts";
 import { isJson, note, print, write } from "../print.ts";
 import { notEmpty, wholeNumber } from "../values.ts";
@@ -31,7 +32,7 @@ export function addCopyCommand(program: Command): void {
         throw invalid("one side of a copy is ID:PATH and the other is local; write a local name with a colon as ./a:b");
       }
       if (destination === "-" && isJson()) throw invalid("--json and the file cannot both go to standard output");
-      const { files } = createPaddock().sandbox(guest.id);
+      const { files } = createPaddock().sandbox(await expandSandboxId(guest.id));
       const progress = (flags.progress ?? (process.stderr.isTTY && !isJson())) ? showProgress() : undefined;
       const result = await interruptible((signal) => {
         const maxBytes = flags.maxSize && flags.maxSize * 2 ** 20;
