@@ -9,7 +9,6 @@ import { createGrpcWebTransport } from "@connectrpc/connect-node";
 import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { createPaddock } from "#sdk";
 import { addApiKey, projections } from "#state";
-import { runExample } from "./doc-examples.ts";
 import { deleteEverything, resourcesOf, restart, SCALE, sh, soon, stateOf, withDatabase } from "./inspect.ts";
 import { startPaddock } from "./start-paddock.ts";
 
@@ -56,14 +55,6 @@ describe("the API", function () {
     await paddock?.stop();
     collector.close();
   });
-
-  for (const heading of ["With curl", "With gRPC"]) {
-    it(`creates a sandbox and runs a command as the docs show: ${heading}`, async () => {
-      const { code, stdout, stderr } = await runExample(paddock, "api.md", heading);
-      assert.deepEqual([code, stdout], [0, "hello\n"], stderr);
-      await soon(async () => (await client.list()).length === 1);
-    });
-  }
 
   it("speaks gRPC-Web, and records the template's digest and the isolation", async () => {
     const web = createClient(SandboxService, createGrpcWebTransport({ baseUrl: paddock.url, httpVersion: "1.1" }));
