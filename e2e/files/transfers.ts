@@ -26,8 +26,8 @@ export function transfersSuite(shared) {
   it("fails a read whose file is replaced during a break, and mixes no two files", async () => {
     const reading = files.stream("random-200000000");
     await reading.next();
-    await sandbox.pause();
     await files.write("random-200000000", "short");
+    await restart(shared.paddock, "api");
     await assert.rejects(hashOf(reading), { code: "file_changed" });
   });
 
