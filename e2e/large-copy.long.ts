@@ -44,7 +44,8 @@ describe("a copy of 1 GiB", function () {
     assert.equal(await hashOf(createReadStream(join(dir, "received"))), hash());
 
     const added = pids.map((pid, i) => Math.round(mibOf(pid, "VmHWM") - baseline[i]));
-    for (const [i, name] of SERVICES.entries()) console.log(`    ${name}: ${Math.round(baseline[i])} + ${added[i]} MiB`);
+    for (const [i, name] of SERVICES.entries())
+      console.log(`    ${name}: ${Math.round(baseline[i])} + ${added[i]} MiB`);
     assert.ok(Math.max(...added) < 100);
   });
 });

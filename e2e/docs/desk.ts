@@ -62,7 +62,9 @@ export function openDesk(paddock: TestPaddock, blocks: Block[], timeoutMs: numbe
     const paths = [join(top, "stdout"), join(top, "stderr")];
     const outputs = paths.map((path) => openSync(path, "w"));
     const child = spawn(program, args, { cwd, env: { ...env, id }, stdio: ["ignore", ...outputs], detached: true });
-    const [code] = await once(child, "exit", { signal: AbortSignal.timeout(timeoutMs) }).catch((error) => [error.message]);
+    const [code] = await once(child, "exit", { signal: AbortSignal.timeout(timeoutMs) }).catch((error) => [
+      error.message,
+    ]);
     try {
       process.kill(-child.pid, "SIGKILL");
     } catch {

@@ -19,7 +19,9 @@ describe("the examples in the docs", function () {
     await paddock?.stop();
     const examples = pages.flatMap(({ blocks }) => blocks.filter(isExample));
     const [run, whole] = [examples.filter(runs), examples.filter(({ skip }) => !skip)].map(({ length }) => length);
-    console.log(`    ${examples.length} examples: ${whole} run whole, ${run - whole} in part, ${examples.length - run} not at all`);
+    console.log(
+      `    ${examples.length} examples: ${whole} run whole, ${run - whole} in part, ${examples.length - run} not at all`,
+    );
   });
 
   it("fail the test when they are wrong", async () => {

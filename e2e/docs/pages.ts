@@ -24,7 +24,9 @@ export interface Block {
 }
 
 export function pageNames(): string[] {
-  const pages = readdirSync(`${ROOT}docs`, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".md"));
+  const pages = readdirSync(`${ROOT}docs`, { recursive: true, encoding: "utf8" }).filter((name) =>
+    name.endsWith(".md"),
+  );
   return ["README.md", ...pages.sort().map((name) => `docs/${name}`)];
 }
 
@@ -47,8 +49,10 @@ export function parseBlocks(text: string, page: string): Block[] {
       return "";
     });
     const refuse = (problem: string) => new Error(`${page}:${line}: ${problem}`);
-    if (![...PROGRAMS, ...DATA].includes(language)) throw refuse(`use one of ${PROGRAMS} for a program, or ${DATA.slice(1)}`);
-    if (rest.trim() !== "") throw refuse(`"${rest.trim()}" is not a mark; they are ${MARKS.map((name) => `${name}="…"`)}`);
+    if (![...PROGRAMS, ...DATA].includes(language))
+      throw refuse(`use one of ${PROGRAMS} for a program, or ${DATA.slice(1)}`);
+    if (rest.trim() !== "")
+      throw refuse(`"${rest.trim()}" is not a mark; they are ${MARKS.map((name) => `${name}="…"`)}`);
     if ("omit" in block && !("skip" in block)) throw refuse('omit needs a reason, as skip="…"');
     blocks.push(block);
   }

@@ -6,10 +6,17 @@ const fenced = (info: string, code = "one\ntwo\n") => `\`\`\`${info}\n${code}\`\
 describe("the reader of the docs' examples", () => {
   it("finds each block with its heading and marks, also in a list", () => {
     const listed = fenced('sh omit="^one" skip="slow"').replace(/^(?=.)/gm, "  ");
-    const blocks = parseBlocks(`# A\n${fenced("sh", "# a comment\n")}## B\n- item\n${listed}${fenced('ts skip="no"')}`, "");
+    const blocks = parseBlocks(
+      `# A\n${fenced("sh", "# a comment\n")}## B\n- item\n${listed}${fenced('ts skip="no"')}`,
+      "",
+    );
     assert.deepEqual(
       blocks.map((block) => [block.line, block.heading, runs(block) && codeToRun(block)]),
-      [[2, "A", "# a comment\n"], [7, "B", "two\n"], [11, "B", false]],
+      [
+        [2, "A", "# a comment\n"],
+        [7, "B", "two\n"],
+        [11, "B", false],
+      ],
     );
   });
 
