@@ -47,7 +47,7 @@ module.exports = {
   options: {
     parser: "swc",
     // The parser does not know `await using`, which tests use. No rule limits what a test imports.
-    doNotFollow: { path: "node_modules|libs/proto/gen|[.](unit|integration|e2e|long)[.]ts$" },
+    doNotFollow: { path: "node_modules|libs/proto/gen|^e2e/|[.](unit|integration|e2e|long)[.]ts$" },
     exclude: { path: "^libs/[^/]+/dist/" },
     enhancedResolveOptions: { exportsFields: ["exports"], conditionNames: ["import", "require", "node", "default"] },
   },
