@@ -51,11 +51,15 @@ function begin(draft: Draft, { id, intent }: PendingOperation): void {
 
 /** A lifetime that ended in sleep is used up. Left in place, it would put the sandbox to sleep again at once. */
 function renewLifetime(draft: Draft): void {
-  const { spec } = draft.sandbox;
+  const { spec, state } = draft.sandbox;
   if (!spec) return;
   const { nowMs } = draft.context;
   const lifetimeMs = msOf(spec.wakeLifetime);
-  const renews = spec.expireTime ? timeMsOf(spec.expireTime) <= nowMs && sleepOnExpiry(spec) : lifetimeMs > 0;
+  const leftMs = timeMsOf(spec.expireTime) - nowMs;
+  const renews =
+    lifetimeMs > 0
+      ? state !== SandboxState.RUNNING && leftMs < lifetimeMs
+      : spec.expireTime && leftMs <= 0 && sleepOnExpiry(spec);
   if (!renews) return;
   const expireTime = lifetimeMs > 0 ? timestampFromMs(nowMs + lifetimeMs) : undefined;
   draft.emit({ case: "sandboxUpdated", value: { spec: { ...spec, expireTime } } });

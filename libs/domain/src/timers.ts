@@ -28,6 +28,13 @@ export function sleepOnExpiry({ onExpiry }: SandboxSpec): "suspend" | "stop" | u
   return onExpiry === ExpiryAction.SUSPEND ? "suspend" : undefined;
 }
 
+/** With a lifetime for each wake, a sandbox is kept while it sleeps in the store, and on its way there. */
+function outsleepsLifetime({ spec, state, operations }: Sandbox): boolean {
+  const doing = operations[0]?.intent?.kind.case;
+  const stored = state === SandboxState.SUSPENDED || state === SandboxState.STOPPED;
+  return msOf(spec?.wakeLifetime) > 0 && (stored || doing === "suspend" || doing === "stop");
+}
+
 /** The strongest first. */
 function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
   const { spec, state } = sandbox;
@@ -40,7 +47,8 @@ function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
   }
   const expireMs = timeMsOf(spec.expireTime);
   const sleep = sleepOnExpiry(spec);
-  const found: DueRequest[] = expireMs && !sleep ? [{ kind: "delete", cause: "lifetime", atMs: expireMs }] : [];
+  const ends = expireMs > 0 && !sleep && !outsleepsLifetime(sandbox);
+  const found: DueRequest[] = ends ? [{ kind: "delete", cause: "lifetime", atMs: expireMs }] : [];
   if (sandbox.operations.length > 0 || state === SandboxState.LOST) return found;
 
   const add = (kind: DueRequest["kind"], cause: DueRequest["cause"], fromMs: number, afterMs: number): void => {

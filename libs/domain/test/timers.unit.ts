@@ -56,6 +56,18 @@ describe("timers", () => {
     assert.deepEqual([due(story, 5999), due(story, 6000)], [undefined, "stop"]);
   });
 
+  it("keeps a suspended sandbox past its lifetime if a wake gives it another", () => {
+    const expireTime = timestampFromMs(START_MS + 1000);
+    const [kept, control] = [running({ expireTime, wakeLifetime: durationFromMs(4000) }), running({ expireTime })];
+    for (const story of [kept, control]) story.ask("suspend");
+    assert.deepEqual([due(kept, 1000), due(control, 1000)], [undefined, "delete"]);
+    assert.equal(due(kept.finish(), 9000), undefined);
+    kept.nowMs += 9000;
+    kept.ask("wake");
+    kept.finish();
+    assert.deepEqual([due(kept, 12_999), due(kept, 13_000)], [undefined, "delete"]);
+  });
+
   it("holds back for a minute after its own operation failed", () => {
     const story = running({ idle: { suspendAfter: durationFromMs(1000) } });
     story.ask("suspend", {}, "idle");

@@ -67,7 +67,7 @@ export interface CreateOptions extends UpdateOptions, ChildOptions, SizeOptions,
   template?: string;
   /** What the end of the lifetime does. Default: "delete". */
   onExpiry?: OnExpiry;
-  /** The lifetime that a wake gives it when it has none left. Default: none. */
+  /** The least lifetime that it has after a wake. With it, no lifetime ends while it is suspended or stopped. Default: none. */
   wakeLifetimeMs?: number;
   /** Refuse a command while the sandbox sleeps, in place of waking it. */
   manualWake?: boolean;

@@ -6,7 +6,7 @@ export { createLogger, type Logger } from "./logger.ts";
 export { newId } from "./new-id.ts";
 export { repeat } from "./repeat.ts";
 export { fromConnectError, toConnectError } from "./rpc-errors.ts";
-export { createRpcServer, type RpcServer } from "./rpc-server.ts";
+export { createRpcServer, type RpcServer, translateErrors } from "./rpc-server.ts";
 export { runService, type ServiceContext } from "./run-service.ts";
 export { clusterSettings, port, readSettings, type SettingsOf } from "./settings.ts";
 export { withAnySignal } from "./signals.ts";

@@ -77,7 +77,8 @@ function whenProtocolKnown(socket: Socket, route: (isHttp2: boolean) => void): v
   });
 }
 
-function translateErrors(log: Logger): Interceptor {
+/** Gives every error its code, and keeps the cause of an internal one for the log. */
+export function translateErrors(log: Logger): Interceptor {
   return (next) => async (request) => {
     const translate = (error: unknown): ConnectError => {
       if (error instanceof ConnectError) return error;

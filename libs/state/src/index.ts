@@ -15,6 +15,15 @@ export {
   SCOPES,
   type Scope,
 } from "./api-keys.ts";
+export { addE2bBuild, type E2bBuildRow, findE2bBuild, findE2bBuildIds, updateE2bBuild } from "./e2b/builds.ts";
+export {
+  addE2bGrant,
+  type E2bGrant,
+  forgetEndedE2b,
+  listE2bGrants,
+  readE2bSettings,
+  writeE2bSettings,
+} from "./e2b/sandboxes.ts";
 export { readEnvironment, writeEnvironment } from "./environments.ts";
 export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
 export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";

@@ -1,4 +1,5 @@
 import type { Migration } from "#event-log";
+import { e2bMigration } from "./e2b/migration.ts";
 import { secretsMigration } from "./secrets/migration.ts";
 import { storeMigration } from "./store/migration.ts";
 import { templatesMigration } from "./templates/migration.ts";
@@ -46,4 +47,5 @@ export const migrations: Migration[] = [
   },
   tenantsMigration,
   templatesMigration,
+  e2bMigration,
 ];

@@ -1,0 +1,41 @@
+import type { Sql } from "#event-log";
+
+/** Who was given a sandbox's tokens. The tokens follow from it and the cluster's secret, and are not stored. */
+export interface E2bGrant {
+  sandboxId: string;
+  tenant: string;
+  actor: string;
+  tokenEpoch: number;
+}
+
+export async function addE2bGrant(sql: Sql, { sandboxId, tenant, actor, tokenEpoch }: E2bGrant): Promise<void> {
+  await sql`insert into e2b_grants values (${sandboxId}, ${tenant}, ${actor}, ${tokenEpoch})
+    on conflict (sandbox_id, actor) do update set token_epoch = excluded.token_epoch, time = excluded.time`;
+}
+
+/** Newest first. */
+export function listE2bGrants(sql: Sql, query: { sandboxId?: string; limit: number }): Promise<E2bGrant[]> {
+  return sql<E2bGrant[]>`
+    select sandbox_id, tenant, actor, token_epoch from e2b_grants
+    ${query.sandboxId ? sql`where sandbox_id = ${query.sandboxId}` : sql``}
+    order by time desc limit ${query.limit}`;
+}
+
+export async function writeE2bSettings(sql: Sql, sandboxId: string, json: string): Promise<void> {
+  await sql`insert into e2b_settings values (${sandboxId}, ${json}::text::jsonb)
+    on conflict (sandbox_id) do update set settings = excluded.settings`;
+}
+
+/** As JSON. */
+export async function readE2bSettings(sql: Sql, sandboxId: string): Promise<string | undefined> {
+  const [row] = await sql<{ json: string }[]>`
+    select settings::text as json from e2b_settings where sandbox_id = ${sandboxId}`;
+  return row?.json;
+}
+
+/** Drops the rows of deleted sandboxes, and of builds that gave no template within a week. */
+export async function forgetEndedE2b(sql: Sql): Promise<void> {
+  await sql`delete from e2b_grants using sandboxes where id = sandbox_id and not live`;
+  await sql`delete from e2b_settings using sandboxes where id = sandbox_id and not live`;
+  await sql`delete from e2b_builds where digest = '' and time < now() - interval '7 days'`;
+}

@@ -1,0 +1,39 @@
+import { z } from "zod";
+import { timeMsOf } from "#domain";
+import type { Sandbox } from "#proto/api/v1/sandbox_pb";
+import { pageOf } from "../../manage/paging.ts";
+import type { Reply } from "./control-call.ts";
+
+type Item = Pick<Sandbox, "id" | "createTime">;
+
+export const pageFields = {
+  limit: z.coerce.number().int().min(1).max(100).default(100),
+  nextToken: z
+    .string()
+    .regex(/^(\d{1,14}\.[a-z0-9-]{1,64})?$/, "must be a token that an earlier page gave")
+    .default(""),
+};
+
+/** All that one of Paddock's lists has from `pageToken` on, newest first. */
+export async function* everyItem<T>(
+  read: (page: { pageSize: number; pageToken: string }) => Promise<[T[], string]>,
+  pageToken = "",
+): AsyncIterable<T> {
+  let next = pageToken;
+  do {
+    const [items, token] = await read({ pageSize: 1000, pageToken: next });
+    yield* items;
+    next = token;
+  } while (next);
+}
+
+export function isAfter({ id, createTime }: Item, token: string): boolean {
+  const [time, lastId = ""] = token.split(".");
+  return timeMsOf(createTime) === Number(time) ? id > lastId : timeMsOf(createTime) > Number(time);
+}
+
+/** `items` has more than `limit` if another page follows. */
+export function pageReply<T extends Item>(items: T[], limit: number, view: (item: T) => object): Reply {
+  const [page, token] = pageOf(items, limit, ({ id, createTime }) => ({ id, timeMs: timeMsOf(createTime) }));
+  return { status: 200, body: page.map(view), headers: token ? { "x-next-token": token } : {} };
+}

@@ -1,0 +1,117 @@
+import { durationFromMs, timestampDate } from "@bufbuild/protobuf/wkt";
+import { z } from "zod";
+import { timeMsOf } from "#domain";
+import { PaddockError } from "#errors";
+import { SandboxState } from "#proto/events/v1/types_pb";
+import { StatusError } from "../errors.ts";
+import { required } from "../native.ts";
+import { preparePolicy } from "../network/header-secrets.ts";
+import { readNetworkUpdate } from "../network/read-network.ts";
+import { readFields, timeout } from "../read-fields.ts";
+import { readSettings, rememberEgress, writeSettings } from "../sandbox-settings.ts";
+import { type ControlCall, DONE, type Reply } from "./control-call.ts";
+import { connectionView, detailView, getSandbox, isPaused } from "./views.ts";
+
+const memory = z.boolean().default(true);
+
+export async function getInfo(call: ControlCall): Promise<Reply> {
+  const { state, previewUrl } = call.adapter.parts;
+  const sandbox = await getSandbox(call, call.id);
+  return { status: 200, body: detailView(sandbox, await readSettings(state.sql, sandbox.id), previewUrl.host) };
+}
+
+export async function killSandbox({ native, id: sandboxId }: ControlCall): Promise<Reply> {
+  const { sandbox } = await native.sandboxes.getSandbox({ sandboxId });
+  if (sandbox?.state === SandboxState.DELETED) throw new StatusError(404, `sandbox ${sandboxId} was deleted`);
+  await native.finish(native.sandboxes.deleteSandbox({ sandboxId }));
+  return DONE;
+}
+
+export async function setTimeLeft(call: ControlCall): Promise<Reply> {
+  const { native, id: sandboxId } = call;
+  const lifetime = durationFromMs(readFields(call.body, { timeout }).timeout);
+  if (isPaused(await getSandbox(call, sandboxId))) {
+    throw new StatusError(404, `sandbox ${sandboxId} is paused; connect to it, with the timeout`);
+  }
+  await native.sandboxes.updateSandbox({ sandboxId, lifetime });
+  return DONE;
+}
+
+export async function pauseSandbox(call: ControlCall): Promise<Reply> {
+  const { native, id: sandboxId } = call;
+  const given = readFields(call.body, { memory });
+  const { state } = await getSandbox(call, sandboxId);
+  if (state === SandboxState.SUSPENDED || state === SandboxState.STOPPED) {
+    throw new StatusError(409, `sandbox ${sandboxId} is paused already`);
+  }
+  const accepted = await native.sandboxes[given.memory ? "suspendSandbox" : "stopSandbox"]({ sandboxId });
+  // A client takes every 409 for "paused already".
+  await native.finish(accepted).catch((error: unknown) => {
+    const conflict = error instanceof PaddockError && ["wrong_state", "canceled"].includes(error.code);
+    throw conflict ? new StatusError(500, error.message) : error;
+  });
+  return DONE;
+}
+
+/** Resumes a paused sandbox, and never shortens a running one's time. */
+export async function connectSandbox(call: ControlCall): Promise<Reply> {
+  const { native, id: sandboxId } = call;
+  const { sandboxes, finish } = native;
+  const given = readFields(call.body, { timeout, memory });
+  let sandbox = await getSandbox(call, sandboxId);
+  // It may be on its way to a pause.
+  if (sandbox.operationId) {
+    await native.wait(sandbox.operationId, call.signal);
+    sandbox = await getSandbox(call, sandboxId);
+  }
+  const resumes = isPaused(sandbox);
+  if (resumes) await finish(sandboxes.wakeSandbox({ sandboxId }));
+  // A suspended guest has writes that are only in its memory, so it must run before that is dropped.
+  if (resumes && !given.memory && sandbox.state !== SandboxState.STOPPED) {
+    await finish(sandboxes.stopSandbox({ sandboxId }));
+    await finish(sandboxes.wakeSandbox({ sandboxId }));
+  }
+  const view = await connectionView(call, sandbox);
+  const { expireTime } = required(sandbox.spec);
+  if (expireTime && (resumes || timeMsOf(expireTime) < Date.now() + given.timeout)) {
+    await sandboxes.updateSandbox({ sandboxId, lifetime: durationFromMs(given.timeout) });
+  }
+  return { status: resumes ? 201 : 200, body: view };
+}
+
+export async function updateNetwork(call: ControlCall): Promise<Reply> {
+  const { native, id: sandboxId } = call;
+  const { sql } = call.adapter.parts.state;
+  const egress = readNetworkUpdate(call.body);
+  await getSandbox(call, sandboxId);
+  const policy = { form: { case: "rules" as const, value: await preparePolicy(call, egress) } };
+  await native.finish(native.policies.setPolicy({ sandboxId, policy }));
+  await writeSettings(sql, sandboxId, { ...(await readSettings(sql, sandboxId)), egress: rememberEgress(egress) });
+  return DONE;
+}
+
+/** Paddock keeps no history, so this is one sample if the range includes the present, and else none. */
+export async function getMetrics(call: ControlCall): Promise<Reply> {
+  const seconds = z.coerce.number().int().min(0).optional();
+  const { start = 0, end = Number.POSITIVE_INFINITY } = readFields(call.query, { start: seconds, end: seconds });
+  if (start > end) throw new PaddockError("invalid_argument", "start: must not be after end");
+  const now = Date.now() / 1000;
+  const { id: sandboxId } = await getSandbox(call, call.id);
+  // Clients round to whole seconds.
+  const present = start <= now + 1 && end >= now - 2;
+  const { stats } = present ? await call.native.stats.getStats({ sandboxId }, { signal: call.signal }) : {};
+  if (!stats?.guest || !stats.time) return { status: 200, body: [] };
+  const { guest, time } = stats;
+  const sample = {
+    timestamp: timestampDate(time),
+    timestampUnix: Number(time.seconds),
+    cpuCount: stats.cpus,
+    cpuUsedPct: stats.cpuPercent,
+    memUsed: Number(guest.memoryUsedBytes),
+    memTotal: Number(guest.memoryTotalBytes),
+    memCache: Number(guest.memoryCachedBytes),
+    diskUsed: Number(guest.diskUsedBytes),
+    diskTotal: Number(guest.diskTotalBytes),
+  };
+  return { status: 200, body: [sample] };
+}

@@ -1,0 +1,51 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { PaddockError } from "#errors";
+import { inSpan, withAnySignal } from "#service";
+import { closingOf } from "../../http-answers.ts";
+import type { Adapter } from "../adapter.ts";
+import { StatusError } from "../errors.ts";
+import { decodeComponent, headerOf, readJson, sendJson, targetOf } from "../http.ts";
+import { nativeKey } from "../tokens.ts";
+import { controlRoutes } from "./routes.ts";
+
+const patterns = controlRoutes.map((route) => ({
+  route,
+  pattern: new RegExp(`^${route.path.replace(/\{(\w+)\}/g, "(?<$1>[^/]+)")}$`),
+}));
+
+export async function serveControl(adapter: Adapter, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { path, query } = targetOf(request);
+  const found = patterns.find(({ route, pattern }) => route.method === request.method && pattern.test(path));
+  if (!found) throw new StatusError(501, `Paddock does not support ${featureOf(request.method, path)}`);
+  const { route, pattern } = found;
+  const apiKey = nativeKey(headerOf(request, "x-api-key"));
+  if (!apiKey) throw new PaddockError("unauthenticated", "the call has no X-API-Key header; `paddock env` prints one");
+
+  const admitted = await adapter.parts.calls.admit(apiKey, route.need);
+  try {
+    const { id = "", part = "" } = pattern.exec(path)?.groups ?? {};
+    const call = {
+      ...{ adapter, apiKey, request },
+      caller: admitted.caller,
+      native: adapter.nativeFor(apiKey),
+      id: decodeComponent(id, "the path"),
+      part: decodeComponent(part, "the path"),
+      query: Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name).join()])),
+      body: await readJson(request),
+    };
+    const span = { traceparent: headerOf(request, "traceparent") };
+    const { status, body, headers } = await withAnySignal({ signals: [closingOf(response), admitted.signal] }, (signal) =>
+      inSpan(`e2b.${route.method} ${route.path}`, span, () => route.serve({ ...call, signal })),
+    );
+    sendJson(response, status, body, headers);
+  } finally {
+    admitted.end();
+  }
+}
+
+function featureOf(method: string | undefined, path: string): string {
+  const route = `${method} ${path.slice(0, 200)}`;
+  if (path.startsWith("/volume")) return `E2B's volumes (${route})`;
+  if (path.startsWith("/secrets")) return `E2B's secrets (${route}); give the value in network.rules`;
+  return `E2B's route ${route}`;
+}

@@ -1,0 +1,56 @@
+import { z } from "zod";
+import { hasCode } from "#errors";
+import type { Snapshot } from "#proto/api/v1/snapshot_pb";
+import { newId } from "#service";
+import { line } from "../../inputs.ts";
+import { readFields } from "../read-fields.ts";
+import type { ControlCall, Reply } from "./control-call.ts";
+import { everyItem, pageFields, pageReply } from "./pages.ts";
+
+/** E2B lets a sandbox use a name again, and Paddock does not. So a repeat gets a suffix, which clients never see. */
+const REPEAT = /@again-\w+$/;
+
+export async function createSnapshot({ native, id: sandboxId, body }: ControlCall): Promise<Reply> {
+  const { name, memory } = readFields(body, { name: line(100).default(""), memory: z.boolean().default(true) });
+  const ask = (text: string): Promise<{ snapshotId: string }> =>
+    native.finish(native.sandboxes.checkpointSandbox({ sandboxId, name: text, diskOnly: !memory }));
+  const { snapshotId } = await ask(name).catch((error: unknown) => {
+    if (hasCode(error, "name_taken")) return ask(`${name}@${newId("again")}`);
+    throw error;
+  });
+  return { status: 201, body: snapshotView({ id: snapshotId, name }) };
+}
+
+export async function listSnapshots(call: ControlCall): Promise<Reply> {
+  const fields = { ...pageFields, sandboxID: z.string().optional(), name: z.string().optional() };
+  const { limit, nextToken, sandboxID: sandboxId, name } = readFields(call.query, fields);
+  const found: Snapshot[] = [];
+  try {
+    for await (const snapshot of findSnapshots(call, { sandboxId, name, nextToken })) {
+      if (found.push(snapshot) > limit) break;
+    }
+  } catch (error) {
+    if (!hasCode(error, "sandbox_not_found")) throw error;
+  }
+  return pageReply(found, limit, snapshotView);
+}
+
+/** Newest first. An id does for a name. */
+export async function* findSnapshots(
+  { native, signal }: ControlCall,
+  query: { sandboxId?: string | undefined; name?: string | undefined; nextToken?: string },
+): AsyncIterable<Snapshot> {
+  const { sandboxId, name, nextToken } = query;
+  const all = everyItem(async (page) => {
+    const { snapshots, nextPageToken } = await native.snapshots.listSnapshots({ sandboxId, ...page }, { signal });
+    return [snapshots, nextPageToken];
+  }, nextToken);
+  const plain = (text: string): string => text.replace(REPEAT, "").replace(/:default$/, "");
+  for await (const snapshot of all) {
+    if (!name || snapshot.id === name || plain(snapshot.name) === plain(name)) yield snapshot;
+  }
+}
+
+function snapshotView({ id, name }: Pick<Snapshot, "id" | "name">): object {
+  return { snapshotID: id, names: name ? [name.replace(REPEAT, "")] : [] };
+}

@@ -1,0 +1,80 @@
+import { timestampDate } from "@bufbuild/protobuf/wkt";
+import { PaddockError } from "#errors";
+import type { Sandbox } from "#proto/api/v1/sandbox_pb";
+import { ExpiryAction, SandboxState } from "#proto/events/v1/types_pb";
+import { addE2bGrant } from "#state";
+import { readAttachment } from "../../auth/attachment.ts";
+import { required } from "../native.ts";
+import type { SandboxSettings } from "../sandbox-settings.ts";
+import { splitName } from "../templates/names.ts";
+import { signToken } from "../tokens.ts";
+import type { ControlCall } from "./control-call.ts";
+
+/** Clients switch features on by this, and 0.6.4 has them all. */
+const ENVD_VERSION = "0.6.4";
+const NEVER = new Date("9999-01-01T00:00:00Z");
+
+const { CREATING, RUNNING, PAUSED, SUSPENDED, STOPPED } = SandboxState;
+
+/** To E2B's clients, a sandbox in any other state does not exist. */
+export const STATES = { running: [CREATING, RUNNING], paused: [PAUSED, SUSPENDED, STOPPED] };
+
+export function isPaused({ state }: Pick<Sandbox, "state">): boolean {
+  return STATES.paused.includes(state);
+}
+
+export async function getSandbox({ native }: ControlCall, sandboxId: string): Promise<Sandbox> {
+  const sandbox = required((await native.sandboxes.getSandbox({ sandboxId })).sandbox);
+  if (STATES.running.includes(sandbox.state) || isPaused(sandbox)) return sandbox;
+  throw new PaddockError("sandbox_gone", `sandbox ${sandboxId} is ${SandboxState[sandbox.state].toLowerCase()}`);
+}
+
+function identity({ id, template, spec }: Sandbox): object {
+  const [name] = splitName(template?.name || (template?.digest ?? ""));
+  const size = { cpuCount: spec?.size?.cpus, memoryMB: spec?.size?.memoryMib };
+  return { sandboxID: id, templateID: name, alias: name, clientID: "paddock", envdVersion: ENVD_VERSION, ...size };
+}
+
+/** What a client needs to use the sandbox. The tokens carry the rights of an attachment, and do not expire. */
+export async function connectionView({ adapter, native }: ControlCall, sandbox: Sandbox): Promise<object> {
+  const { secret, state, previewUrl } = adapter.parts;
+  const { token } = await native.sandboxes.createAttachment({ sandboxId: sandbox.id });
+  const grant = readAttachment(secret, token, Date.now());
+  await addE2bGrant(state.sql, grant);
+  return {
+    ...identity(sandbox),
+    domain: previewUrl.host,
+    envdAccessToken: signToken(secret, "access", grant),
+    trafficAccessToken: signToken(secret, "traffic", grant),
+  };
+}
+
+export function listView(sandbox: Sandbox): object {
+  const { spec, createTime } = sandbox;
+  return {
+    ...identity(sandbox),
+    metadata: spec?.labels,
+    startedAt: timestampDate(required(createTime)),
+    endAt: spec?.expireTime ? timestampDate(spec.expireTime) : NEVER,
+    state: isPaused(sandbox) ? "paused" : "running",
+    diskSizeMB: 8192,
+    volumeMounts: [],
+    pausedRetentionSeconds: null,
+    expiresAt: null,
+  };
+}
+
+export function detailView(sandbox: Sandbox, settings: SandboxSettings, domain: string): object {
+  const { allowPublicTraffic, maskRequestHost } = settings;
+  const { allowInternetAccess = null, allowOut, denyOut, ruleHosts } = settings.egress;
+  const pauses = sandbox.spec?.onExpiry === ExpiryAction.SUSPEND || sandbox.spec?.onExpiry === ExpiryAction.STOP;
+  // No call returns a secret, so a rule comes back without its headers.
+  const rules = ruleHosts.length > 0 ? Object.fromEntries(ruleHosts.map((host) => [host, [{}]])) : undefined;
+  return {
+    ...listView(sandbox),
+    domain,
+    allowInternetAccess,
+    network: { allowOut, denyOut, rules, allowPublicTraffic, maskRequestHost },
+    lifecycle: { onTimeout: pauses ? "pause" : "kill", autoResume: !sandbox.spec?.manualWake },
+  };
+}

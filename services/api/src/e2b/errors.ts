@@ -1,0 +1,92 @@
+import type { ServerResponse } from "node:http";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { type ErrorCode, errorCodes, PaddockError, type RpcStatus, toPaddockError } from "#errors";
+import { isConnectionFault } from "#event-log";
+import { fromConnectError, type Logger } from "#service";
+import { sendJson } from "./http.ts";
+
+/** An answer whose status E2B's clients depend on, and that follows from no code of Paddock's. */
+export class StatusError extends Error {
+  constructor(
+    readonly status: number,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+/** The control API, or what a sandbox itself would serve. */
+export type Plane = "control" | "sandbox";
+
+const STATUSES: Record<RpcStatus, number> = {
+  Canceled: 409,
+  InvalidArgument: 400,
+  DeadlineExceeded: 504,
+  NotFound: 404,
+  AlreadyExists: 409,
+  PermissionDenied: 403,
+  ResourceExhausted: 429,
+  FailedPrecondition: 409,
+  Aborted: 409,
+  Internal: 500,
+  Unavailable: 503,
+  DataLoss: 500,
+  Unauthenticated: 401,
+};
+
+const EXCEPTIONS: Record<Plane, Partial<Record<ErrorCode, number>>> = {
+  control: { sandbox_gone: 404, no_capacity: 503, size_unavailable: 400 },
+  sandbox: { guest_disk_full: 507, unavailable: 502, node_lost: 502, guest_failed: 502 },
+};
+
+/** Clients look for the words "was not found". */
+export function notRunning(reason: string): StatusError {
+  return new StatusError(502, `The sandbox was not found: ${reason}`);
+}
+
+export function unsupported(what: string, instead = "leave it out"): PaddockError {
+  return new PaddockError("invalid_argument", `Paddock does not support ${what}; ${instead}`);
+}
+
+export function codedError(error: unknown): PaddockError {
+  if (isConnectionFault(error)) return new PaddockError("unavailable", "the database does not answer; try again");
+  return error instanceof ConnectError ? fromConnectError(error, "canceled") : toPaddockError(error);
+}
+
+export function statusErrorOf(error: unknown, plane: Plane, log?: Logger): StatusError {
+  if (error instanceof StatusError) return error;
+  const { code, message } = codedError(error);
+  if (code === "internal") {
+    log?.error({ err: error }, "a call of E2B's API failed");
+    return new StatusError(500, "an internal error; `paddock logs` has the cause");
+  }
+  if (plane === "sandbox") {
+    if (code === "sandbox_gone" || code === "sandbox_not_found" || code === "wrong_state") return notRunning(message);
+    if (code === "port_closed") return new StatusError(502, `The sandbox is running but port is not open: ${message}`);
+    // E2B takes the user's name for a credential.
+    if (code === "invalid_argument" && /^user .* is not in /.test(message)) return new StatusError(401, message);
+  }
+  return new StatusError(EXCEPTIONS[plane][code] ?? STATUSES[errorCodes[code]], message);
+}
+
+/** Clients read `code` in place of the status. */
+export function sendError(response: ServerResponse, { status, message }: StatusError): void {
+  if (response.headersSent) return void response.destroy();
+  // A repeat of a call that ran out of time could do its work twice.
+  sendJson(response, status, { code: status, message }, status === 504 ? { "should-retry": "false" } : {});
+}
+
+const RPC_CODES: Record<number, Code> = {
+  400: Code.InvalidArgument,
+  401: Code.Unauthenticated,
+  500: Code.Internal,
+  502: Code.Unavailable,
+  // Clients would take "resource exhausted" for a rate limit.
+  507: Code.Internal,
+};
+
+export function rpcErrorOf(error: unknown, log: Logger): ConnectError {
+  if (error instanceof ConnectError && error.details.length === 0) return error;
+  const { status, message } = statusErrorOf(error, "sandbox", log);
+  return new ConnectError(message, RPC_CODES[status] ?? Code[errorCodes[codedError(error).code]]);
+}

@@ -1,0 +1,53 @@
+import type { IncomingMessage } from "node:http";
+import type { HttpRoute } from "#service";
+import { forgetEndedE2b } from "#state";
+import type { Adapter } from "./adapter.ts";
+import { serveControl } from "./control/serve-control.ts";
+import { type Plane, sendError, statusErrorOf } from "./errors.ts";
+import { targetOf } from "./http.ts";
+import { connectNative } from "./native.ts";
+import { sweepHeaderSecrets } from "./network/header-secrets.ts";
+import { isForSandbox } from "./sandbox/destination.ts";
+import { createEnvdRpcs } from "./sandbox/envd-rpcs.ts";
+import { serveSandbox } from "./sandbox/serve-sandbox.ts";
+
+export { e2bSettings } from "./settings.ts";
+
+export interface E2bAdapter {
+  httpRoutes: HttpRoute[];
+  /** Removes what was kept for sandboxes that have ended. */
+  sweep(): Promise<void>;
+}
+
+/** E2B's API on Paddock's port. */
+export function createE2bAdapter(options: Omit<Adapter, "nativeFor">): E2bAdapter {
+  const { parts, log } = options;
+  const adapter = { ...options, nativeFor: connectNative(parts, log) };
+  const serveRpc = createEnvdRpcs(log);
+  const route = (plane: Plane, { matches, serve }: HttpRoute): HttpRoute => ({
+    matches,
+    serve: (request, response) =>
+      serve(request, response).catch((error: unknown) => sendError(response, statusErrorOf(error, plane, log))),
+  });
+
+  return {
+    httpRoutes: [
+      route("sandbox", {
+        matches: (request) => isForSandbox(request) || targetOf(request).path === "/files",
+        serve: (request, response) => serveSandbox(adapter, serveRpc, { request, response }),
+      }),
+      route("control", { matches: isControl, serve: (request, response) => serveControl(adapter, request, response) }),
+    ],
+    async sweep() {
+      await forgetEndedE2b(parts.state.sql);
+      await sweepHeaderSecrets(parts.state, Date.now());
+    },
+  };
+}
+
+/** Also what Paddock lacks, so that it can be refused by name. */
+function isControl(request: IncomingMessage): boolean {
+  const { path } = targetOf(request);
+  if (path.startsWith("/paddock.")) return false;
+  return "x-api-key" in request.headers || /^(\/v\d)?\/(sandboxes|snapshots|templates|volume|secrets)/.test(path);
+}

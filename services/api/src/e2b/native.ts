@@ -1,0 +1,71 @@
+import { type Client, createClient, createRouterTransport, type Transport } from "@connectrpc/connect";
+import { errorOf } from "#domain";
+import { type Operation, OperationService } from "#proto/api/v1/operation_pb";
+import { PolicyService } from "#proto/api/v1/policy_pb";
+import { ProcessService } from "#proto/api/v1/process_pb";
+import { SandboxService } from "#proto/api/v1/sandbox_pb";
+import { SecretService } from "#proto/api/v1/secret_pb";
+import { SnapshotService } from "#proto/api/v1/snapshot_pb";
+import { StatsService } from "#proto/api/v1/stats_pb";
+import { fromConnectError, type Logger, translateErrors } from "#service";
+import type { Parts } from "../parts.ts";
+import { createInterceptors, routes } from "../routes.ts";
+
+/** Calls reject with a `PaddockError`. A stream that has begun fails with a `ConnectError`. */
+export interface Native {
+  sandboxes: Client<typeof SandboxService>;
+  snapshots: Client<typeof SnapshotService>;
+  policies: Client<typeof PolicyService>;
+  secrets: Client<typeof SecretService>;
+  processes: Client<typeof ProcessService>;
+  stats: Client<typeof StatsService>;
+  /** Waits for an operation, however it ends. */
+  wait(operationId: string, signal?: AbortSignal): Promise<Operation>;
+  /** Waits for a call's operation, and rejects if that fails. */
+  finish(call: Answer | Promise<Answer>, signal?: AbortSignal): Promise<Operation>;
+}
+
+type Answer = { operation?: Operation | undefined };
+
+/** A client of this process's own routes, behind their own interceptors. So whatever binds them binds the adapter. */
+export function connectNative(parts: Parts, log: Logger): (token: string) => Native {
+  const inner = createRouterTransport((router) => routes(router, parts), {
+    router: { interceptors: [translateErrors(log), ...createInterceptors(parts)] },
+  });
+
+  return (token) => {
+    const headers = { authorization: `Bearer ${token}` };
+    const fail = (error: unknown): never => {
+      throw fromConnectError(error, "canceled");
+    };
+    const transport: Transport = {
+      unary: (method, signal, timeoutMs, _, input) => inner.unary(method, signal, timeoutMs, headers, input).catch(fail),
+      stream: (method, signal, timeoutMs, _, input) =>
+        inner.stream(method, signal, timeoutMs, headers, input).catch(fail),
+    };
+    const operations = createClient(OperationService, transport);
+    const wait: Native["wait"] = async (operationId, signal) =>
+      required((await operations.waitOperation({ operationId }, { signal })).operation);
+    return {
+      wait,
+      sandboxes: createClient(SandboxService, transport),
+      snapshots: createClient(SnapshotService, transport),
+      policies: createClient(PolicyService, transport),
+      secrets: createClient(SecretService, transport),
+      processes: createClient(ProcessService, transport),
+      stats: createClient(StatsService, transport),
+      async finish(call, signal) {
+        const accepted = required((await call).operation);
+        const operation = accepted.done ? accepted : await wait(accepted.id, signal);
+        if (operation.failure) throw errorOf(operation.failure);
+        return operation;
+      },
+    };
+  };
+}
+
+/** For the fields that protobuf makes optional and the routes always set. */
+export function required<T>(field: T | undefined): T {
+  if (field === undefined) throw new Error("the API left out a field that it always sets");
+  return field;
+}

@@ -1,0 +1,56 @@
+import { timeMsOf } from "#domain";
+import type { Sql } from "#event-log";
+import type { Policy } from "#proto/events/v1/policy_pb";
+import { keyedHash } from "#service";
+import { deleteSealedSecret, listSandboxes, listSecrets, type State, secretsStream } from "#state";
+import type { ControlCall } from "../control/control-call.ts";
+import type { Egress, HeaderRule } from "./read-network.ts";
+import { toPolicy } from "./to-policy.ts";
+
+const NAME = /^e2b-header-[0-9a-f]{32}$/;
+/** Far longer than it takes from storing a secret to the event that names it. */
+const GRACE_MS = 10 * 60_000;
+const PAGE = 1000;
+
+/** Stores each header's value as a secret that is bound to its host, and gives the policy that names them. */
+export async function preparePolicy({ adapter, caller, native }: ControlCall, egress: Egress): Promise<Policy> {
+  // One value has one name, so that many sandboxes share a secret and a repeated call is the same call.
+  const secretOf = ({ host, value }: HeaderRule): string => {
+    const hash = keyedHash(adapter.parts.secret, "e2b-header", JSON.stringify([caller.tenant, host, value]));
+    return `e2b-header-${hash.toString("hex", 0, 16)}`;
+  };
+  const policy = toPolicy(egress, { mayOpen: adapter.settings.PADDOCK_E2B_INTERNET === "open", secretOf });
+  for (const rule of egress.headers) {
+    await native.secrets.setSecret({ name: secretOf(rule), value: rule.value, hosts: [rule.host] });
+  }
+  return policy;
+}
+
+/** Deletes those that no sandbox's policy names any more. */
+export async function sweepHeaderSecrets(state: State, nowMs: number): Promise<void> {
+  const tenants = await state.sql<{ tenant: string }[]>`select distinct tenant from secrets where name ~ ${NAME.source}`;
+  for (const { tenant } of tenants) {
+    const used = await secretsInUse(state.sql, tenant);
+    await state.transact("service/api", async ({ sql, record }) => {
+      const stream = secretsStream(tenant);
+      await sql`select pg_advisory_xact_lock(hashtextextended(${stream}, 1))`;
+      for (const { name, updateTime } of await listSecrets(sql, tenant)) {
+        if (!NAME.test(name) || used.has(name) || timeMsOf(updateTime) > nowMs - GRACE_MS) continue;
+        await deleteSealedSecret(sql, tenant, name);
+        await record({ stream, tenant }, { case: "secretDeleted", value: { name } });
+      }
+    });
+  }
+}
+
+async function secretsInUse(sql: Sql, tenant: string): Promise<Set<string>> {
+  const used = new Set<string>();
+  let before: { id: string; timeMs: number } | undefined;
+  do {
+    const page = await listSandboxes(sql, { tenant, states: [], labels: {}, ancestorId: "", before, limit: PAGE });
+    for (const { secret } of page.flatMap(({ policy }) => policy?.credentials ?? [])) used.add(secret);
+    const last = page[PAGE - 1];
+    before = last && { id: last.id, timeMs: timeMsOf(last.createTime) };
+  } while (before);
+  return used;
+}

@@ -1,0 +1,68 @@
+import { PaddockError } from "#errors";
+import { normalisePolicy, POLICY_LIMITS } from "#policy";
+import { formatRange, parseRange } from "#policy/decision";
+import { Effect, type Policy } from "#proto/events/v1/policy_pb";
+import type { Egress, HeaderRule } from "./read-network.ts";
+import { type Range, subtractRanges } from "./subtract-ranges.ts";
+
+const HINT = "E2B's clients get the whole internet only where the operator sets PADDOCK_E2B_INTERNET=open";
+/** All but TRACE, which would echo the header to the guest. */
+const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
+
+/** In normal form. `mayOpen` is the operator's setting. */
+export function toPolicy(egress: Egress, options: { mayOpen: boolean; secretOf(rule: HeaderRule): string }): Policy {
+  const { allowOut = [], denyOut = [], allowInternetAccess = true } = egress;
+  const named = allowOut.filter((entry) => !isEverything(entry));
+  const allowsAll = allowOut.some(isWholeInternet);
+  const denied = denyOut.map(deniedRange);
+  const wantsOpen = allowsAll || (allowInternetAccess && !denyOut.some(isWholeInternet));
+  const open = wantsOpen && options.mayOpen;
+  // For E2B an allow beats a deny, and for Paddock a deny comes first. So what is allowed is cut out of the denials.
+  const holes = named.flatMap((entry) => {
+    const range = parseRange(entry);
+    return range ? [range] : [];
+  });
+  return normalisePolicy({
+    defaultEffect: open ? Effect.ALLOW : Effect.DENY,
+    denialHint: wantsOpen && !open ? HINT : "",
+    allow: named.map((entry) => {
+      const range = parseRange(entry);
+      return range ? { cidr: formatRange(range) } : { host: entry };
+    }),
+    deny: open && !allowsAll ? without(denied, holes) : [],
+    credentials: egress.headers.map((rule) => ({
+      host: rule.host,
+      header: rule.header,
+      methods: METHODS,
+      value: "{secret}",
+      secret: options.secretOf(rule),
+    })),
+  });
+}
+
+function isEverything(entry: string): boolean {
+  return entry === "*" || parseRange(entry)?.[1] === 0;
+}
+
+/** A guest has no IPv6. */
+function isWholeInternet(entry: string): boolean {
+  return isEverything(entry) && parseRange(entry)?.[0].kind() !== "ipv6";
+}
+
+function deniedRange(entry: string): Range {
+  const range = parseRange(entry);
+  if (range) return range;
+  throw new PaddockError("invalid_argument", `denyOut: ${JSON.stringify(entry)} must be an address or a range`);
+}
+
+function without(ranges: Range[], holes: Range[]): { cidr: string }[] {
+  const rules = [];
+  for (const range of ranges) {
+    for (const part of subtractRanges(range, holes)) {
+      if (rules.push({ cidr: formatRange(part) }) <= POLICY_LIMITS.rules) continue;
+      const problem = `denyOut: less what allowOut names, it is more than ${POLICY_LIMITS.rules} ranges`;
+      throw new PaddockError("invalid_argument", `${problem}; deny 0.0.0.0/0, and allow what is needed`);
+    }
+  }
+  return rules;
+}

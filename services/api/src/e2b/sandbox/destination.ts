@@ -1,0 +1,27 @@
+import type { IncomingMessage } from "node:http";
+import { PaddockError } from "#errors";
+import { headerOf } from "../http.ts";
+
+/** Where E2B's guest agent and its code interpreter listen. */
+export const ENVD_PORT = 49_983;
+export const INTERPRETER_PORT = 49_999;
+
+export interface Destination {
+  sandboxId: string;
+  port: number;
+}
+
+/** `getHost` gives such a name. */
+const HOST = /^(\d{1,5})-(sbx-[a-z0-9]{16})\./i;
+
+export function isForSandbox(request: IncomingMessage): boolean {
+  return "e2b-sandbox-id" in request.headers || HOST.test(headerOf(request, "host"));
+}
+
+/** The host goes first, so that a page from one sandbox cannot be made to show another's content. */
+export function destinationOf(request: IncomingMessage): Destination {
+  const [, port = headerOf(request, "e2b-sandbox-port") || String(ENVD_PORT), id = headerOf(request, "e2b-sandbox-id")] =
+    HOST.exec(headerOf(request, "host")) ?? [];
+  if (/^[1-9]\d{0,4}$/.test(port) && Number(port) <= 65_535) return { sandboxId: id.toLowerCase(), port: Number(port) };
+  throw new PaddockError("invalid_argument", "the sandbox's port must be between 1 and 65535");
+}

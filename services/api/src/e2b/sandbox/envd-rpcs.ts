@@ -1,0 +1,60 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { createContextValues, type Interceptor } from "@connectrpc/connect";
+import { connectNodeAdapter } from "@connectrpc/connect-node";
+import { Filesystem } from "#proto/e2b/filesystem_pb";
+import { Process } from "#proto/e2b/process_pb";
+import type { Logger } from "#service";
+import { rpcErrorOf, StatusError, sendError } from "../errors.ts";
+import { targetOf } from "../http.ts";
+import { filesystemRoutes } from "./filesystem.ts";
+import { processRoutes } from "./processes.ts";
+import { callKey, type SandboxCall } from "./sandbox-call.ts";
+
+export type ServeRpc = (call: SandboxCall, request: IncomingMessage, response: ServerResponse) => void;
+
+const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
+
+/** The RPCs of E2B's guest agent, served on the host. */
+export function createEnvdRpcs(log: Logger): ServeRpc {
+  const calls = new WeakMap<object, SandboxCall>();
+  const handler = connectNodeAdapter({
+    routes: (router) => router.service(Process, processRoutes).service(Filesystem, filesystemRoutes),
+    contextValues: (request) => createContextValues().set(callKey, calls.get(request)),
+    interceptors: [endWithCall(log)],
+    jsonOptions: { ignoreUnknownFields: false },
+    readMaxBytes: MAX_REQUEST_BYTES,
+    compressMinBytes: Number.MAX_SAFE_INTEGER,
+    fallback(request, response) {
+      const route = `${request.method} ${targetOf(request as IncomingMessage).path.slice(0, 200)}`;
+      sendError(response as ServerResponse, new StatusError(501, `Paddock does not support envd's route ${route}`));
+    },
+  });
+  return (call, request, response) => {
+    calls.set(request, call);
+    handler(request, response);
+  };
+}
+
+/** Joins the call's signal to the RPC's, and gives each error the code that E2B would. */
+function endWithCall(log: Logger): Interceptor {
+  return (next) => async (request) => {
+    const controller = new AbortController();
+    const { signal } = controller;
+    for (const each of [request.signal, request.contextValues.get(callKey)?.signal]) {
+      if (each?.aborted) controller.abort(each.reason);
+      each?.addEventListener("abort", () => controller.abort(each.reason));
+    }
+    const fail = (error: unknown): never => {
+      throw rpcErrorOf(signal.aborted ? signal.reason : error, log);
+    };
+    async function* translated<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
+      try {
+        yield* messages;
+      } catch (error) {
+        fail(error);
+      }
+    }
+    const response = await next({ ...request, signal }).catch(fail);
+    return response.stream ? { ...response, message: translated(response.message) } : response;
+  };
+}

@@ -1,0 +1,99 @@
+import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { hasCode, PaddockError } from "#errors";
+import { FileChangeKind, type FileEntry } from "#proto/api/v1/file_pb";
+import type { Filesystem, WatchRequest } from "#proto/e2b/filesystem_pb";
+import { GuestSession } from "../../data/guest-session.ts";
+import { type SandboxFiles, sandboxFiles } from "../../data/sandbox-files.ts";
+import { keptAlive } from "../../keep-alive.ts";
+import { changeView, entryView } from "./file-views.ts";
+import { rpcCallOf, type SandboxCall } from "./sandbox-call.ts";
+
+/** E2B's list has no pages, so all of it is held at once. */
+const MAX_ENTRIES = 100_000;
+const MAX_LIST_BYTES = 32 * 1024 * 1024;
+
+export function filesOf({ adapter, caller, signal }: SandboxCall): SandboxFiles {
+  return sandboxFiles(new GuestSession(adapter.parts, caller, signal));
+}
+
+/** To E2B an empty path is the user's home. */
+function open(context: HandlerContext, path = ""): [SandboxFiles, { path: string; user: string }] {
+  const call = rpcCallOf(context);
+  return [filesOf(call), { path: path || ".", user: call.user }];
+}
+
+function watchOptions({ recursive, includeEntry }: WatchRequest): { recursive: boolean; withEntries: boolean } {
+  return { recursive, withEntries: includeEntry };
+}
+
+export const filesystemRoutes: ServiceImpl<typeof Filesystem> = {
+  async stat({ path }, context) {
+    const [files, target] = open(context, path);
+    return { entry: entryView(await files.stat(target)) };
+  },
+
+  async listDir({ path, depth }, context) {
+    const [files, target] = open(context, path);
+    const entries: FileEntry[] = [];
+    let [pageToken, bytes, pages] = ["", 0, 0];
+    do {
+      const page = await files.list({ ...target, depth: depth || 1, pageToken });
+      entries.push(...page.entries);
+      pageToken = page.nextPageToken;
+      bytes += JSON.stringify(page.entries.map((entry) => [entry.path, entry.linkTarget, entry.attributes])).length;
+      if (Math.max(entries.length, ++pages * 100) > MAX_ENTRIES || bytes > MAX_LIST_BYTES) {
+        throw new PaddockError("invalid_argument", "the list has over 100,000 entries or 32 MiB; lower the depth");
+      }
+    } while (pageToken);
+    return { entries: entries.map(entryView) };
+  },
+
+  async makeDir({ path }, context) {
+    const [files, target] = open(context, path);
+    const { entry, created } = await files.makeFolder(target).catch((error: unknown) => {
+      // A client takes "exists" to mean that the folder is there.
+      throw hasCode(error, "file_exists") ? new PaddockError("invalid_argument", error.message) : error;
+    });
+    if (!created) throw new PaddockError("file_exists", `the folder ${entry.path} exists`);
+    return { entry: entryView(entry) };
+  },
+
+  async move({ source, destination }, context) {
+    const [files, { user }] = open(context);
+    return { entry: entryView(await files.move({ path: source, destination, user })) };
+  },
+
+  async remove({ path }, context) {
+    const [files, { user }] = open(context);
+    await files.remove({ path, user, recursive: true }).catch((error: unknown) => {
+      if (!hasCode(error, "file_not_found")) throw error;
+    });
+    return {};
+  },
+
+  async *watchDir(request, context) {
+    const [files, target] = open(context, request.path);
+    let begun = false;
+    for await (const { event } of keptAlive(files.watch({ ...target, ...watchOptions(request) }))) {
+      if (event?.kind === FileChangeKind.WATCHING) yield { event: { case: "start", value: {} } };
+      else if (event) yield { event: { case: "filesystem", value: changeView(event) } };
+      else if (begun) yield { event: { case: "keepalive", value: {} } };
+      begun ||= event !== undefined;
+    }
+  },
+
+  async createWatcher(request, context) {
+    const [files, target] = open(context, request.path);
+    return { watcherId: await files.openWatch({ ...target, ...watchOptions(request) }) };
+  },
+
+  async getWatcherEvents({ watcherId }, context) {
+    const changes = await filesOf(rpcCallOf(context)).pollWatch(watcherId);
+    return { events: changes.filter(({ kind }) => kind !== FileChangeKind.WATCHING).map(changeView) };
+  },
+
+  async removeWatcher({ watcherId }, context) {
+    await filesOf(rpcCallOf(context)).closeWatch(watcherId);
+    return {};
+  },
+};

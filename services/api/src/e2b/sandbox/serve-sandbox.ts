@@ -1,0 +1,98 @@
+import { once } from "node:events";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { goneError, isDeleting, type Sandbox, sandboxStream, stateName } from "#domain";
+import { SandboxState } from "#proto/events/v1/types_pb";
+import { withAnySignal } from "#service";
+import { findSandbox, readEnvironment } from "#state";
+import type { Grant } from "../../auth/grant.ts";
+import { closingOf } from "../../http-answers.ts";
+import { proxyToPort } from "../../previews/proxy-to-port.ts";
+import type { Adapter } from "../adapter.ts";
+import { isPaused } from "../control/views.ts";
+import { notRunning } from "../errors.ts";
+import { sendJson, targetOf } from "../http.ts";
+import { readSettings } from "../sandbox-settings.ts";
+import { destinationOf, ENVD_PORT, INTERPRETER_PORT, isForSandbox } from "./destination.ts";
+import { download } from "./download.ts";
+import type { ServeRpc } from "./envd-rpcs.ts";
+import { ACCESS_HEADER, findGrant, TRAFFIC_HEADER } from "./find-grant.ts";
+import type { SandboxCall } from "./sandbox-call.ts";
+import { grantOfLink } from "./signed-links.ts";
+import { upload } from "./upload.ts";
+
+interface Exchange {
+  request: IncomingMessage;
+  response: ServerResponse;
+}
+
+/** A stream of Paddock's own would wait through these. E2B's clients expect theirs to end. */
+const SLEEPS: unknown[] = ["sandboxSuspended", "sandboxStopped"];
+
+/** Serves what E2B would send on to a sandbox: its agent's routes, a signed link, or one of its ports. */
+export async function serveSandbox(adapter: Adapter, serveRpc: ServeRpc, exchange: Exchange): Promise<void> {
+  const { request, response } = exchange;
+  const { parts } = adapter;
+  const closing = closingOf(response);
+  const { sandbox, port, grant } = await identify(adapter, request);
+  const admitted = await parts.calls.admitGrant(grant);
+  const asleep = new AbortController();
+  const unwatch = parts.changes.watch(sandboxStream(sandbox.id), ({ payload, version }) => {
+    if (version > sandbox.version && SLEEPS.includes(payload.case)) asleep.abort(notRunning("it was paused"));
+  });
+  try {
+    checkRuns(sandbox);
+    await withAnySignal({ signals: [closing, admitted.signal, asleep.signal] }, async (signal) => {
+      const call = { adapter, caller: admitted.caller, grant, signal };
+      if (port !== ENVD_PORT) return servePort(call, exchange, port);
+      const route = `${request.method} ${targetOf(request).path}`;
+      if (route === "GET /health") return sendJson(response, isPaused(sandbox) ? refuse(sandbox) : 204);
+      if (route === "GET /files") return download(call, request, response);
+      if (route === "POST /files") return upload(call, request, response);
+      serveRpc(call, request, response);
+      await once(closing, "abort");
+    });
+  } finally {
+    unwatch();
+    admitted.end();
+  }
+}
+
+async function identify(
+  { parts }: Adapter,
+  request: IncomingMessage,
+): Promise<{ sandbox: Sandbox; port: number; grant: Grant }> {
+  const link = isForSandbox(request) ? undefined : await grantOfLink(parts, request);
+  const { sandboxId, port } = link ? { ...link, port: ENVD_PORT } : destinationOf(request);
+  const sandbox = await findSandbox(parts.state.sql, sandboxId);
+  // Whoever asks has shown no token yet, so one that has ended gets the same answer as one that never was.
+  if (!sandbox || isDeleting(sandbox)) throw notRunning("it was killed, or has reached its timeout");
+  return { sandbox, port, grant: link ?? (await findGrant(parts, request, sandbox, port)) };
+}
+
+function checkRuns(sandbox: Sandbox): void {
+  if (sandbox.state === SandboxState.FAILED || sandbox.state === SandboxState.LOST) throw goneError(sandbox);
+  if (isPaused(sandbox) && sandbox.spec?.manualWake && sandbox.operations.length === 0) refuse(sandbox);
+}
+
+function refuse({ state }: Sandbox): never {
+  throw notRunning(`it is ${stateName(state)}; connect to it to resume it`);
+}
+
+async function servePort({ adapter, caller, signal }: SandboxCall, exchange: Exchange, port: number): Promise<void> {
+  const { parts } = adapter;
+  const { headers: given } = exchange.request;
+  const { maskRequestHost } = await readSettings(parts.state.sql, caller.sandboxId);
+  const masked = maskRequestHost && { host: maskRequestHost.replaceAll("${PORT}", String(port)), "x-forwarded-host": given.host };
+  // The interpreter's kernel is older than the sandbox, and so was started without the sandbox's environment.
+  const runsCode = port === INTERPRETER_PORT && targetOf(exchange.request).path === "/execute";
+  const env = runsCode ? JSON.stringify(await readEnvironment(parts.state.sql, caller.sandboxId)) : undefined;
+  // An application may have an X-Access-Token of its own.
+  const ours = /^v1\.[\w-]+\.\d+\.[\w-]{43}$/.test(String(given[ACCESS_HEADER]));
+  const headers = {
+    ...masked,
+    ...(ours && { [ACCESS_HEADER]: undefined }),
+    [TRAFFIC_HEADER]: undefined,
+    "paddock-sandbox-env": env && Buffer.from(env).toString("base64"),
+  };
+  await proxyToPort(parts, { ...exchange, caller, port, signal, headers });
+}

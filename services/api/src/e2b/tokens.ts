@@ -1,0 +1,41 @@
+import { createHash } from "node:crypto";
+import type { Sandbox } from "#domain";
+import { keyedHash, sameText } from "#service";
+import type { Grant } from "../auth/grant.ts";
+
+/** "access" opens commands and files, and "traffic" opens ports. */
+export type TokenKind = "access" | "traffic";
+
+export const KEY_PREFIX = "e2b_";
+
+/** E2B's clients insist on their own prefix. */
+export function nativeKey(key: string): string {
+  return key.startsWith(KEY_PREFIX) ? `pdk_${key.slice(KEY_PREFIX.length)}` : key;
+}
+
+/** The same grant always gives the same token, because clients keep theirs through a pause and a reconnect. */
+export function signToken(secret: string, kind: TokenKind, { sandboxId, tenant, actor, tokenEpoch }: Grant): string {
+  const signature = keyedHash(secret, `e2b-${kind}-1`, JSON.stringify([sandboxId, tenant, actor, tokenEpoch]));
+  return ["v1", Buffer.from(actor).toString("base64url"), tokenEpoch, signature.toString("base64url")].join(".");
+}
+
+/** Its grant, if the token is of this kind and for this sandbox. */
+export function readToken(secret: string, kind: TokenKind, token: string, { id, tenant }: Sandbox): Grant | undefined {
+  const [, actor = "", epoch] = token.split(".", 3);
+  const grant = { sandboxId: id, tenant, actor: Buffer.from(actor, "base64url").toString(), tokenEpoch: Number(epoch) };
+  return sameText(token, signToken(secret, kind, grant)) ? grant : undefined;
+}
+
+export interface Link {
+  path: string;
+  operation: "read" | "write";
+  user: string;
+  /** In Unix seconds. Empty for none. */
+  expiration: string;
+}
+
+/** What a client computes for a signed link, with no help from the server. */
+export function linkSignature({ path, operation, user, expiration }: Link, accessToken: string): string {
+  const text = [path, operation, user, accessToken, ...(expiration ? [expiration] : [])].join(":");
+  return `v1_${createHash("sha256").update(text).digest("base64").replace(/=+$/, "")}`;
+}
