@@ -1,0 +1,54 @@
+import assert from "node:assert/strict";
+import { once } from "node:events";
+import { get } from "node:http";
+import { text } from "node:stream/consumers";
+import { soon } from "../inspect.ts";
+
+/** Answers with the headers that it got. */
+export const SERVER = `python3 -Sc '
+import socket
+server = socket.create_server(("127.0.0.1", 8000))
+while True:
+    with server.accept()[0] as client:
+        client.sendall(b"HTTP/1.0 200 OK\\r\\n\\r\\n" + client.recv(65536))
+'`;
+
+/** Node cannot resolve a name under localhost, as a browser does. */
+export async function visitPort(sandbox, port: number, headers = {}, path = "/") {
+  const request = get(process.env.E2B_SANDBOX_URL + path, { headers: { host: sandbox.getHost(port), ...headers } });
+  const [answer] = await once(request, "response");
+  return { status: answer.statusCode, body: await text(answer) };
+}
+
+/** `sandbox` is public, and `other` is not and has a mask for its host. */
+export function portCases(shared: () => { sandbox; other }) {
+  const traffic = (sandbox) => ({ "e2b-traffic-access-token": sandbox.trafficAccessToken });
+
+  it("serves a port at getHost, to anyone or only with the traffic token", async () => {
+    const { sandbox, other } = shared();
+    assert.equal(sandbox.getHost(8000), `8000-${sandbox.sandboxId}.localhost:${new URL(process.env.E2B_API_URL).port}`);
+    const closed = await visitPort(sandbox, 8000);
+    assert.deepEqual([closed.status, /port is not open/.test(closed.body)], [502, true]);
+    for (const each of [sandbox, other]) await each.commands.run(SERVER, { background: true, timeoutMs: 0 });
+    await soon(async () => (await visitPort(sandbox, 8000)).body.includes(sandbox.getHost(8000)));
+    await soon(async () => (await visitPort(other, 8000, traffic(other))).status === 200);
+    const { body } = await visitPort(other, 8000, traffic(other));
+    assert.match(body, /^host: inside:8000\r$/im);
+    assert.ok(!body.includes(other.trafficAccessToken));
+    assert.equal((await visitPort(other, 8000)).status, 403);
+  });
+
+  it("lets no token open another sandbox, and no traffic token run a command", async () => {
+    const { sandbox, other } = shared();
+    const read = async (headers) => (await visitPort(other, 49_983, headers, "/files?path=/etc/hostname")).status;
+    assert.equal(await read({ "x-access-token": other.envdAccessToken }), 200);
+    for (const token of [sandbox.envdAccessToken, other.trafficAccessToken, process.env.E2B_API_KEY, ""]) {
+      assert.equal(await read({ "x-access-token": token, ...traffic(other) }), 401);
+    }
+    assert.equal((await visitPort(other, 8000, traffic(sandbox))).status, 403);
+    // Also where every other port is public.
+    assert.equal((await visitPort(sandbox, 49_983, {}, "/files?path=/etc/hostname")).status, 401);
+    assert.equal((await visitPort(sandbox, 49_999, traffic(sandbox), "/execute")).status, 401);
+    assert.equal((await visitPort(sandbox, 49_999, {}, "/contexts")).status, 403);
+  });
+}
