@@ -39,6 +39,11 @@ module.exports = {
       to: { path: "^services/", pathNot: "^services/$1/" },
     },
     {
+      name: "only-main-knows-e2b",
+      from: { path: "^services/api/src/", pathNot: "^services/api/src/(e2b/|main[.]ts)" },
+      to: { path: "^services/api/src/e2b/" },
+    },
+    {
       name: "workers-reach-no-database",
       from: from("^services/(node-manager|gateway)/"),
       to: { path: "^libs/(state|event-log)/|node_modules/(postgres|@aws-sdk)/" },

@@ -9,8 +9,12 @@ export function commandCases(sdk, shared: () => { sandbox }) {
     const seen = { stdout: "", stderr: "" };
     const result = await sandbox.commands.run('echo "$(id -un) $PWD $MINE"; echo é >&2', {
       ...{ user: "root", cwd: "/tmp", envs: { MINE: "own" } },
-      onStdout: (text) => void (seen.stdout += text),
-      onStderr: (text) => void (seen.stderr += text),
+      onStdout: (text) => {
+        seen.stdout += text;
+      },
+      onStderr: (text) => {
+        seen.stderr += text;
+      },
     });
     assert.deepEqual(seen, { stdout: "root /tmp own\n", stderr: "é\n" });
     assert.deepEqual(result, { ...seen, exitCode: 0, error: undefined });
@@ -62,7 +66,9 @@ export function commandCases(sdk, shared: () => { sandbox }) {
   it("opens, resizes, finds again and kills a terminal", async () => {
     const { pty } = shared().sandbox;
     let screen = "";
-    const onData = (data) => void (screen += Buffer.from(data));
+    const onData = (data) => {
+      screen += Buffer.from(data);
+    };
     const first = await pty.create({ cols: 91, rows: 17, onData, timeoutMs: 0, envs: { MINE: "own" } });
     const type = (text) => pty.sendInput(first.pid, new TextEncoder().encode(text));
     await type("echo $(stty size) $MINE $TERM\n");

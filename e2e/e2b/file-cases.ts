@@ -27,7 +27,10 @@ export function fileCases(sdk, shared: () => { sandbox; other }) {
       { path: "empty", data: "" },
     ];
     const written = await files.writeFiles(entries);
-    assert.deepEqual(written.map(({ path }) => path), ["/tmp/a b/é&.txt", "/home/user/empty"]);
+    assert.deepEqual(
+      written.map(({ path }) => path),
+      ["/tmp/a b/é&.txt", "/home/user/empty"],
+    );
     for (const { path, data } of entries) assert.equal(await files.read(path), data);
     assert.match(await files.read("/proc/meminfo"), /^MemTotal/);
   });
@@ -59,9 +62,13 @@ export function fileCases(sdk, shared: () => { sandbox; other }) {
   it("fails on files with the error classes that E2B gives", async () => {
     const { sandbox } = shared();
     const { files } = sandbox;
-    for (const call of ["read", "getInfo", "list"]) await assert.rejects(files[call]("nil"), failure(sdk.FileNotFoundError));
+    for (const call of ["read", "getInfo", "list"])
+      await assert.rejects(files[call]("nil"), failure(sdk.FileNotFoundError));
     await assert.rejects(files.rename("nil", "else"), failure(sdk.FileNotFoundError));
-    await assert.rejects(files.watchDir("nil", () => {}), failure(sdk.FileNotFoundError));
+    await assert.rejects(
+      files.watchDir("nil", () => {}),
+      failure(sdk.FileNotFoundError),
+    );
     await assert.rejects(files.read("/tmp"), failure(sdk.InvalidArgumentError));
     await assert.rejects(files.makeDir("/etc/passwd"), failure(sdk.InvalidArgumentError));
     await assert.rejects(files.read("/etc/passwd", { user: "nemo" }), failure(sdk.AuthenticationError));
@@ -116,7 +123,10 @@ export function fileCases(sdk, shared: () => { sandbox; other }) {
       assert.equal(await each.files.read("whose.txt"), each.sandboxId);
       const answer = await fetch(await each.downloadUrl("whose.txt", { useSignatureExpiration: 600, user: "user" }));
       assert.equal(await answer.text(), each.sandboxId);
-      assert.deepEqual(["content-type", "content-security-policy"].map((name) => answer.headers.get(name)), ["text/plain", "sandbox"]);
+      assert.deepEqual(
+        ["content-type", "content-security-policy"].map((name) => answer.headers.get(name)),
+        ["text/plain", "sandbox"],
+      );
     }
     const link = await sandbox.downloadUrl("whose.txt");
     const part = await fetch(link, { headers: { range: "bytes=1-2" } });

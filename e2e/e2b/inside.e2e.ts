@@ -19,7 +19,7 @@ describe("E2B's clients, inside a sandbox with the internet open", function () {
   before(async () => {
     paddock = await startForE2b({ PADDOCK_E2B_INTERNET: "open" });
     sandbox = await sdk.Sandbox.create({ ...patient, envs: { FROM_CREATE: "kept" } });
-    const network = { allowPublicTraffic: false, maskRequestHost: "inside:${PORT}" };
+    const network = { allowPublicTraffic: false, maskRequestHost: `inside:\${PORT}` };
     other = await sdk.Sandbox.create({ ...patient, network, allowInternetAccess: false });
   });
   after(() => paddock?.stop());
@@ -37,8 +37,14 @@ describe("E2B's clients, inside a sandbox with the internet open", function () {
     assert.doesNotMatch(await curl(sandbox, `http://${ADDRESSES.private}`), /hello/);
     assert.doesNotMatch(await curl(other, "http://any.test"), /hello/);
     const listed = JSON.parse((await paddock.cli(["ls", "--json"])).stdout);
-    assert.deepEqual(listed.filter(({ openNetwork }) => openNetwork).map(({ id }) => id), [sandbox.sandboxId]);
-    assert.match((await paddock.cli(["events", "--sandbox", sandbox.sandboxId])).stdout, /sandboxCreated \(open network\)/);
+    assert.deepEqual(
+      listed.filter(({ openNetwork }) => openNetwork).map(({ id }) => id),
+      [sandbox.sandboxId],
+    );
+    assert.match(
+      (await paddock.cli(["events", "--sandbox", sandbox.sandboxId])).stdout,
+      /sandboxCreated \(open network\)/,
+    );
   });
 
   it("lets an allow beat a deny, and adds a header that no event or guest sees", async () => {

@@ -62,7 +62,11 @@ describe("E2B's clients, on the life of a sandbox", function () {
   it("forks with memory, and lists by filter and page", async () => {
     const { pid } = await sandbox.commands.run("sleep 6000", { background: true, timeoutMs: 0 });
     const children = await sandbox.fork({ ...patient, count: 2 });
-    for (const child of children) assert.deepEqual((await child.commands.list()).map((each) => each.pid), [pid]);
+    for (const child of children)
+      assert.deepEqual(
+        (await child.commands.list()).map((each) => each.pid),
+        [pid],
+      );
     assert.equal(new Set([sandbox, ...children].map((each) => each.envdAccessToken)).size, 3);
 
     const pages = async (options) => {
@@ -94,12 +98,18 @@ describe("E2B's clients, on the life of a sandbox", function () {
     const second = await Sandbox.createSnapshot(sandbox.sandboxId, { name: "mine" });
     assert.deepEqual(await sandbox.listSnapshots().nextItems(), [second, first]);
     assert.deepEqual(await Sandbox.listSnapshots({ name: "other" }).nextItems(), []);
-    for (const [source, note] of [[first.snapshotId, "first"], ["mine", "second"]]) {
+    for (const [source, note] of [
+      [first.snapshotId, "first"],
+      ["mine", "second"],
+    ]) {
       const copy = await Sandbox.create(source, patient);
       assert.equal(await copy.files.read("note"), note);
       await copy.kill();
     }
-    assert.deepEqual([await Sandbox.deleteSnapshot(first.snapshotId), await Sandbox.deleteSnapshot(first.snapshotId)], [true, false]);
+    assert.deepEqual(
+      [await Sandbox.deleteSnapshot(first.snapshotId), await Sandbox.deleteSnapshot(first.snapshotId)],
+      [true, false],
+    );
     assert.deepEqual(await Sandbox.listSnapshots({ limit: 1 }).nextItems(), [second]);
   });
 
@@ -123,7 +133,10 @@ describe("E2B's clients, on the life of a sandbox", function () {
     assert.equal(await stateOf(sandbox), "stopped");
     assert.deepEqual(ids(await Sandbox.list({ query: { state: ["paused"] } }).nextItems()), [sandbox.sandboxId]);
     await sandbox.connect(patient);
-    assert.deepEqual([await sandbox.files.read("note"), await sandbox.files.exists("/dev/shm/note")], ["second", false]);
+    assert.deepEqual(
+      [await sandbox.files.read("note"), await sandbox.files.exists("/dev/shm/note")],
+      ["second", false],
+    );
   });
 
   it("refuses by name what Paddock lacks, and makes no sandbox", async () => {

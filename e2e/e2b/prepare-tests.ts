@@ -18,13 +18,17 @@ function once(dir: string, install: () => void): void {
 
 for (const [version, packages] of Object.entries(JS_CLIENTS)) {
   const dir = join(CLIENTS_DIR, version);
-  once(dir, () => run("npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--loglevel=error", ...packages));
+  once(dir, () =>
+    run("npm", "install", "--prefix", dir, "--ignore-scripts", "--no-audit", "--loglevel=error", ...packages),
+  );
 }
 
 if (whyNoNode22 && findProgram("micromamba")) {
   const dir = join(CLIENTS_DIR, "node");
   try {
-    once(dir, () => run("micromamba", "create", "--yes", "--quiet", "--prefix", dir, "--channel", "conda-forge", "nodejs=22"));
+    once(dir, () =>
+      run("micromamba", "create", "--yes", "--quiet", "--prefix", dir, "--channel", "conda-forge", "nodejs=22"),
+    );
   } catch {
     console.error("Node 22 could not be installed, so the tests that need it will be skipped");
   }

@@ -4,15 +4,19 @@ import { apiToken, createRpcServer, repeat, runService } from "#service";
 import { addApiKey, openState } from "#state";
 import { createCalls } from "./auth/calls.ts";
 import { createChanges } from "./changes.ts";
+import { createE2bAdapter, e2bSettings } from "./e2b/index.ts";
 import { createInterceptors, httpRoutes, routes } from "./routes.ts";
-import { settings } from "./settings.ts";
 import { sweepBuilds } from "./templates/builds.ts";
+import { settings as apiSettings } from "./settings.ts";
 
 /** Room for 4 MiB of input, in JSON's base 64. */
 const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
 const SWEEP_MS = 10_000;
 const CREDENTIALS_TIMEOUT_MS = 5000;
 const REVIEW_MS = 1000;
+const E2B_SWEEP_MS = 60_000;
+
+const settings = { ...apiSettings, ...e2bSettings };
 
 await runService({ name: "api", settings }, async ({ settings, log, signal, defer }) => {
   const bus = await connectBus(settings, log);
@@ -45,6 +49,9 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   defer(credentialManager.close);
   const previewUrl = settings.PADDOCK_PREVIEW_URL ?? new URL(`http://localhost:${settings.PADDOCK_API_PORT}`);
   const parts = { previewUrl, state, changes, calls, credentialManager, secret: settings.PADDOCK_CLUSTER_SECRET };
+  const e2b = createE2bAdapter({ parts, settings, log });
+  const sweepingE2b = repeat({ name: "the sweep for E2B's API", everyMs: E2B_SWEEP_MS, signal, log }, e2b.sweep);
+  defer(() => sweepingE2b);
   const server = await createRpcServer({
     host: settings.PADDOCK_API_HOST,
     port: settings.PADDOCK_API_PORT,
@@ -52,7 +59,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     readMaxBytes: MAX_REQUEST_BYTES,
     shutdownSignal: signal,
     routes: (router) => routes(router, parts),
-    httpRoutes: httpRoutes(parts),
+    httpRoutes: [...httpRoutes(parts), ...e2b.httpRoutes],
     interceptors: createInterceptors(parts),
   });
   defer(() => server.close());

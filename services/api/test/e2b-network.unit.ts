@@ -24,13 +24,22 @@ describe("E2B's network options as a policy", () => {
 
   it("opens the internet only where both the client and the operator do, and else says who did not", () => {
     const all = "0.0.0.0/0";
-    for (const update of [{}, { allow_internet_access: true }, { allowOut: [all], denyOut: [all] }, { allowOut: ["*"] }]) {
+    for (const update of [
+      {},
+      { allow_internet_access: true },
+      { allowOut: [all], denyOut: [all] },
+      { allowOut: ["*"] },
+    ]) {
       assert.equal(policyOf(update).defaultEffect, Effect.ALLOW);
       const { defaultEffect, allow, denialHint } = policyOf(update, false);
       assert.deepEqual([defaultEffect, allow], [Effect.DENY, []]);
       assert.match(denialHint, /PADDOCK_E2B_INTERNET=open/);
     }
-    for (const update of [{ allow_internet_access: false }, { denyOut: [all] }, { allowOut: ["::/0"], denyOut: [all] }]) {
+    for (const update of [
+      { allow_internet_access: false },
+      { denyOut: [all] },
+      { allowOut: ["::/0"], denyOut: [all] },
+    ]) {
       assert.deepEqual([policyOf(update).defaultEffect, policyOf(update, false).denialHint], [Effect.DENY, ""]);
     }
   });
@@ -38,7 +47,10 @@ describe("E2B's network options as a policy", () => {
   it("puts a secret's name where a header's value was, and allows nothing by it", () => {
     const rules = { "API.test": [{ transform: { headers: { "X-Key": "hidden" } } }] };
     const policy = policyOf({ rules }, false);
-    assert.deepEqual(policy.credentials.map(({ host, header, secret }) => [host, header, secret]), [["api.test", "X-Key", "the-name"]]);
+    assert.deepEqual(
+      policy.credentials.map(({ host, header, secret }) => [host, header, secret]),
+      [["api.test", "X-Key", "the-name"]],
+    );
     assert.deepEqual([policy.allow, JSON.stringify(policy).includes("hidden")], [[], false]);
   });
 

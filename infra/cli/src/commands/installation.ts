@@ -80,11 +80,23 @@ export function addInstallationCommands(program: Command): void {
     .description('print shell exports for clients: eval "$(paddock env)"')
     .action(async () => {
       const { url, apiKey } = findEndpoint();
-      const variables = { PADDOCK_URL: url, PADDOCK_API_KEY: apiKey };
+      const variables = { PADDOCK_URL: url, PADDOCK_API_KEY: apiKey, ...e2bVariables(url, apiKey) };
       const quote = (text: string): string => (/^[\w:/.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
       await print(
         variables,
         Object.entries(variables).map(([name, value]) => `export ${name}=${quote(value)}`),
       );
     });
+}
+
+/** Each URL that is left unset would be E2B's own cloud. */
+function e2bVariables(url: string, apiKey: string): Record<string, string> {
+  const base = url.replace(/\/$/, "");
+  return {
+    E2B_API_URL: base,
+    E2B_SANDBOX_URL: base,
+    E2B_VOLUME_API_URL: base,
+    E2B_DOMAIN: new URL(url).host,
+    E2B_API_KEY: apiKey.replace(/^pdk_/, "e2b_"),
+  };
 }

@@ -42,7 +42,12 @@ export async function readJson(request: IncomingMessage): Promise<unknown> {
   }
 }
 
-export function sendJson(response: ServerResponse, status: number, body?: unknown, headers?: OutgoingHttpHeaders): void {
+export function sendJson(
+  response: ServerResponse,
+  status: number,
+  body?: unknown,
+  headers?: OutgoingHttpHeaders,
+): void {
   // Some clients read no answer until they have sent all of their request.
   response.req.resume();
   const type = body === undefined ? {} : { "content-type": "application/json", "x-content-type-options": "nosniff" };

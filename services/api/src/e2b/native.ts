@@ -25,23 +25,27 @@ export interface Native {
   finish(call: Answer | Promise<Answer>, signal?: AbortSignal): Promise<Operation>;
 }
 
+/** `signal` ends every call that has none of its own. */
+export type NativeFor = (token: string, signal?: AbortSignal) => Native;
+
 type Answer = { operation?: Operation | undefined };
 
 /** A client of this process's own routes, behind their own interceptors. So whatever binds them binds the adapter. */
-export function connectNative(parts: Parts, log: Logger): (token: string) => Native {
+export function connectNative(parts: Parts, log: Logger): NativeFor {
   const inner = createRouterTransport((router) => routes(router, parts), {
     router: { interceptors: [translateErrors(log), ...createInterceptors(parts)] },
   });
 
-  return (token) => {
+  return (token, fallback) => {
     const headers = { authorization: `Bearer ${token}` };
     const fail = (error: unknown): never => {
       throw fromConnectError(error, "canceled");
     };
     const transport: Transport = {
-      unary: (method, signal, timeoutMs, _, input) => inner.unary(method, signal, timeoutMs, headers, input).catch(fail),
+      unary: (method, signal, timeoutMs, _, input) =>
+        inner.unary(method, signal ?? fallback, timeoutMs, headers, input).catch(fail),
       stream: (method, signal, timeoutMs, _, input) =>
-        inner.stream(method, signal, timeoutMs, headers, input).catch(fail),
+        inner.stream(method, signal ?? fallback, timeoutMs, headers, input).catch(fail),
     };
     const operations = createClient(OperationService, transport);
     const wait: Native["wait"] = async (operationId, signal) =>

@@ -25,7 +25,11 @@ function isEmpty(value: unknown): boolean {
   return typeof value === "object" && value !== null && Object.keys(value).length === 0;
 }
 
-export const count = z.number().int().positive().max(2 ** 31 - 1);
+export const count = z
+  .number()
+  .int()
+  .positive()
+  .max(2 ** 31 - 1);
 export const textMap = z.record(z.string(), z.string());
 
 /** Gives milliseconds, and never zero, which to Paddock means no end. */

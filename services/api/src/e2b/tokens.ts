@@ -6,7 +6,7 @@ import type { Grant } from "../auth/grant.ts";
 /** "access" opens commands and files, and "traffic" opens ports. */
 export type TokenKind = "access" | "traffic";
 
-export const KEY_PREFIX = "e2b_";
+const KEY_PREFIX = "e2b_";
 
 /** E2B's clients insist on their own prefix. */
 export function nativeKey(key: string): string {

@@ -13,7 +13,11 @@ const patterns = controlRoutes.map((route) => ({
   pattern: new RegExp(`^${route.path.replace(/\{(\w+)\}/g, "(?<$1>[^/]+)")}$`),
 }));
 
-export async function serveControl(adapter: Adapter, request: IncomingMessage, response: ServerResponse): Promise<void> {
+export async function serveControl(
+  adapter: Adapter,
+  request: IncomingMessage,
+  response: ServerResponse,
+): Promise<void> {
   const { path, query } = targetOf(request);
   const found = patterns.find(({ route, pattern }) => route.method === request.method && pattern.test(path));
   if (!found) throw new StatusError(501, `Paddock does not support ${featureOf(request.method, path)}`);
@@ -34,8 +38,9 @@ export async function serveControl(adapter: Adapter, request: IncomingMessage, r
       body: await readJson(request),
     };
     const span = { traceparent: headerOf(request, "traceparent") };
-    const { status, body, headers } = await withAnySignal({ signals: [closingOf(response), admitted.signal] }, (signal) =>
-      inSpan(`e2b.${route.method} ${route.path}`, span, () => route.serve({ ...call, signal })),
+    const { status, body, headers } = await withAnySignal(
+      { signals: [closingOf(response), admitted.signal] },
+      (signal) => inSpan(`e2b.${route.method} ${route.path}`, span, () => route.serve({ ...call, signal })),
     );
     sendJson(response, status, body, headers);
   } finally {

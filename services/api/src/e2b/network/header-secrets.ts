@@ -28,7 +28,9 @@ export async function preparePolicy({ adapter, caller, native }: ControlCall, eg
 
 /** Deletes those that no sandbox's policy names any more. */
 export async function sweepHeaderSecrets(state: State, nowMs: number): Promise<void> {
-  const tenants = await state.sql<{ tenant: string }[]>`select distinct tenant from secrets where name ~ ${NAME.source}`;
+  const tenants = await state.sql<
+    { tenant: string }[]
+  >`select distinct tenant from secrets where name ~ ${NAME.source}`;
   for (const { tenant } of tenants) {
     const used = await secretsInUse(state.sql, tenant);
     await state.transact("service/api", async ({ sql, record }) => {

@@ -20,8 +20,11 @@ export function isForSandbox(request: IncomingMessage): boolean {
 
 /** The host goes first, so that a page from one sandbox cannot be made to show another's content. */
 export function destinationOf(request: IncomingMessage): Destination {
-  const [, port = headerOf(request, "e2b-sandbox-port") || String(ENVD_PORT), id = headerOf(request, "e2b-sandbox-id")] =
-    HOST.exec(headerOf(request, "host")) ?? [];
+  const [
+    ,
+    port = headerOf(request, "e2b-sandbox-port") || String(ENVD_PORT),
+    id = headerOf(request, "e2b-sandbox-id"),
+  ] = HOST.exec(headerOf(request, "host")) ?? [];
   if (/^[1-9]\d{0,4}$/.test(port) && Number(port) <= 65_535) return { sandboxId: id.toLowerCase(), port: Number(port) };
   throw new PaddockError("invalid_argument", "the sandbox's port must be between 1 and 65535");
 }

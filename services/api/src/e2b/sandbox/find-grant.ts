@@ -14,7 +14,12 @@ export const ACCESS_HEADER = "x-access-token";
 export const TRAFFIC_HEADER = "e2b-traffic-access-token";
 
 /** The grant under which a request may reach a port of the sandbox. */
-export async function findGrant(parts: Parts, request: IncomingMessage, sandbox: Sandbox, port: number): Promise<Grant> {
+export async function findGrant(
+  parts: Parts,
+  request: IncomingMessage,
+  sandbox: Sandbox,
+  port: number,
+): Promise<Grant> {
   const { path, query } = targetOf(request);
   const access = readToken(parts.secret, "access", headerOf(request, ACCESS_HEADER), sandbox);
   if (access) return access;

@@ -26,7 +26,7 @@ const SIGNAL_WORDS: Record<string, string> = { SIGKILL: "killed", SIGTERM: "term
 export const processRoutes: ServiceImpl<typeof Process> = {
   async *start({ process, pty, tag, stdin = true }, context) {
     if (tag) throw unsupported('the option "tag"', "use the pid");
-    const { user, signal } = rpcCallOf(context);
+    const { user } = rpcCallOf(context);
     // The call's deadline is the process's too, also when the client has left by then.
     const timeoutMs = context.timeoutMs();
     const command = {
@@ -37,12 +37,12 @@ export const processRoutes: ServiceImpl<typeof Process> = {
       timeout: timeoutMs === undefined ? undefined : durationFromMs(Math.max(1, timeoutMs)),
       terminal: pty && sizeOf(pty),
     };
-    yield* translate(processesOf(context).startProcess({ command, stdin }, { signal }));
+    yield* translate(processesOf(context).startProcess({ command, stdin }));
   },
 
   async *connect({ process }, context) {
     const { id: processId, stdoutBytes: stdoutOffset, stderrBytes: stderrOffset } = await find(context, process);
-    yield* translate(processesOf(context).attachProcess({ processId, stdoutOffset, stderrOffset }, context));
+    yield* translate(processesOf(context).attachProcess({ processId, stdoutOffset, stderrOffset }));
   },
 
   list: async (_, context) => ({
@@ -71,28 +71,28 @@ export const processRoutes: ServiceImpl<typeof Process> = {
   async closeStdin({ process }, context) {
     const { id: processId, terminal } = await find(context, process);
     if (terminal) throw new PaddockError("invalid_argument", "a terminal's input cannot be closed; send Ctrl-D");
-    await processesOf(context).writeInput({ processId, close: true }, context);
+    await processesOf(context).writeInput({ processId, close: true });
     return {};
   },
 
   async sendSignal({ process, signal }, context) {
     const name = SIGNALS[signal];
     if (!name) throw new PaddockError("invalid_argument", "signal: must be SIGKILL or SIGTERM");
-    await processesOf(context).signalProcess({ processId: (await find(context, process)).id, signal: name }, context);
+    await processesOf(context).signalProcess({ processId: (await find(context, process)).id, signal: name });
     return {};
   },
 
   async update({ process, pty }, context) {
     const { id: processId } = await find(context, process);
-    if (pty) await processesOf(context).resizeTerminal({ processId, size: sizeOf(pty) }, context);
+    if (pty) await processesOf(context).resizeTerminal({ processId, size: sizeOf(pty) });
     return {};
   },
 };
 
 function processesOf(context: HandlerContext): Native["processes"] {
-  const { adapter, grant } = rpcCallOf(context);
+  const { adapter, grant, signal } = rpcCallOf(context);
   const attachment = signAttachment(adapter.parts.secret, { ...grant, expireMs: Date.now() + ATTACHMENT_MS });
-  return adapter.nativeFor(attachment).processes;
+  return adapter.nativeFor(attachment, signal).processes;
 }
 
 function sizeOf({ size }: PTY): { columns: number; rows: number } {
@@ -100,7 +100,7 @@ function sizeOf({ size }: PTY): { columns: number; rows: number } {
 }
 
 async function running(context: HandlerContext): Promise<NativeProcess[]> {
-  return (await processesOf(context).listProcesses({}, context)).processes.filter(({ exit }) => !exit);
+  return (await processesOf(context).listProcesses({})).processes.filter(({ exit }) => !exit);
 }
 
 async function find(context: HandlerContext, given: ProcessSelector | undefined): Promise<NativeProcess> {
@@ -114,9 +114,10 @@ async function find(context: HandlerContext, given: ProcessSelector | undefined)
 async function write(context: HandlerContext, process: NativeProcess, given: ProcessInput | undefined): Promise<void> {
   const { case: kind, value: data = new Uint8Array() } = given?.input ?? {};
   const wanted = process.terminal ? "pty" : "stdin";
-  if (kind !== wanted) throw new PaddockError("invalid_argument", `process ${process.pid} takes its input as ${wanted}`);
+  if (kind !== wanted)
+    throw new PaddockError("invalid_argument", `process ${process.pid} takes its input as ${wanted}`);
   for (let at = 0; at < data.length; at += INPUT_BYTES) {
-    await processesOf(context).writeInput({ processId: process.id, data: data.subarray(at, at + INPUT_BYTES) }, context);
+    await processesOf(context).writeInput({ processId: process.id, data: data.subarray(at, at + INPUT_BYTES) });
   }
 }
 
@@ -135,7 +136,10 @@ function eventOf(event: ProcessEvent | undefined, { pid, terminal }: NativeProce
       return { case: "start", value: { pid } };
     case "stdout":
     case "stderr":
-      return { case: "data", value: { output: { case: terminal ? "pty" : event.kind.case, value: event.kind.value.data } } };
+      return {
+        case: "data",
+        value: { output: { case: terminal ? "pty" : event.kind.case, value: event.kind.value.data } },
+      };
     case "exited":
       return endOf(event.kind.value);
     default:

@@ -82,7 +82,10 @@ async function servePort({ adapter, caller, signal }: SandboxCall, exchange: Exc
   const { parts } = adapter;
   const { headers: given } = exchange.request;
   const { maskRequestHost } = await readSettings(parts.state.sql, caller.sandboxId);
-  const masked = maskRequestHost && { host: maskRequestHost.replaceAll("${PORT}", String(port)), "x-forwarded-host": given.host };
+  const masked = maskRequestHost && {
+    host: maskRequestHost.replace(/\$\{PORT\}/g, String(port)),
+    "x-forwarded-host": given.host,
+  };
   // The interpreter's kernel is older than the sandbox, and so was started without the sandbox's environment.
   const runsCode = port === INTERPRETER_PORT && targetOf(exchange.request).path === "/execute";
   const env = runsCode ? JSON.stringify(await readEnvironment(parts.state.sql, caller.sandboxId)) : undefined;

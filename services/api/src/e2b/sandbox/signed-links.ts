@@ -36,7 +36,9 @@ export async function grantOfLink(parts: Parts, request: IncomingMessage, sandbo
   if (link.expiration && Number(link.expiration) * 1000 < Date.now()) throw refuse("the link's signature has expired");
 
   async function search(): Promise<Grant> {
-    const grants = request.socket.destroyed ? [] : await listE2bGrants(parts.state.sql, { sandboxId, limit: MAX_GRANTS });
+    const grants = request.socket.destroyed
+      ? []
+      : await listE2bGrants(parts.state.sql, { sandboxId, limit: MAX_GRANTS });
     for (const [index, grant] of grants.entries()) {
       if (sameText(signature, linkSignature(link, signToken(parts.secret, "access", grant)))) return grant;
       if (index % GRANTS_A_TURN === GRANTS_A_TURN - 1) await letOthersRun();
@@ -44,6 +46,7 @@ export async function grantOfLink(parts: Parts, request: IncomingMessage, sandbo
     throw refuse("the link's signature is not valid, or its sandbox has ended");
   }
   if (sandboxId) return search();
-  if (searches.pendingCount >= MAX_WAITING) throw new PaddockError("queue_full", "too many signed links at once; try again");
+  if (searches.pendingCount >= MAX_WAITING)
+    throw new PaddockError("queue_full", "too many signed links at once; try again");
   return searches(search);
 }

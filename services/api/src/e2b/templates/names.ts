@@ -13,6 +13,7 @@ export function joinName(name: string, tag = "default"): string {
 
 /** A `wanted` with no tag stands for every tag. */
 export function isNamed(nativeName: string, wanted: string): boolean {
-  const [[name, tag], [wantedName, wantedTag = tag]] = [splitName(nativeName), splitName(wanted)];
+  const [name, tag] = splitName(nativeName);
+  const [wantedName, wantedTag = tag] = splitName(wanted);
   return name === wantedName && tag === wantedTag;
 }
