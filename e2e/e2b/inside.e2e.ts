@@ -18,7 +18,9 @@ describe("E2B's clients, inside a sandbox with the internet open", function () {
   let other;
   before(async () => {
     paddock = await startForE2b({ PADDOCK_E2B_INTERNET: "open" });
-    sandbox = await sdk.Sandbox.create({ ...patient, envs: { FROM_CREATE: "kept" } });
+    // A guest trusts the fixtures' certificates only through the gateway, which opens TLS for the names that it allows.
+    const named = { allowOut: ["git.test"] };
+    sandbox = await sdk.Sandbox.create({ ...patient, envs: { FROM_CREATE: "kept" }, network: named });
     const network = { allowPublicTraffic: false, maskRequestHost: `inside:\${PORT}` };
     other = await sdk.Sandbox.create({ ...patient, network, allowInternetAccess: false });
   });

@@ -139,6 +139,29 @@ describe("E2B's clients, on the life of a sandbox", function () {
     );
   });
 
+  it("holds a tenant to its own sandboxes, its quota, its ceiling, its rate and its key", async () => {
+    const { tenants, keys } = paddock.client;
+    await tenants.create("small");
+    await tenants.setQuotas("small", { sandboxes: 1 });
+    await tenants.setCeiling("small", { allow: [{ host: "under.test" }] });
+    const key = await keys.create({ tenant: "small", scope: "manage" });
+    const as = { ...patient, apiKey: key.secret.replace("pdk_", "e2b_") };
+    await assert.rejects(Sandbox.connect(sandbox.sandboxId, as), failure(sdk.SandboxNotFoundError));
+    const own = await Sandbox.create({ ...as, network: { allowOut: ["under.test", "over.test"] } });
+    assert.deepEqual(ids(await Sandbox.list(as).nextItems()), [own.sandboxId]);
+    await assert.rejects(Sandbox.create(as), failure(sdk.RateLimitError, /quota|sandboxes/));
+    const answers = await out(own, "curl -s http://under.test http://over.test || true");
+    assert.deepEqual(answers.match(/hello from \w+/g), ["hello from under"]);
+
+    // A connect is several of Paddock's own calls, and counts as one.
+    await tenants.setQuotas("small", { requestsPerMinute: 1 });
+    await own.connect(as);
+    const hurried = await fetch(`${paddock.url}/v2/sandboxes`, { headers: { "x-api-key": as.apiKey } });
+    assert.equal(hurried.status, 429);
+    await keys.revoke(key.id);
+    await assert.rejects(own.files.read("/etc/hostname"), failure(sdk.AuthenticationError));
+  });
+
   it("refuses by name what Paddock lacks, and makes no sandbox", async () => {
     const before = (await paddock.client.list()).length;
     for (const [options, message] of [

@@ -21,6 +21,8 @@ export interface Call {
 export interface Calls {
   /** Takes an API key, or an attachment token if that is the need. */
   admit(token: string | undefined, need: Need): Promise<Call>;
+  /** The same, for a part of a request that has been counted against the tenant's rate already. */
+  admitPart(token: string | undefined, need: Need): Promise<Call>;
   /** For a route that has a token of its own, and has checked that token's signature. */
   admitGrant(grant: Grant): Promise<Call>;
   /** Ends the open calls whose key is revoked or expired, or whose sandbox is quarantined. */
@@ -46,7 +48,7 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     return call;
   }
 
-  async function admitGrant(grant: Grant): Promise<Call> {
+  async function admitGrant(grant: Grant, counts: boolean): Promise<Call> {
     const { tenant, actor, sandboxId } = grant;
     const keyId = keyIdOf(actor);
     const [[key], [sandbox]] = await Promise.all([
@@ -55,7 +57,7 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     ]);
     const fault = (keyId && keyFault(key)) || grantFault(grant, sandbox);
     if (fault) throw fault;
-    await spendRequest(sql, tenant);
+    if (counts) await spendRequest(sql, tenant);
     return begin({ tenant, actor, sandboxId, key }, grant);
   }
 
@@ -69,21 +71,23 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     return key;
   }
 
-  return {
-    admitGrant,
+  async function admit(token: string | undefined, need: Need, counts: boolean): Promise<Call> {
+    if (!token) throw new PaddockError("unauthenticated", "the call has no `Authorization: Bearer` header");
+    if (need === "attachment") return admitGrant(readAttachment(secret, token, Date.now()), counts);
+    if (need === "builder") {
+      if (sameText(token, builderToken(secret))) return begin({ tenant: "", actor: "", sandboxId: "" });
+      throw new PaddockError("unauthenticated", "this route takes the template builder's token");
+    }
+    const key = await requireKey(token);
+    checkNeed(key, need);
+    if (counts && !keyNeedOf(need).urgent) await spendRequest(sql, key.tenant);
+    return begin({ tenant: key.tenant, actor: `key/${key.id}`, sandboxId: "", key });
+  }
 
-    async admit(token, need) {
-      if (!token) throw new PaddockError("unauthenticated", "the call has no `Authorization: Bearer` header");
-      if (need === "attachment") return admitGrant(readAttachment(secret, token, Date.now()));
-      if (need === "builder") {
-        if (sameText(token, builderToken(secret))) return begin({ tenant: "", actor: "", sandboxId: "" });
-        throw new PaddockError("unauthenticated", "this route takes the template builder's token");
-      }
-      const key = await requireKey(token);
-      checkNeed(key, need);
-      if (!keyNeedOf(need).urgent) await spendRequest(sql, key.tenant);
-      return begin({ tenant: key.tenant, actor: `key/${key.id}`, sandboxId: "", key });
-    },
+  return {
+    admit: (token, need) => admit(token, need, true),
+    admitPart: (token, need) => admit(token, need, false),
+    admitGrant: (grant) => admitGrant(grant, true),
 
     async review() {
       const calls = [...open];

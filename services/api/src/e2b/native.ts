@@ -32,8 +32,10 @@ type Answer = { operation?: Operation | undefined };
 
 /** A client of this process's own routes, behind their own interceptors. So whatever binds them binds the adapter. */
 export function connectNative(parts: Parts, log: Logger): NativeFor {
+  // A rate that ran out between two steps of a create would leave a sandbox that nobody knows of.
+  const calls = { ...parts.calls, admit: parts.calls.admitPart };
   const inner = createRouterTransport((router) => routes(router, parts), {
-    router: { interceptors: [translateErrors(log), ...createInterceptors(parts)] },
+    router: { interceptors: [translateErrors(log), ...createInterceptors({ ...parts, calls })] },
   });
 
   return (token, fallback) => {

@@ -12,7 +12,7 @@ import {
   Signal,
 } from "#proto/e2b/process_pb";
 import { signAttachment } from "../../auth/attachment.ts";
-import { unsupported } from "../errors.ts";
+import { codedError, notRunning, unsupported } from "../errors.ts";
 import type { Native } from "../native.ts";
 import { rpcCallOf } from "./sandbox-call.ts";
 
@@ -99,8 +99,9 @@ function sizeOf({ size }: PTY): { columns: number; rows: number } {
   return { columns: size?.cols ?? 0, rows: size?.rows ?? 0 };
 }
 
+/** A template's start command is left out, so that a client that kills all of its commands spares that. */
 async function running(context: HandlerContext): Promise<NativeProcess[]> {
-  return (await processesOf(context).listProcesses({})).processes.filter(({ exit }) => !exit);
+  return (await processesOf(context).listProcesses({})).processes.filter(({ id, exit }) => !exit && id !== "start");
 }
 
 async function find(context: HandlerContext, given: ProcessSelector | undefined): Promise<NativeProcess> {
@@ -123,10 +124,16 @@ async function write(context: HandlerContext, process: NativeProcess, given: Pro
 
 async function* translate(stream: AsyncIterable<{ event?: ProcessEvent }>): AsyncIterable<{ event: { event: Event } }> {
   let process: NativeProcess | undefined;
-  for await (const { event } of stream) {
-    if (event?.kind.case === "started") process = event.kind.value;
-    // Clients insist that the start comes first, before any keep-alive.
-    if (process) yield { event: { event: eventOf(event, process) } };
+  try {
+    for await (const { event } of stream) {
+      if (event?.kind.case === "started") process = event.kind.value;
+      // Clients insist that the start comes first, before any keep-alive.
+      if (process) yield { event: { event: eventOf(event, process) } };
+    }
+  } catch (error) {
+    // One that had started can vanish only with its VM.
+    const { code, message } = codedError(error);
+    throw process && code === "process_not_found" ? notRunning(message) : error;
   }
 }
 
