@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { skip } from "#testbed";
 import { SCALE, soon } from "../inspect.ts";
 import { failure, JS_CLIENTS, loadSdk, out, patient, programPath, runJs, startForE2b, whyNoNode22 } from "./clients.ts";
+import { templateCases } from "./template-cases.ts";
 
 const sdk = loadSdk();
 const { Sandbox } = sdk;
@@ -161,6 +162,8 @@ describe("E2B's clients, on the life of a sandbox", function () {
     await keys.revoke(key.id);
     await assert.rejects(own.files.read("/etc/hostname"), failure(sdk.AuthenticationError));
   });
+
+  templateCases(sdk, () => ({ paddock }));
 
   it("refuses by name what Paddock lacks, and makes no sandbox", async () => {
     const before = (await paddock.client.list()).length;

@@ -46,6 +46,8 @@ export function portCases(shared: () => { sandbox; other }) {
       assert.equal(await read({ "x-access-token": token, ...traffic(other) }), 401);
     }
     assert.equal((await visitPort(other, 8000, traffic(sandbox))).status, 403);
+    const never = { getHost: (port) => `${port}-sbx-${"0".repeat(16)}.localhost` };
+    for (const port of [8000, 49_983]) assert.deepEqual(await visitPort(never, port), await visitPort(other, port));
     // Also where every other port is public.
     assert.equal((await visitPort(sandbox, 49_983, {}, "/files?path=/etc/hostname")).status, 401);
     assert.equal((await visitPort(sandbox, 49_999, traffic(sandbox), "/execute")).status, 401);

@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { createHash } from "node:crypto";
 import {
   copyFileSync,
+  cpSync,
   existsSync,
   mkdirSync,
   readdirSync,
@@ -56,6 +57,7 @@ async function buildPrograms() {
       chunkNames: "paddock-[hash]",
     }),
   ]);
+  cpSync("services/api/src/e2b/interpreter/code-interpreter", `${out}/bin/code-interpreter`, { recursive: true });
 }
 
 async function buildSdk() {
@@ -91,7 +93,7 @@ function room(name) {
 function sourceStamp() {
   const sources = ["infra", "libs", "proto", "services"]
     .flatMap((folder) => readdirSync(folder, { recursive: true }).map((name) => join(folder, name)))
-    .filter((path) => /\.(ts|mjs|json|proto)$/.test(path) && !/\/(test|gen|node_modules)\//.test(path));
+    .filter((path) => /\.(ts|mjs|json|proto|py|txt)$/.test(path) && !/\/(test|gen|node_modules)\//.test(path));
   const hash = createHash("sha256");
   for (const path of ["package.json", "package-lock.json", ...sources.sort()].filter(existsSync)) {
     hash.update(`${path}\0`).update(readFileSync(path));

@@ -6,8 +6,8 @@ import { createCalls } from "./auth/calls.ts";
 import { createChanges } from "./changes.ts";
 import { createE2bAdapter, e2bSettings } from "./e2b/index.ts";
 import { createInterceptors, httpRoutes, routes } from "./routes.ts";
-import { sweepBuilds } from "./templates/builds.ts";
 import { settings as apiSettings } from "./settings.ts";
+import { sweepBuilds } from "./templates/builds.ts";
 
 /** Room for 4 MiB of input, in JSON's base 64. */
 const MAX_REQUEST_BYTES = 8 * 1024 * 1024;

@@ -33,9 +33,10 @@ export async function readE2bSettings(sql: Sql, sandboxId: string): Promise<stri
   return row?.json;
 }
 
-/** Drops the rows of deleted sandboxes, and of builds that gave no template within a week. */
+/** Drops the rows of deleted sandboxes, and of builds over a week old that have no template. */
 export async function forgetEndedE2b(sql: Sql): Promise<void> {
   await sql`delete from e2b_grants using sandboxes where id = sandbox_id and not live`;
   await sql`delete from e2b_settings using sandboxes where id = sandbox_id and not live`;
-  await sql`delete from e2b_builds where digest = '' and time < now() - interval '7 days'`;
+  await sql`delete from e2b_builds
+    where time < now() - interval '7 days' and digest not in (select digest from built_templates)`;
 }

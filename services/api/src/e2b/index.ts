@@ -10,6 +10,7 @@ import { sweepHeaderSecrets } from "./network/header-secrets.ts";
 import { isForSandbox } from "./sandbox/destination.ts";
 import { createEnvdRpcs } from "./sandbox/envd-rpcs.ts";
 import { serveSandbox } from "./sandbox/serve-sandbox.ts";
+import { serveUpload, UPLOAD_PATH } from "./templates/uploads.ts";
 
 export { e2bSettings } from "./settings.ts";
 
@@ -35,6 +36,10 @@ export function createE2bAdapter(options: Omit<Adapter, "nativeFor">): E2bAdapte
       route("sandbox", {
         matches: (request) => isForSandbox(request) || targetOf(request).path === "/files",
         serve: (request, response) => serveSandbox(adapter, serveRpc, { request, response }),
+      }),
+      route("control", {
+        matches: (request) => request.method === "PUT" && targetOf(request).path === UPLOAD_PATH,
+        serve: (request, response) => serveUpload(adapter, request, response),
       }),
       route("control", { matches: isControl, serve: (request, response) => serveControl(adapter, request, response) }),
     ],

@@ -7,6 +7,7 @@ import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { SecretService } from "#proto/api/v1/secret_pb";
 import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
+import { TemplateService } from "#proto/api/v1/template_pb";
 import { fromConnectError, type Logger, translateErrors } from "#service";
 import type { Parts } from "../parts.ts";
 import { createInterceptors, routes } from "../routes.ts";
@@ -19,6 +20,7 @@ export interface Native {
   secrets: Client<typeof SecretService>;
   processes: Client<typeof ProcessService>;
   stats: Client<typeof StatsService>;
+  templates: Client<typeof TemplateService>;
   /** Waits for an operation, however it ends. */
   wait(operationId: string, signal?: AbortSignal): Promise<Operation>;
   /** Waits for a call's operation, and rejects if that fails. */
@@ -60,6 +62,7 @@ export function connectNative(parts: Parts, log: Logger): NativeFor {
       secrets: createClient(SecretService, transport),
       processes: createClient(ProcessService, transport),
       stats: createClient(StatsService, transport),
+      templates: createClient(TemplateService, transport),
       async finish(call, signal) {
         const accepted = required((await call).operation);
         const operation = accepted.done ? accepted : await wait(accepted.id, signal);

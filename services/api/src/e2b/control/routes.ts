@@ -1,5 +1,7 @@
 import { evenLimited, type Need } from "../../auth/need.ts";
-import { deleteTemplate } from "../templates/tags.ts";
+import { getBuildStatus, requestBuild, startBuild } from "../templates/builds.ts";
+import { assignTags, deleteTemplate, getAlias, listTags, removeTags } from "../templates/tags.ts";
+import { getUploadLink } from "../templates/uploads.ts";
 import type { ControlCall, Reply } from "./control-call.ts";
 import { createSandbox, forkSandbox } from "./create.ts";
 import { listRunning, listSandboxes } from "./list-sandboxes.ts";
@@ -44,5 +46,13 @@ export const controlRoutes: ControlRoute[] = [
   { method: "GET", path: "/sandboxes/{id}/metrics", need: read, serve: getMetrics },
   { method: "POST", path: "/sandboxes/{id}/snapshots", need: manage, serve: createSnapshot },
   { method: "GET", path: "/snapshots", need: read, serve: listSnapshots },
+  { method: "POST", path: "/v3/templates", need: "manage", serve: requestBuild },
+  { method: "GET", path: "/templates/{id}/files/{part}", need: "manage", serve: getUploadLink },
+  { method: "POST", path: "/v2/templates/{id}/builds/{part}", need: "manage", serve: startBuild },
+  { method: "GET", path: "/templates/{id}/builds/{part}/status", need: "read", serve: getBuildStatus },
+  { method: "GET", path: "/templates/aliases/{id}", need: read, serve: getAlias },
+  { method: "GET", path: "/templates/{id}/tags", need: read, serve: listTags },
+  { method: "POST", path: "/templates/tags", need: "manage", serve: assignTags },
+  { method: "DELETE", path: "/templates/tags", need: "manage", serve: removeTags },
   { method: "DELETE", path: "/templates/{id}", need: manage, serve: deleteTemplate },
 ];

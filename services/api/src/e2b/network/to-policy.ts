@@ -5,7 +5,8 @@ import { Effect, type Policy } from "#proto/events/v1/policy_pb";
 import type { Egress, HeaderRule } from "./read-network.ts";
 import { type Range, subtractRanges } from "./subtract-ranges.ts";
 
-const HINT = "E2B's clients get the whole internet only where the operator sets PADDOCK_E2B_INTERNET=open";
+export const CLOSED_HINT =
+  "E2B's clients get the whole internet only where the operator sets PADDOCK_E2B_INTERNET=open";
 /** All but TRACE, which would echo the header to the guest. */
 const METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
@@ -24,7 +25,7 @@ export function toPolicy(egress: Egress, options: { mayOpen: boolean; secretOf(r
   });
   return normalisePolicy({
     defaultEffect: open ? Effect.ALLOW : Effect.DENY,
-    denialHint: wantsOpen && !open ? HINT : "",
+    denialHint: wantsOpen && !open ? CLOSED_HINT : "",
     allow: named.map((entry) => {
       const range = parseRange(entry);
       return range ? { cidr: formatRange(range) } : { host: entry };

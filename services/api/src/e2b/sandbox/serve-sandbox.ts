@@ -62,11 +62,12 @@ async function identify(
   request: IncomingMessage,
 ): Promise<{ sandbox: Sandbox; port: number; grant: Grant }> {
   const link = isForSandbox(request) ? undefined : await grantOfLink(parts, request);
-  const { sandboxId, port } = link ? { ...link, port: ENVD_PORT } : destinationOf(request);
-  const sandbox = await findSandbox(parts.state.sql, sandboxId);
-  // Whoever asks has shown no token yet, so one that has ended gets the same answer as one that never was.
+  const destination = link ? { ...link, port: ENVD_PORT } : destinationOf(request);
+  const sandbox = await findSandbox(parts.state.sql, destination.sandboxId);
+  // Only who has a right to the sandbox learns that it has ended.
+  const grant = link ?? (await findGrant(parts, request, destination, sandbox));
   if (!sandbox || isDeleting(sandbox)) throw notRunning("it was killed, or has reached its timeout");
-  return { sandbox, port, grant: link ?? (await findGrant(parts, request, sandbox, port)) };
+  return { sandbox, port: destination.port, grant };
 }
 
 function checkRuns(sandbox: Sandbox): void {

@@ -1,3 +1,8 @@
+import { z } from "zod";
+import { line } from "../../inputs.ts";
+
+export const tagList = z.array(line(64)).max(32);
+
 /** A template's name and its tag, if it has one, in E2B's spelling: Paddock's tag "latest" is E2B's "default". */
 export function splitName(text: string): [name: string, tag: string | undefined] {
   if (text.startsWith("sha256:")) return [text, undefined];
@@ -9,6 +14,10 @@ export function splitName(text: string): [name: string, tag: string | undefined]
 /** In Paddock's spelling. */
 export function joinName(name: string, tag = "default"): string {
   return name.startsWith("sha256:") ? name : `${name}:${tag === "default" ? "latest" : tag}`;
+}
+
+export function nativeName(text: string): string {
+  return joinName(...splitName(text));
 }
 
 /** A `wanted` with no tag stands for every tag. */

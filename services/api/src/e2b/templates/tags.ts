@@ -1,9 +1,78 @@
+import { timeMsOf } from "#domain";
+import type { Template } from "#proto/api/v1/template_pb";
+import { findE2bBuildIds } from "#state";
+import { line } from "../../inputs.ts";
 import { type ControlCall, DONE, type Reply } from "../control/control-call.ts";
 import { findSnapshots } from "../control/snapshots.ts";
 import { StatusError } from "../errors.ts";
+import { INTERPRETER_TEMPLATE } from "../interpreter/interpreter-template.ts";
+import { required } from "../native.ts";
+import { readFields } from "../read-fields.ts";
+import { isNamed, joinName, nativeName, splitName, tagList } from "./names.ts";
 
-/** E2B deletes templates and snapshots by one route. */
+/** One for each tag, unless the text has a tag. */
+async function findTemplates({ native }: ControlCall, text: string): Promise<Template[]> {
+  const { templates } = await native.templates.listTemplates({});
+  return templates.filter(({ name }) => name && isNamed(name, text));
+}
+
+function notFound(text: string): StatusError {
+  return new StatusError(404, `template ${JSON.stringify(text.slice(0, 200))} not found`);
+}
+
+/** Clients want a UUID, so a template that Paddock's own API built gets one from its digest. */
+async function buildIdsOf({ adapter, caller }: ControlCall, templates: Template[]): Promise<string[]> {
+  const digests = templates.map(({ digest }) => digest);
+  const known = await findE2bBuildIds(adapter.parts.state.sql, caller.tenant, digests);
+  return digests.map(
+    (each) => known.get(each) ?? each.replace(/^sha256:(.{8})(.{4})(.{4})(.{4})(.{12}).*/, "$1-$2-$3-$4-$5"),
+  );
+}
+
+export async function getAlias(call: ControlCall): Promise<Reply> {
+  const [found] = await findTemplates(call, call.id);
+  if (!found && nativeName(call.id) !== INTERPRETER_TEMPLATE) throw notFound(call.id);
+  return { status: 200, body: { templateID: splitName(call.id)[0], public: found?.shared ?? true } };
+}
+
+export async function listTags(call: ControlCall): Promise<Reply> {
+  const templates = await findTemplates(call, call.id);
+  if (templates.length === 0) throw notFound(call.id);
+  const ids = await buildIdsOf(call, templates);
+  const body = templates.map(({ name, createTime }, index) => {
+    return { tag: splitName(name)[1], buildID: ids[index], createdAt: new Date(timeMsOf(createTime)) };
+  });
+  return { status: 200, body };
+}
+
+export async function assignTags(call: ControlCall): Promise<Reply> {
+  const { templates, finish } = call.native;
+  const { target, tags } = readFields(call.body, { target: line(200).min(1), tags: tagList.min(1) });
+  const template = required((await templates.getTemplate({ template: nativeName(target) })).template);
+  const [name] = splitName(target);
+  await finish(templates.tagTemplate({ template: template.digest, names: tags.map((tag) => joinName(name, tag)) }));
+  return { status: 201, body: { tags, buildID: (await buildIdsOf(call, [template]))[0] } };
+}
+
+/** A tag that is not there is no fault. */
+export async function removeTags(call: ControlCall): Promise<Reply> {
+  const given = readFields(call.body, { name: line(200).min(1), tags: tagList.min(1) });
+  const [name] = splitName(given.name);
+  const templates = await findTemplates(call, name);
+  if (templates.length === 0) throw notFound(name);
+  const wanted = given.tags.map((tag) => joinName(name, tag));
+  await deleteNames(
+    call,
+    templates.filter((each) => wanted.includes(each.name)),
+  );
+  return DONE;
+}
+
+/** E2B deletes templates and snapshots by one route. As for a create, a template goes first. */
 export async function deleteTemplate(call: ControlCall): Promise<Reply> {
+  const templates = call.id.startsWith("snap-") ? [] : await findTemplates(call, call.id);
+  await deleteNames(call, templates);
+  if (templates.length > 0) return DONE;
   let found = 0;
   for await (const { id: snapshotId } of findSnapshots(call, { name: call.id })) {
     await call.native.snapshots.deleteSnapshot({ snapshotId });
@@ -11,4 +80,8 @@ export async function deleteTemplate(call: ControlCall): Promise<Reply> {
   }
   if (found === 0) throw new StatusError(404, "no template or snapshot has that name");
   return DONE;
+}
+
+async function deleteNames({ native }: ControlCall, templates: Template[]): Promise<void> {
+  for (const { name } of templates) await native.finish(native.templates.deleteTemplate({ template: name }));
 }

@@ -1,0 +1,77 @@
+import { readFile } from "node:fs/promises";
+import { isIP } from "node:net";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { hasCode, messageOf, PaddockError } from "#errors";
+import type { ControlCall } from "../control/control-call.ts";
+import { StatusError } from "../errors.ts";
+import { required } from "../native.ts";
+import { INTERPRETER_PORT } from "../sandbox/destination.ts";
+import type { BuildRequest } from "../templates/read-build.ts";
+
+export const INTERPRETER_TEMPLATE = "code-interpreter-v1:latest";
+
+/** The build copies this folder beside the bundle. */
+const SOURCES = new URL("code-interpreter/", import.meta.url);
+const HOME = "/opt/code-interpreter";
+
+/** By tenant. Another replica of the API may build too, and then the later build takes the name. */
+const builds = new Map<string, Promise<unknown>>();
+
+/** Builds the tenant's template, or joins the build that is under way. It goes on when the client leaves. */
+export async function buildInterpreter({ adapter, caller, native, signal }: ControlCall): Promise<void> {
+  async function build(): Promise<unknown> {
+    const request = await recipe(new URL(adapter.settings.PADDOCK_E2B_PIP_INDEX));
+    const accepted = await native.templates.buildTemplate(request);
+    const { id } = required(accepted.operation);
+    adapter.log.info({ tenant: caller.tenant, operationId: id }, "building the code interpreter for its first use");
+    return native.finish(accepted).catch((error: unknown) => {
+      if (!hasCode(error, "build_failed")) throw error;
+      const advice = `see whether the workers reach PADDOCK_E2B_PIP_INDEX, and the log of the build ${id}`;
+      throw new StatusError(500, `the code interpreter could not be built: ${messageOf(error)}; ${advice}`);
+    });
+  }
+  const building = builds.get(caller.tenant) ?? build().finally(() => builds.delete(caller.tenant));
+  builds.set(caller.tenant, building);
+  await building;
+  // Whoever has left would never learn of a sandbox.
+  if (signal.aborted) throw new PaddockError("canceled", "the client left while the code interpreter was built");
+}
+
+async function recipe(index: URL): Promise<BuildRequest> {
+  const copy = async (name: string, folder = HOME): Promise<string> =>
+    `COPY <<'END_OF_FILE' ${folder}/${name}\n${await readFile(new URL(name, SOURCES), "utf8")}END_OF_FILE`;
+  const run = (...argv: string[]): string => `RUN ${JSON.stringify(argv)}`;
+  const flags = "--no-deps --no-compile --no-cache-dir --require-hashes --root-user-action=ignore".split(" ");
+  const trust = index.protocol === "http:" ? ["--trusted-host", index.host] : [];
+  const modules = "numpy.random, pandas, matplotlib.pyplot, matplotlib_inline.backend_inline, ipykernel.kernelapp";
+  const text = [
+    "FROM base",
+    await copy("requirements.txt"),
+    run("pip", "install", ...flags, "--index-url", index.href, ...trust, "-r", `${HOME}/requirements.txt`),
+    // This compiles only what is used, which is a small part.
+    run("python3", "-c", `import ${modules}, tornado.web`),
+    await copy("paddock_kernel.py", "/usr/local/lib/python3.11/dist-packages"),
+    await copy("contexts.py"),
+    await copy("server.py"),
+    "USER user",
+    // A kernel finds what `pip install` puts here only if the folder was there at its start.
+    'RUN mkdir -p "$(python3 -m site --user-site)"',
+  ].join("\n");
+
+  const port = Number(index.port || (index.protocol === "http:" ? 80 : 443));
+  const allow = [
+    { [isIP(index.hostname) ? "cidr" : "host"]: index.hostname, ports: [port] },
+    { host: "files.pythonhosted.org" },
+  ];
+  return {
+    names: [INTERPRETER_TEMPLATE],
+    source: { case: "dockerfile", value: { name: "code-interpreter", text } },
+    size: { memoryMib: 1024 },
+    policy: { form: { case: "document", value: JSON.stringify({ allow }) } },
+    startup: {
+      start: { argv: ["python3", `${HOME}/server.py`] },
+      ready: { argv: ["bash", "-c", `until : </dev/tcp/127.0.0.1/${INTERPRETER_PORT}; do sleep 1; done 2>/dev/null`] },
+      readyTimeout: durationFromMs(120_000),
+    },
+  };
+}

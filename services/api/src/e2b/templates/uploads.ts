@@ -1,0 +1,60 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { create } from "@bufbuild/protobuf";
+import { PaddockError } from "#errors";
+import { WriteUploadRequestSchema } from "#proto/api/v1/template_pb";
+import { inParts } from "#sdk/in-parts";
+import { keyedHash, sameText } from "#service";
+import { findApiKeys } from "#state";
+import { keyFault } from "../../auth/standing.ts";
+import { closingOf } from "../../http-answers.ts";
+import { writeUpload } from "../../templates/uploads.ts";
+import type { Adapter } from "../adapter.ts";
+import type { ControlCall, Reply } from "../control/control-call.ts";
+import { bodyOf, headerOf, sendJson, targetOf } from "../http.ts";
+import { required } from "../native.ts";
+
+export const UPLOAD_PATH = "/templates/uploads";
+const LINK_MS = 3_600_000;
+
+function open({ native }: ControlCall, filesHash: string): Promise<{ uploadId: string; finished: boolean }> {
+  return native.templates.openUpload({ name: `e2b/${filesHash}` });
+}
+
+export async function finishedUpload(call: ControlCall, filesHash: string): Promise<string> {
+  const { uploadId, finished } = await open(call, filesHash);
+  if (finished) return uploadId;
+  throw new PaddockError("invalid_argument", `the files with the hash ${filesHash} have not been uploaded`);
+}
+
+/** Clients send the files with no key. So the link is signed, is good for one upload, and ends with its key. */
+export async function getUploadLink(call: ControlCall): Promise<Reply> {
+  const { adapter, caller, request } = call;
+  const { uploadId, finished } = await open(call, call.part);
+  if (finished) return { status: 201, body: { present: true } };
+  const claims = ["v1", required(caller.key).id, uploadId, Date.now() + LINK_MS].join(".");
+  const scheme = headerOf(request, "x-forwarded-proto") === "https" ? "https" : "http";
+  const url = `${scheme}://${headerOf(request, "host")}${UPLOAD_PATH}?token=${signed(adapter, claims)}`;
+  return { status: 201, body: { present: false, url } };
+}
+
+export async function serveUpload(adapter: Adapter, request: IncomingMessage, response: ServerResponse): Promise<void> {
+  const { sql } = adapter.parts.state;
+  const token = targetOf(request).query.get("token") ?? "";
+  const claims = token.split(".", 4);
+  const [, keyId = "", uploadId, expireMs] = claims;
+  if (!sameText(token, signed(adapter, claims.join("."))) || Number(expireMs) < Date.now()) {
+    throw new PaddockError("unauthenticated", "the link is not valid, or has expired; build again");
+  }
+  for await (const { data, offset, more } of inParts(bodyOf(request), closingOf(response))) {
+    const [key] = await findApiKeys(sql, [keyId]);
+    const fault = keyFault(key);
+    if (fault || !key) throw fault;
+    const part = create(WriteUploadRequestSchema, { uploadId, offset, data, finish: !more });
+    await sql.begin((transaction) => writeUpload(transaction, key.tenant, part));
+  }
+  sendJson(response, 200);
+}
+
+function signed({ parts }: Adapter, claims: string): string {
+  return `${claims}.${keyedHash(parts.secret, "e2b-upload", claims).toString("base64url")}`;
+}
