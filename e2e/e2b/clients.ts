@@ -13,12 +13,13 @@ import { finish } from "../start-paddock.ts";
 /** By folder. The first has the older routes, the second is the last for Node 20, and the third needs Node 22. */
 export const JS_CLIENTS = {
   "2.45.0": ["e2b@2.45.0"],
-  "2.52.0": ["e2b@2.52.0"],
+  "2.52.0": ["e2b@2.52.0", "@e2b/code-interpreter@2.8.0"],
   "2.62.1": ["e2b@2.62.1", "@e2b/code-interpreter@2.9.1"],
 };
 export const PYTHON_CLIENTS = ["e2b==2.68.0", "e2b-code-interpreter==2.11.15"];
 export const CLIENTS_DIR = join(cacheDir(), "e2b-clients");
 export const PYTHON_DIR = join(CLIENTS_DIR, `python-${PYTHON_CLIENTS.join("-").replaceAll("==", "-")}`);
+export const WHEELS_DIR = join(CLIENTS_DIR, "wheels");
 
 const isNewNode = Number.parseInt(process.versions.node, 10) >= 22;
 
@@ -29,8 +30,8 @@ export const whyNoNode22 = existsSync(NODE_22)
 export const whyNoPython = existsSync(join(PYTHON_DIR, "done")) ? undefined : "E2B's Python client needs Python 3.11";
 
 /** The newest that runs on this Node. */
-export function loadSdk() {
-  return createRequire(join(CLIENTS_DIR, isNewNode ? "2.62.1" : "2.52.0", "/"))("e2b");
+export function loadSdk(name = "e2b") {
+  return createRequire(join(CLIENTS_DIR, isNewNode ? "2.62.1" : "2.52.0", "/"))(name);
 }
 
 /** For the calls that a loaded, emulated machine can keep waiting past a client's own limits. */

@@ -2,13 +2,18 @@ import type { MessageInitShape } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { z } from "zod";
 import { PaddockError } from "#errors";
-import type { BuildStepSchema, BuildTemplateRequestSchema, Template } from "#proto/api/v1/template_pb";
+import type {
+  BuildStepSchema,
+  BuildTemplateRequest,
+  BuildTemplateRequestSchema,
+  Template,
+} from "#proto/api/v1/template_pb";
 import { line } from "../../inputs.ts";
 import { unsupported } from "../errors.ts";
 import { readFields } from "../read-fields.ts";
 import { PREPARE_IMAGE } from "./prepare-image.ts";
 
-export type BuildRequest = MessageInitShape<typeof BuildTemplateRequestSchema>;
+export type BuildRequest = Exclude<MessageInitShape<typeof BuildTemplateRequestSchema>, BuildTemplateRequest>;
 type Step = MessageInitShape<typeof BuildStepSchema>;
 
 export interface BuildSources {
