@@ -73,3 +73,15 @@ func TestAKeyStoreGetsACertificateOnce(t *testing.T) {
 	same(t, withCertificates(two, certificate("second root")), two)
 	same(t, withCertificates("another format", certificate("first root")), "another format")
 }
+
+func TestACopyOfOneFileTakesANewNameOrGoesIntoAFolder(t *testing.T) {
+	if os.Getuid() != 0 {
+		t.Skip("unpacking sets owners, which needs root")
+	}
+	root := t.TempDir()
+	for destination, want := range map[string]string{"/deep/new": "/deep/new", "/into/": "/into/old", "": "/old"} {
+		same(t, (&unpacker{Kind: "copy", Destination: root + destination}).unpack(archiveOf("old")), nil)
+		info, err := os.Stat(root + want)
+		same(t, err == nil && info.Mode().IsRegular(), true)
+	}
+}

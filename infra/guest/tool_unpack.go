@@ -49,13 +49,14 @@ func (u *unpacker) unpack(input io.Reader) error {
 			return fmt.Errorf("the archive is damaged: %w", err)
 		}
 		path := u.pathOf(header.Name)
-		if first && u.Kind == "copy" && header.Typeflag != tar.TypeDir && !strings.HasSuffix(u.Destination, "/") && !isFolder(u.Destination) {
+		renamed := first && u.Kind == "copy" && header.Typeflag != tar.TypeDir && !strings.HasSuffix(u.Destination, "/") && !isFolder(u.Destination)
+		if renamed {
 			path = u.Destination
 		}
 		if header.Typeflag == tar.TypeXGlobalHeader || isMountPoint(path) {
 			continue
 		}
-		if u.Kind != "layer" && path == u.pathOf(".") {
+		if u.Kind != "layer" && !renamed && path == u.pathOf(".") {
 			err = u.makeFolders(path)
 		} else if u.Kind == "layer" && strings.HasPrefix(filepath.Base(path), whiteout) {
 			err = u.hide(path)

@@ -2,6 +2,7 @@ import { readFile } from "node:fs/promises";
 import { isIP } from "node:net";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { hasCode, messageOf, PaddockError } from "#errors";
+import { BuildLogKind } from "#proto/api/v1/template_pb";
 import type { ControlCall } from "../control/control-call.ts";
 import { StatusError } from "../errors.ts";
 import { required } from "../native.ts";
@@ -24,10 +25,18 @@ export async function buildInterpreter({ adapter, caller, native, signal }: Cont
     const accepted = await native.templates.buildTemplate(request);
     const { id } = required(accepted.operation);
     adapter.log.info({ tenant: caller.tenant, operationId: id }, "building the code interpreter for its first use");
-    return native.finish(accepted).catch((error: unknown) => {
+    return native.finish(accepted).catch(async (error: unknown) => {
       if (!hasCode(error, "build_failed")) throw error;
-      const advice = `see whether the workers reach PADDOCK_E2B_PIP_INDEX, and the log of the build ${id}`;
-      throw new StatusError(500, `the code interpreter could not be built: ${messageOf(error)}; ${advice}`);
+      const { log } = await native.templates.getBuild({ operationId: id });
+      const said = log
+        .filter(({ kind }) => kind === BuildLogKind.OUTPUT)
+        .slice(-3)
+        .map(({ text }) => text.slice(0, 300));
+      const advice = "see whether the workers reach PADDOCK_E2B_PIP_INDEX";
+      throw new StatusError(
+        500,
+        `the code interpreter could not be built (${messageOf(error)}, after ${JSON.stringify(said)}); ${advice}`,
+      );
     });
   }
   const building = builds.get(caller.tenant) ?? build().finally(() => builds.delete(caller.tenant));
