@@ -8,6 +8,7 @@ export interface PreviewAddress {
 }
 
 export const TOKEN_NAME = "paddock-preview-token";
+const PRIVATE_MARK = "p";
 
 /** Each preview is a subdomain of its host. */
 export const previewUrlSetting = z
@@ -24,6 +25,15 @@ export function originOf(previewUrl: URL, { port, id }: PreviewAddress): string 
 export function addressIn(previewUrl: URL, host = ""): PreviewAddress | undefined {
   const [, port, id, domain] = /^(\d{1,5})-(pre-[0-9a-z]{1,40})\.([^:]+?)\.?(?::\d+)?$/.exec(host.toLowerCase()) ?? [];
   return id && domain === previewUrl.hostname ? { id, port: Number(port) } : undefined;
+}
+
+/** The id says whether it is private, so that a stranger is refused alike whether or not it exists. */
+export function previewIdOf(secret: string, operationId: string, isPublic: boolean): string {
+  return `pre-${keyedHash(secret, "preview-id-1", operationId).toString("hex", 0, 10)}${isPublic ? "" : PRIVATE_MARK}`;
+}
+
+export function isPrivateId(id: string): boolean {
+  return id.endsWith(PRIVATE_MARK);
 }
 
 export function previewToken(secret: string, id: string): string {

@@ -5,7 +5,6 @@ import { goneError, isDeleting, type Payload, type Sandbox } from "#domain";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import { type Preview, PreviewSchema, type PreviewService } from "#proto/api/v1/preview_pb";
-import { keyedHash } from "#service";
 import { findApiKeys, findPreviews, type PreviewRecord, runCommand } from "#state";
 import { grantFault, keyFault, keyIdOf } from "../auth/standing.ts";
 import { portNumber } from "../data/open-port.ts";
@@ -13,15 +12,12 @@ import { check, id, milliseconds } from "../inputs.ts";
 import { type Mutation, mutate } from "../manage/mutate.ts";
 import { findOwnSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
-import { originOf, previewToken, TOKEN_NAME } from "./addresses.ts";
+import { originOf, previewIdOf, previewToken, TOKEN_NAME } from "./addresses.ts";
 
 const MAX_PREVIEWS = 64;
 
 export function previewRoutes(parts: Parts): ServiceImpl<typeof PreviewService> {
   const { sql } = parts.state;
-  // So a repeated call finds the first one's preview.
-  const idOf = (operationId: string): string =>
-    `pre-${keyedHash(parts.secret, "preview-id-1", operationId).toString("hex", 0, 10)}`;
 
   return {
     async createPreview(request, context) {
@@ -30,6 +26,8 @@ export function previewRoutes(parts: Parts): ServiceImpl<typeof PreviewService> 
         port: portNumber,
         lifetime: milliseconds(),
       });
+      // So a repeated call finds the first one's preview.
+      const idOf = (operationId: string): string => previewIdOf(parts.secret, operationId, request.public);
       const operation = await mutate(parts, { request, context }, async (mutation) => {
         const sandbox = await mutation.lock(sandboxId);
         if (isDeleting(sandbox)) throw goneError(sandbox);

@@ -6,7 +6,7 @@ import { findPreviews, type PreviewRecord } from "#state";
 import type { Call } from "../auth/calls.ts";
 import { answerError } from "../http-answers.ts";
 import type { Parts } from "../parts.ts";
-import { addressIn, previewToken } from "./addresses.ts";
+import { addressIn, isPrivateId, previewToken } from "./addresses.ts";
 import { proxyToPort } from "./proxy-to-port.ts";
 import { readVisit, tokenCookie, type Visit } from "./visit.ts";
 
@@ -24,12 +24,13 @@ export function servePreviews(parts: Parts): HttpRoute {
 async function serve(parts: Parts, request: IncomingMessage, response: ServerResponse): Promise<void> {
   const { previewUrl, secret, state } = parts;
   const address = addressIn(previewUrl, request.headers.host);
-  const [preview] = address ? await findPreviews(state.sql, address) : [];
-  if (!preview || preview.port !== address?.port) throw ended();
+  if (!address) throw ended();
   if (!request.url?.startsWith("/")) throw new PaddockError("invalid_argument", "the request's path must begin with /");
   const visit = readVisit(request, previewUrl);
-  const token = previewToken(secret, preview.id);
-  const shownBy = preview.public ? undefined : requireToken(visit, token);
+  const token = previewToken(secret, address.id);
+  const shownBy = isPrivateId(address.id) ? requireToken(visit, token) : undefined;
+  const [preview] = await findPreviews(state.sql, address);
+  if (!preview || preview.port !== address.port || !(preview.public || shownBy)) throw ended();
 
   const call = await parts.calls.admitGrant(preview).catch((error) => Promise.reject(forVisitor(error)));
   try {

@@ -1,0 +1,106 @@
+import assert from "node:assert/strict";
+import { readdirSync } from "node:fs";
+import { toJsonString } from "@bufbuild/protobuf";
+import { ConnectError, createClient } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import { FailureSchema } from "#proto/events/v1/types_pb";
+import type { Rig } from "../rig/index.ts";
+import { eventsOf } from "../rig/outcomes.ts";
+import { METHODS, SERVICES } from "./rpcs.ts";
+import { below, furnish, sameAnswer, type World } from "./world.ts";
+
+const REFUSED = /^(\w+_not_found|permission_denied|invalid_policy): /;
+
+// From the contract's own files, so that no RPC can be left out.
+const files = readdirSync("proto/paddock/api/v1").map((file) => import(`#proto/api/v1/${file.replace(".proto", "_pb")}`));
+const methods = (await Promise.all(files))
+  .flatMap((exported) => Object.values(exported))
+  .flatMap((value) => (value.kind === "service" ? value.methods : []));
+const nameOf = (method) => `${method.parent.name}/${method.name}`;
+
+export function rpcWalk(rig: Rig, world: World) {
+  let transport;
+  before(() => {
+    transport = createConnectTransport({ baseUrl: rig.url, httpVersion: "1.1" });
+  });
+
+  /** "ok: " and the replies, or the error's code and message. */
+  async function call(method, token: string | undefined, request: object = {}, timeoutMs?: number) {
+    const options = { headers: token ? { authorization: `Bearer ${token}` } : {}, timeoutMs };
+    const input = /^(unary|server)/.test(method.methodKind) ? request : (async function* () { yield request; })();
+    try {
+      const result = createClient(method.parent, transport)[method.localName](input, options);
+      const replies = [];
+      for await (const reply of result instanceof Promise ? [result] : result) replies.push(toJsonString(method.output, reply));
+      return `ok: ${replies}`;
+    } catch (cause) {
+      const error = ConnectError.from(cause);
+      return `${error.findDetails(FailureSchema)[0]?.code ?? `status ${error.code}`}: ${error.rawMessage}`;
+    }
+  }
+
+  const rows = methods.map((method) => {
+    const [need, ...requests] = METHODS[nameOf(method)] ?? [SERVICES[method.parent.name]];
+    return { method, need, requests };
+  });
+
+  it("has a row for every RPC of the contract, and no other", () => {
+    assert.deepEqual(rows.filter(({ need }) => !need).map(({ method }) => nameOf(method)), []);
+    assert.deepEqual(Object.keys(METHODS).filter((name) => !methods.map(nameOf).includes(name)), []);
+  });
+
+  describe("refuses, and shows nothing of what exists", () => {
+    let eventCount;
+    before(async () => {
+      eventCount = (await eventsOf(world.owner.client)).length;
+    });
+
+    for (const { method, need, requests } of rows) {
+      it(`${nameOf(method)} (${need})`, async () => {
+        const ask = (token, request = requests[0]) => sameAnswer(world, (ids) => call(method, token, request?.(ids)));
+        for (const [what, token] of Object.entries(need === "attachment" ? world.notAttachments : world.notKeys)) {
+          assert.match(await ask(token), /^unauthenticated: /, what);
+        }
+        if (need === "attachment") return;
+        for (const key of below(world, need)) assert.match(await ask(key), /^permission_denied: /);
+
+        const stranger = world.stranger.key.secret;
+        for (const request of requests) {
+          assert.match(await ask(stranger, request), REFUSED, "another tenant's key");
+          // A minted key knows its own tenant's name.
+          if (!request(world.real).tenant) assert.match(await ask(world.minted, request), REFUSED, "a minted key");
+        }
+        if (need === "operator") assert.match(await ask(stranger), /^permission_denied: /);
+        const { tenant: _, ...things } = world.real;
+        for (const key of [stranger, world.minted]) {
+          const answer = await call(method, key);
+          assert.deepEqual(Object.values(things).filter((id) => answer.includes(id)), [], "a request that names nothing");
+        }
+      });
+    }
+
+    it("and all of that has changed nothing of the owner's", async () => {
+      const added = (await eventsOf(world.owner.client)).slice(eventCount);
+      // An empty MintKey is valid.
+      assert.deepEqual(added.filter(({ stream }) => !stream.startsWith("key/")), []);
+      assert.ok((await world.owner.client.keys.list()).some(({ id }) => id === world.real.keyId));
+    });
+  });
+
+  it("lets each of the same requests in with the right key", async () => {
+    const owner = await rig.tenant();
+    const keys = { operator: rig.operatorKey, attachment: world.attachment };
+    for (const scope of ["read", "run", "manage", "admin"]) keys[scope] = (await owner.client.keys.create({ scope })).secret;
+    let ids = await furnish(owner);
+    for (const { method, need, requests } of rows) {
+      for (const request of requests.length > 0 ? requests : [() => ({})]) {
+        const token = method.name === "RevokeKey" ? keys.admin : keys[need];
+        // There is no guest to answer.
+        const answer = await call(method, token, request(ids), need === "attachment" ? 100 : undefined);
+        assert.doesNotMatch(answer, /^(unauthenticated|permission_denied)/, nameOf(method));
+        if (requests.length > 0) assert.match(answer, /^(ok|name_taken|wrong_state|unavailable): /, nameOf(method));
+        if (/^(Delete|Revoke|Quarantine|Stop)/.test(method.name)) ids = await furnish(owner);
+      }
+    }
+  });
+}

@@ -1,0 +1,70 @@
+// What each RPC must need, written apart from the table that api enforces.
+import { Scope } from "#proto/events/v1/tenant_pb";
+
+const sandbox = ({ sandboxId }) => ({ sandboxId });
+const operation = ({ operationId }) => ({ operationId });
+const tenant = ({ tenant }) => ({ tenant });
+const policy = { allowHosts: ["ok.test"] };
+
+/** For a service whose every method takes the same, and names no tenant's things in its request. */
+export const SERVICES = { ProcessService: "attachment", FileService: "attachment", NodeService: "operator" };
+
+/**
+ * The least scope, and a valid request for each way in which it can name something. One that names nothing has none,
+ * and gives each caller what is the caller's own.
+ */
+export const METHODS: Record<string, [need: string, ...requests: ((ids) => object)[]]> = {
+  "SandboxService/CreateSandbox": [
+    "manage",
+    ({ snapshotId }) => ({ template: snapshotId }),
+    ({ secret }) => ({
+      policy: { form: { case: "document", value: JSON.stringify({ allow: [{ host: "api.test" }], credentials: [{ host: "api.test", secret }] }) } },
+    }),
+  ],
+  "SandboxService/GetSandbox": ["read", sandbox],
+  "SandboxService/ListSandboxes": ["read"],
+  "SandboxService/UpdateSandbox": ["manage", sandbox],
+  "SandboxService/DeleteSandbox": ["manage", sandbox],
+  "SandboxService/DeleteSandboxes": ["manage", ({ sandboxId }) => ({ filter: { ancestorId: sandboxId } })],
+  "SandboxService/PauseSandbox": ["manage", sandbox],
+  "SandboxService/SuspendSandbox": ["manage", sandbox],
+  "SandboxService/StopSandbox": ["manage", sandbox],
+  "SandboxService/WakeSandbox": ["manage", sandbox],
+  "SandboxService/ForkSandbox": ["manage", sandbox],
+  "SandboxService/CheckpointSandbox": ["manage", sandbox],
+  "SandboxService/RollbackSandbox": ["manage", ({ sandboxId, snapshotId }) => ({ sandboxId, snapshot: snapshotId })],
+  "SandboxService/KeepSandboxAlive": ["run", sandbox],
+  "SandboxService/CreateAttachment": ["run", sandbox],
+  "OperationService/GetOperation": ["read", operation],
+  "OperationService/WaitOperation": ["read", operation],
+  "EventService/WatchEvents": ["read", sandbox],
+  "SnapshotService/ListTemplates": ["read"],
+  "SnapshotService/ListSnapshots": ["read", sandbox],
+  "SnapshotService/DeleteSnapshot": ["manage", ({ snapshotId }) => ({ snapshotId })],
+  "SecretService/SetSecret": ["manage"],
+  "SecretService/ListSecrets": ["read"],
+  "SecretService/DeleteSecret": ["manage", ({ secret }) => ({ name: secret })],
+  "PreviewService/CreatePreview": ["manage", ({ sandboxId }) => ({ sandboxId, port: 80 })],
+  "PreviewService/ListPreviews": ["manage", sandbox],
+  "PreviewService/RevokePreview": ["manage", ({ sandboxId, previewId }) => ({ sandboxId, previewId })],
+  "PolicyService/SetPolicy": ["manage", ({ sandboxId }) => ({ sandboxId, policy })],
+  "PolicyService/GetPolicy": ["read", sandbox],
+  "PolicyService/ExplainPolicy": ["read", ({ sandboxId }) => ({ sandboxId, url: "https://ok.test/" })],
+  "StatsService/GetStats": ["read", sandbox],
+  "KeyService/CreateKey": ["admin", ({ tenant }) => ({ tenant, scope: Scope.READ })],
+  "KeyService/MintKey": [
+    "read",
+    ({ sandboxId }) => ({ scope: Scope.READ, sandboxIds: [sandboxId] }),
+    ({ secret }) => ({ scope: Scope.READ, secrets: [secret] }),
+  ],
+  "KeyService/ListKeys": ["read", tenant],
+  "KeyService/RevokeKey": ["read", ({ keyId }) => ({ keyId })],
+  "TenantService/CreateTenant": ["operator", ({ tenant }) => ({ name: tenant })],
+  "TenantService/GetTenant": ["read", tenant],
+  "TenantService/ListTenants": ["operator"],
+  "TenantService/SetQuotas": ["operator", tenant],
+  "TenantService/SetCeiling": ["operator", ({ tenant }) => ({ tenant, ceiling: policy })],
+  "ContainmentService/Audit": ["admin", tenant],
+  "ContainmentService/QuarantineSandbox": ["manage", sandbox, ({ sandboxId }) => ({ sandboxId, forks: true })],
+  "ContainmentService/LiftQuarantine": ["admin", sandbox, ({ sandboxId }) => ({ sandboxId, forks: true })],
+};

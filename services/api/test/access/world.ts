@@ -1,0 +1,76 @@
+import assert from "node:assert/strict";
+import { SCOPES } from "#state";
+import { eventually } from "#testbed";
+import { signAttachment } from "../../src/auth/attachment.ts";
+import type { Rig } from "../rig/index.ts";
+
+export type World = Awaited<ReturnType<typeof makeWorld>>;
+
+/** One of everything that a request can name. */
+export async function furnish({ name: tenant, client }) {
+  const sandbox = await client.create();
+  const { id: operationId } = await client.secrets.set("owned-secret", { value: "value" });
+  return {
+    tenant,
+    operationId,
+    sandboxId: sandbox.id,
+    secret: "owned-secret",
+    snapshotId: await sandbox.checkpoint(),
+    previewId: (await sandbox.previews.create(80)).id,
+    keyId: (await client.keys.create({ scope: "read" })).id,
+  };
+}
+
+/** An owner with things, ids of the same shape that name nothing, and every kind of key that must not reach them. */
+export async function makeWorld(rig: Rig) {
+  const [owner, stranger] = [await rig.tenant(), await rig.tenant()];
+  const real = await furnish(owner);
+  const changed = (id: string) => id.replace(/(?<=[-:])[a-z0-9]/, (first) => (first === "0" ? "a" : "0"));
+  const absent = Object.fromEntries(Object.entries(real).map(([kind, id]) => [kind, changed(id)])) as typeof real;
+
+  const make = (options) => owner.client.keys.create({ scope: "admin", ...options });
+  const [expired, revoked] = [await make({ lifetimeMs: 1 }), await make({})];
+  await owner.client.keys.revoke(revoked.id);
+  await eventually(() => assert.rejects(rig.as(expired).list(), { code: "unauthenticated" }));
+  const scoped = {};
+  for (const scope of SCOPES) scoped[scope] = (await make({ scope })).secret;
+
+  const grantTo = ({ id }) => ({ tenant: owner.name, actor: `key/${id}`, sandboxId: real.sandboxId, tokenEpoch: 0 });
+  const attachmentOf = (key, { secret = rig.env.PADDOCK_CLUSTER_SECRET, expireMs = Date.now() + 3_600_000 } = {}) =>
+    signAttachment(secret, { ...grantTo(key), expireMs });
+  const keys = {
+    none: undefined,
+    "a made-up key": `pdk_${"0".repeat(48)}`,
+    "an expired key": expired.secret,
+    "a revoked key": revoked.secret,
+  };
+  return {
+    ...{ owner, stranger, real, absent, scoped, expired, revoked, grantTo },
+    /** It has the scope manage, and reaches none of the owner's things. */
+    minted: (await owner.client.keys.mint({ scope: "manage" })).secret,
+    attachment: attachmentOf(owner.key),
+    notKeys: { ...keys, "an attachment": attachmentOf(owner.key) },
+    notAttachments: {
+      ...keys,
+      "the owner's key": owner.key.secret,
+      "another tenant's key": stranger.key.secret,
+      "an expired attachment": attachmentOf(owner.key, { expireMs: 1 }),
+      "another installation's attachment": attachmentOf(owner.key, { secret: "another" }),
+      "an expired key's attachment": attachmentOf(expired),
+      "a revoked key's attachment": attachmentOf(revoked),
+    },
+  };
+}
+
+/** Asks about the owner's things and about absent ones, and gives the answer, which must be the same but for the ids. */
+export async function sameAnswer({ real, absent }: World, ask: (ids: World["real"]) => Promise<string>) {
+  const [about, without] = await Promise.all([ask(real), ask(absent)]);
+  const blanked = (text: string, ids) => Object.entries(ids).reduce((rest, [kind, id]) => rest.replaceAll(id, kind), text);
+  assert.equal(blanked(about, real), blanked(without, absent));
+  return about;
+}
+
+/** The owner's keys whose scope is below this one. */
+export function below({ scoped }: World, scope: string): string[] {
+  return SCOPES.slice(0, scope === "operator" ? undefined : SCOPES.indexOf(scope)).map((each) => scoped[each]);
+}

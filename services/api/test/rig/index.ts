@@ -1,0 +1,73 @@
+import { randomBytes } from "node:crypto";
+import { createPaddock } from "#sdk";
+import { freePorts } from "#servers";
+import { hashKey, openState, templateStream } from "#state";
+import { startNats, startPostgres } from "#testbed";
+import { createService } from "../../../credential-manager/test/rig/service.ts";
+import { startStandInNode } from "./stand-in-node.ts";
+
+export type Rig = Awaited<ReturnType<typeof startRig>>;
+
+const BASE = { name: "base:latest", digest: `sha256:${"0".repeat(64)}` };
+
+/** The real api, scheduler and credential manager, with no VMs. `releases` gets what stops them. */
+export async function startRig(releases: (() => unknown)[]) {
+  const started = async <T extends { stop(): unknown }>(starting: Promise<T>) => {
+    const server = await starting;
+    releases.push(() => server.stop());
+    return server;
+  };
+  const [postgres, nats] = await Promise.all([started(startPostgres()), started(startNats())]);
+  const [apiPort, port] = await freePorts(2);
+  const apiKey = `pdk_${randomBytes(24).toString("hex")}`;
+  const env = {
+    PADDOCK_LOG_LEVEL: "warn",
+    OTEL_TRACES_EXPORTER: "none",
+    PADDOCK_DATABASE_URL: postgres.url,
+    PADDOCK_NATS_URL: nats.url,
+    PADDOCK_NATS_PASSWORD: "bus",
+    PADDOCK_CLUSTER_SECRET: randomBytes(32).toString("hex"),
+    PADDOCK_SECRETS_KEYS: randomBytes(32).toString("hex"),
+    PADDOCK_FIRST_KEY_SHA256: hashKey(apiKey),
+    PADDOCK_API_PORT: String(apiPort),
+    PADDOCK_CREDENTIALS_PORT: String(port),
+    PADDOCK_CREDENTIALS_URL: `http://127.0.0.1:${port}`,
+    PADDOCK_LEASE_SECONDS: "86400",
+    AWS_EC2_METADATA_DISABLED: "true",
+  };
+  const start = async (name: string, changes = {}) => {
+    const service = await started(createService(name, env));
+    await service.start(changes);
+    return service;
+  };
+  await Promise.all(["api", "scheduler", "credential-manager"].map((name) => start(name)));
+  const state = await openState({ databaseUrl: postgres.url });
+  releases.push(state.close);
+  await state.transact("service/snapshot-store", ({ record }) =>
+    record({ stream: templateStream(BASE.name) }, { case: "templateTagged", value: BASE }),
+  );
+  const node = await started(startStandInNode(nats.url, state));
+
+  const url = `http://127.0.0.1:${apiPort}`;
+  const as = (key: { secret: string }, at = url) => createPaddock({ url: at, apiKey: key.secret, retryMs: 0 });
+  const operator = as({ secret: apiKey });
+  let tenants = 0;
+  return {
+    ...{ url, env, state, node, as, operator },
+    operatorKey: apiKey,
+    /** A new tenant, with an admin's key and its client. */
+    async tenant(quotas = {}) {
+      const name = `tenant-${++tenants}`;
+      await operator.tenants.create(name);
+      const key = await operator.keys.create({ tenant: name, scope: "admin" });
+      await operator.tenants.setQuotas(name, quotas);
+      return { name, key, client: as(key) };
+    },
+    /** Starts a second api on the same database, and gives its URL. */
+    async replica() {
+      const [other] = await freePorts(1);
+      await start("api", { PADDOCK_API_PORT: String(other) });
+      return `http://127.0.0.1:${other}`;
+    },
+  };
+}

@@ -1,0 +1,75 @@
+import { timestampNow } from "@bufbuild/protobuf/wkt";
+import { connectBus, consumers, subjects } from "#bus";
+import { Isolation } from "#proto/events/v1/types_pb";
+import { type Assignment, MachineState, Step_Upload } from "#proto/node/v1/control_pb";
+import { createLogger, newId } from "#service";
+import { type State, snapshotStream } from "#state";
+import { eventually } from "#testbed";
+
+export const NODE = "node-1";
+export const SNAPSHOT_BYTES = 1_000_000;
+
+const description = {
+  // Nothing listens there.
+  address: "127.0.0.1:1",
+  cpus: 64,
+  memoryMib: 1 << 20,
+  vmm: { name: "qemu", compatibility: "stand-in", isolation: Isolation.EMULATED },
+};
+
+/** A node on the real bus that has no VMs, and reports every step as done. It plays the store too. */
+export async function startStandInNode(natsUrl: string, state: State) {
+  const settings = { PADDOCK_NATS_URL: natsUrl, PADDOCK_NATS_USER: NODE, PADDOCK_NATS_PASSWORD: "" };
+  const bus = await connectBus(settings, createLogger(NODE, "silent"));
+  const stopped = new AbortController();
+  const assignments = new Map<string, Assignment>();
+  const machines = new Map<string, MachineState>();
+  let held = Promise.resolve();
+
+  async function follow(assignment: Assignment) {
+    const { sandboxId, tenant, epoch, revision, policyRevision, step } = assignment;
+    if (revision >= (assignments.get(sandboxId)?.revision ?? 0)) assignments.set(sandboxId, assignment);
+    await held;
+    const { case: goal, value } = step?.goal ?? {};
+    if (goal === "start" || goal === "resume") machines.set(sandboxId, MachineState.RUNNING);
+    if (goal === "pause" || value?.paused || value?.stayFrozen) machines.set(sandboxId, MachineState.PAUSED);
+    if (goal === "release") machines.delete(sandboxId);
+    if (goal === "save" && value.upload !== Step_Upload.UNSPECIFIED) {
+      const stored = { snapshotId: value.snapshotId, storedBytes: BigInt(SNAPSHOT_BYTES) };
+      await state.transact("service/snapshot-store", ({ record }) =>
+        record({ stream: snapshotStream(value.snapshotId), tenant }, { case: "snapshotStored", value: stored }),
+      );
+    }
+    const machine = machines.get(sandboxId) ?? MachineState.GONE;
+    await bus.publish(subjects.reports(NODE), { sandboxId, epoch, revision, policyRevision, stepId: step?.id, machine });
+  }
+
+  // One is enough: the rig's leases last a day.
+  await eventually(() => bus.request(subjects.heartbeat(NODE), { description, freeDiskMib: 1n << 30n }));
+  void bus.consume(consumers.commands(NODE), stopped.signal, ({ message: { kind } }) =>
+    kind.case === "assignment" ? follow(kind.value) : undefined,
+  );
+
+  return {
+    /** The latest for each sandbox. */
+    assignments,
+    /** Reports nothing until the returned function is called. */
+    hold() {
+      let resume = () => {};
+      held = new Promise((resolve) => {
+        resume = resolve;
+      });
+      return resume;
+    },
+    /** Hands over records as a gateway would have made them. */
+    spool(sandboxId: string, kinds: object[]) {
+      const { epoch } = assignments.get(sandboxId);
+      const entries = kinds.map((kind) => ({ sandboxId, epoch, egress: { time: timestampNow(), kind } }));
+      return bus.request(subjects.spool(NODE), { version: 1, id: newId("batch"), entries });
+    },
+    stop() {
+      stopped.abort();
+      return bus.close();
+    },
+  };
+}
