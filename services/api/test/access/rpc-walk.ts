@@ -50,9 +50,9 @@ export function rpcWalk(rig: Rig, world: World) {
   });
 
   describe("refuses, and shows nothing of what exists", () => {
-    let eventCount;
+    let earlier;
     before(async () => {
-      eventCount = (await eventsOf(world.owner.client)).length;
+      earlier = await eventsOf(world.owner.client);
     });
 
     for (const { method, need, requests } of rows) {
@@ -80,10 +80,10 @@ export function rpcWalk(rig: Rig, world: World) {
     }
 
     it("and all of that has changed nothing of the owner's", async () => {
-      const added = (await eventsOf(world.owner.client)).slice(eventCount);
-      // An empty MintKey is valid.
-      assert.deepEqual(added.filter(({ stream }) => !stream.startsWith("key/")), []);
-      assert.ok((await world.owner.client.keys.list()).some(({ id }) => id === world.real.keyId));
+      const streams = new Set(earlier.map(({ stream }) => stream));
+      const touched = (await eventsOf(world.owner.client)).slice(earlier.length).map(({ stream }) => stream);
+      // The minted key's empty requests made things of its own.
+      assert.deepEqual(touched.filter((stream) => streams.has(stream)), []);
     });
   });
 

@@ -18,7 +18,7 @@ export const METHODS: Record<string, [need: string, ...requests: ((ids) => objec
     "manage",
     ({ snapshotId }) => ({ template: snapshotId }),
     ({ secret }) => ({
-      policy: { form: { case: "document", value: JSON.stringify({ allow: [{ host: "api.test" }], credentials: [{ host: "api.test", secret }] }) } },
+      policy: { form: { case: "document", value: JSON.stringify({ allow: [{ host: "api.test" }], credentials: [{ host: "api.test", value: "{secret}", secret }] }) } },
     }),
   ],
   "SandboxService/GetSandbox": ["read", sandbox],

@@ -11,7 +11,7 @@ export function auditTests(rig: Rig) {
     const policy = {
       default: "allow",
       allow: [{ host: "pinned.test", intercept: false }, { cidr: "203.0.0.0/16" }],
-      credentials: [{ host: "api.test", methods: ["POST"], secret: "token" }],
+      credentials: [{ host: "api.test", methods: ["POST"], value: "{secret}", secret: "token" }],
     };
     const sandbox = await client.create({ policy });
     const preview = await sandbox.previews.create(80, { public: true });

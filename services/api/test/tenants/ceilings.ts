@@ -55,7 +55,7 @@ export function ceilingTests(rig: Rig) {
   });
 
   it("are refused with a credential or a mistake", async () => {
-    const credentials = [{ host: "ok.test", secret: "any" }];
+    const credentials = [{ host: "ok.test", value: "{secret}", secret: "any" }];
     for (const ceiling of [{ ...only("ok.test"), credentials }, "alow: []"]) {
       await assert.rejects(rig.operator.tenants.setCeiling("default", ceiling), { code: "invalid_policy" });
     }

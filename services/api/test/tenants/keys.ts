@@ -3,7 +3,7 @@ import type { Rig } from "../rig/index.ts";
 import { eventsOf, follow, tally, times } from "../rig/outcomes.ts";
 
 const dead = { code: "unauthenticated" };
-const using = (secret) => ({ allow: [{ host: "api.test" }], credentials: [{ host: "api.test", secret }] });
+const using = (secret) => ({ allow: [{ host: "api.test" }], credentials: [{ host: "api.test", value: "{secret}", secret }] });
 
 export function keyTests(rig: Rig) {
   it("end at revocation with all that were minted from them, and so do their streams, and no other's", async () => {
