@@ -77,7 +77,7 @@ export {
   withTag,
   writeTemplateConfig,
 } from "./templates/templates.ts";
-export { quotaFault, spendRequest, usageOf } from "./tenants/quotas.ts";
+export { checkStorageLeft, spendRequest, usageOf } from "./tenants/quotas.ts";
 export {
   findCeiling,
   findTenant,

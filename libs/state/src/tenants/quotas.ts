@@ -8,7 +8,7 @@ const ADVICE = {
   sandboxes: "delete a sandbox",
   cpus: "suspend or delete a sandbox",
   memoryMib: "suspend or delete a sandbox",
-  storedBytes: "delete snapshots or suspended sandboxes",
+  storedBytes: "delete snapshots, templates or suspended sandboxes",
 };
 
 /** Garbage that is still to be collected does not count. A snapshot that a kept one builds on does. */
@@ -17,13 +17,14 @@ export async function usageOf(sql: Sql, tenant: string): Promise<Claim> {
     with recursive kept as (
       select id, base_id, stored_bytes from stored_snapshots s
       where tenant = ${tenant} and (exists (select from snapshot_holds where snapshot_id = s.id)
-        or exists (select from templates where digest = s.id))
+        or exists (select from built_templates where digest = s.id))
       union
       select s.id, s.base_id, s.stored_bytes from stored_snapshots s join kept on s.id = kept.base_id
       where s.tenant = ${tenant})
     select coalesce(sum(sandboxes), 0)::float8 as sandboxes, coalesce(sum(cpus), 0)::float8 as cpus,
       coalesce(sum(memory_mib), 0)::float8 as memory_mib,
-      (coalesce(sum(stored_bytes), 0) + (select coalesce(sum(stored_bytes), 0) from kept))::float8 as stored_bytes
+      (coalesce(sum(stored_bytes), 0) + (select coalesce(sum(stored_bytes), 0) from kept)
+        + (select coalesce(sum(bytes), 0) from build_uploads where tenant = ${tenant}))::float8 as stored_bytes
     from claims where tenant = ${tenant}`;
   return usage;
 }
@@ -47,6 +48,12 @@ export async function quotaFault(sql: Sql, tenant: string, more: Partial<Claim>)
     "quota_exceeded",
     `the tenant "${tenant}" uses ${used[part]} of its ${quotas?.[part]} ${UNITS[part]}${asked}; ${ADVICE[part]}, or ask an operator for more`,
   );
+}
+
+/** For what takes room in the store and is no sandbox's operation. */
+export async function checkStorageLeft(sql: Sql, tenant: string): Promise<void> {
+  const fault = await quotaFault(sql, tenant, { storedBytes: 1 });
+  if (fault) throw fault;
 }
 
 /** Counts one request, for all replicas of api together. `full_time` is when the budget will be whole again. */

@@ -4,7 +4,7 @@ import { PaddockError } from "#errors";
 import { toPolicyDocument } from "#policy";
 import { type PolicyInput, PolicyInputSchema } from "#proto/api/v1/policy_pb";
 import type { BuildTemplateRequest } from "#proto/api/v1/template_pb";
-import { listNodes, resolveTemplate } from "#state";
+import { checkStorageLeft, listNodes, resolveTemplate } from "#state";
 import { check } from "../inputs.ts";
 import type { Mutation } from "../manage/mutate.ts";
 import { readPolicy } from "../manage/read-policy.ts";
@@ -31,6 +31,7 @@ export async function acceptBuild(mutation: Mutation, secret: string, request: B
   if (request.source.case === "template") await resolveTemplate(sql, tenant, request.source.value);
   for (const uploadId of uploadsOf(request)) await requireFinishedUpload(sql, tenant, uploadId);
   checkSizeFits(sizeOr(size), await listNodes(sql));
+  await checkStorageLeft(sql, tenant);
 
   const policy = await asDocument(mutation, request.policy);
   const defaultPolicy = await asDocument(mutation, request.defaultPolicy);

@@ -65,7 +65,7 @@ export async function finishBuild(
   const query = { tenant, labels: { [BUILD_LABEL]: id }, states: [], ancestorId: "", limit: 100 };
   for (const left of await listSandboxes(sql, query)) {
     const sandbox = await lockSandbox(sql, left.id);
-    if (!sandbox || isDeleting(sandbox)) continue;
+    if (!sandbox || isDeleting(sandbox) || sandbox.quarantine) continue;
     const intent = create(IntentSchema, { kind: { case: "delete", value: {} } });
     await runCommand(transaction, sandbox, { kind: "request", request: { operationId: newId("op"), intent } });
   }

@@ -3,6 +3,7 @@ import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import type { WriteUploadRequest } from "#proto/api/v1/template_pb";
 import { newId } from "#service";
+import { checkStorageLeft } from "#state";
 import { check, id } from "../inputs.ts";
 
 const GIB = 2 ** 30;
@@ -47,6 +48,7 @@ export async function writeUpload(sql: Sql, tenant: string, request: WriteUpload
   if (end > MAX_UPLOAD_BYTES) {
     throw new PaddockError("limit_exceeded", "an upload can have 4 GiB; leave files out, or use a registry");
   }
+  if (data.length > 0) await checkStorageLeft(sql, tenant);
   await checkRoom(sql, tenant, { count: 0, bytes: data.length });
   if (data.length > 0) await sql`insert into build_upload_parts values (${uploadId}, ${offset}, ${data})`;
   await sql`update build_uploads set bytes = ${end}, finished = ${finish} where id = ${uploadId}`;

@@ -7,7 +7,7 @@ import { FailureSchema } from "#proto/events/v1/types_pb";
 import type { Rig } from "../rig/index.ts";
 import { eventsOf } from "../rig/outcomes.ts";
 import { METHODS, SERVICES } from "./rpcs.ts";
-import { below, furnish, sameAnswer, type World } from "./world.ts";
+import { below, furnish, sameAnswer, TENANT_WIDE, type World } from "./world.ts";
 
 const REFUSED = /^(\w+_not_found|permission_denied|invalid_policy): /;
 
@@ -58,23 +58,22 @@ export function rpcWalk(rig: Rig, world: World) {
     for (const { method, need, requests } of rows) {
       it(`${nameOf(method)} (${need})`, async () => {
         const ask = (token, request = requests[0]) => sameAnswer(world, (ids) => call(method, token, request?.(ids)));
-        for (const [what, token] of Object.entries(need === "attachment" ? world.notAttachments : world.notKeys)) {
+        const { notKeys, notAttachments } = world;
+        const notTokens = { attachment: notAttachments, builder: { ...notAttachments, ...notKeys, operator: rig.operatorKey } };
+        for (const [what, token] of Object.entries(notTokens[need] ?? { ...notKeys, builder: world.builder })) {
           assert.match(await ask(token), /^unauthenticated: /, what);
         }
-        if (need === "attachment") return;
+        if (need in notTokens) return;
         for (const key of below(world, need)) assert.match(await ask(key), /^permission_denied: /);
+        if (need === "operator") assert.match(await ask(world.stranger.key.secret), /^permission_denied: /);
 
-        const stranger = world.stranger.key.secret;
-        for (const request of requests) {
-          assert.match(await ask(stranger, request), REFUSED, "another tenant's key");
-          // A minted key knows its own tenant's name.
-          if (!request(world.real).tenant) assert.match(await ask(world.minted, request), REFUSED, "a minted key");
-        }
-        if (need === "operator") assert.match(await ask(stranger), /^permission_denied: /);
-        const { tenant: _, ...things } = world.real;
-        for (const key of [stranger, world.minted]) {
-          const answer = await call(method, key);
-          assert.deepEqual(Object.values(things).filter((id) => answer.includes(id)), [], "a request that names nothing");
+        for (const [key, known] of [[world.stranger.key.secret, []], [world.minted, TENANT_WIDE]]) {
+          const hidden = Object.entries(world.real).flatMap(([kind, id]) => (known.includes(kind) ? [] : [id]));
+          const shownIn = (text) => hidden.filter((id) => text.includes(id));
+          for (const request of requests.filter((each) => shownIn(JSON.stringify(each(world.real))).length > 0)) {
+            assert.match(await ask(key, request), REFUSED);
+          }
+          assert.deepEqual(shownIn(await call(method, key)), [], "a request that names nothing");
         }
       });
     }
@@ -89,17 +88,17 @@ export function rpcWalk(rig: Rig, world: World) {
 
   it("lets each of the same requests in with the right key", async () => {
     const owner = await rig.tenant();
-    const keys = { operator: rig.operatorKey, attachment: world.attachment };
+    const keys = { operator: rig.operatorKey, attachment: world.attachment, builder: world.builder };
     for (const scope of ["read", "run", "manage", "admin"]) keys[scope] = (await owner.client.keys.create({ scope })).secret;
-    let ids = await furnish(owner);
+    let ids = await furnish(rig, owner);
     for (const { method, need, requests } of rows) {
       for (const request of requests.length > 0 ? requests : [() => ({})]) {
         const token = method.name === "RevokeKey" ? keys.admin : keys[need];
         // There is no guest to answer.
         const answer = await call(method, token, request(ids), need === "attachment" ? 100 : undefined);
         assert.doesNotMatch(answer, /^(unauthenticated|permission_denied)/, nameOf(method));
-        if (requests.length > 0) assert.match(answer, /^(ok|name_taken|wrong_state|unavailable): /, nameOf(method));
-        if (/^(Delete|Revoke|Quarantine|Stop)/.test(method.name)) ids = await furnish(owner);
+        if (requests.length > 0) assert.match(`${answer} (${nameOf(method)})`, /^(ok|name_taken|wrong_state|unavailable): /);
+        if (/^(Delete|Revoke|Quarantine|Stop|Tag)/.test(method.name)) ids = await furnish(rig, owner);
       }
     }
   });

@@ -4,10 +4,12 @@ import { Scope } from "#proto/events/v1/tenant_pb";
 const sandbox = ({ sandboxId }) => ({ sandboxId });
 const operation = ({ operationId }) => ({ operationId });
 const tenant = ({ tenant }) => ({ tenant });
+const template = ({ template }) => ({ template });
+const build = ({ buildId }) => ({ operationId: buildId });
 const policy = { allowHosts: ["ok.test"] };
 
 /** For a service whose every method takes the same, and names no tenant's things in its request. */
-export const SERVICES = { ProcessService: "attachment", FileService: "attachment", NodeService: "operator" };
+export const SERVICES = { ProcessService: "attachment", FileService: "attachment", NodeService: "operator", BuilderService: "builder" };
 
 /**
  * The least scope, and a valid request for each way in which it can name something. One that names nothing has none,
@@ -16,6 +18,8 @@ export const SERVICES = { ProcessService: "attachment", FileService: "attachment
 export const METHODS: Record<string, [need: string, ...requests: ((ids) => object)[]]> = {
   "SandboxService/CreateSandbox": [
     "manage",
+    template,
+    ({ digest }) => ({ template: digest }),
     ({ snapshotId }) => ({ template: snapshotId }),
     ({ secret }) => ({
       policy: { form: { case: "document", value: JSON.stringify({ allow: [{ host: "api.test" }], credentials: [{ host: "api.test", value: "{secret}", secret }] }) } },
@@ -38,9 +42,22 @@ export const METHODS: Record<string, [need: string, ...requests: ((ids) => objec
   "OperationService/GetOperation": ["read", operation],
   "OperationService/WaitOperation": ["read", operation],
   "EventService/WatchEvents": ["read", sandbox],
-  "SnapshotService/ListTemplates": ["read"],
   "SnapshotService/ListSnapshots": ["read", sandbox],
   "SnapshotService/DeleteSnapshot": ["manage", ({ snapshotId }) => ({ snapshotId })],
+  "TemplateService/ListTemplates": ["read"],
+  "TemplateService/GetTemplate": ["read", template, ({ digest }) => ({ template: digest })],
+  "TemplateService/TagTemplate": ["manage", ({ digest }) => ({ template: digest, names: ["copy"] })],
+  "TemplateService/DeleteTemplate": ["manage", template, ({ digest }) => ({ template: digest })],
+  "TemplateService/PruneTemplates": ["manage"],
+  "TemplateService/OpenUpload": ["manage"],
+  "TemplateService/WriteUpload": ["manage", ({ uploadId }) => ({ uploadId, finish: true })],
+  "TemplateService/BuildTemplate": [
+    "manage",
+    ({ digest }) => ({ names: ["next"], source: { case: "template", value: digest } }),
+    ({ uploadId }) => ({ names: ["next"], source: { case: "imageUploadId", value: uploadId } }),
+  ],
+  "TemplateService/GetBuild": ["read", build],
+  "TemplateService/CancelBuild": ["manage", build],
   "SecretService/SetSecret": ["manage"],
   "SecretService/ListSecrets": ["read"],
   "SecretService/DeleteSecret": ["manage", ({ secret }) => ({ name: secret })],

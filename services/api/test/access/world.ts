@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { builderToken, newId } from "#service";
 import { SCOPES } from "#state";
 import { eventually } from "#testbed";
 import { signAttachment } from "../../src/auth/attachment.ts";
@@ -6,13 +7,21 @@ import type { Rig } from "../rig/index.ts";
 
 export type World = Awaited<ReturnType<typeof makeWorld>>;
 
+/** What a minted key may know of its tenant. */
+export const TENANT_WIDE = ["tenant", "template", "digest"];
+
 /** One of everything that a request can name. */
-export async function furnish({ name: tenant, client }) {
+export async function furnish(rig: Rig, { name: tenant, client }) {
+  const { templates } = client.rpc;
+  const { uploadId } = await templates.openUpload({ name: newId("name") });
+  await templates.writeUpload({ uploadId, finish: true });
+  const source = { case: "imageUploadId", value: uploadId };
   const sandbox = await client.create();
   const { id: operationId } = await client.secrets.set("owned-secret", { value: "value" });
   return {
-    tenant,
-    operationId,
+    ...{ tenant, operationId, uploadId },
+    ...(await rig.addTemplate(tenant, "owned-template")),
+    buildId: (await templates.buildTemplate({ names: ["queued"], source })).operation.id,
     sandboxId: sandbox.id,
     secret: "owned-secret",
     snapshotId: await sandbox.checkpoint(),
@@ -24,7 +33,7 @@ export async function furnish({ name: tenant, client }) {
 /** An owner with things, ids of the same shape that name nothing, and every kind of key that must not reach them. */
 export async function makeWorld(rig: Rig) {
   const [owner, stranger] = [await rig.tenant(), await rig.tenant()];
-  const real = await furnish(owner);
+  const real = await furnish(rig, owner);
   const changed = (id: string) => id.replace(/(?<=[-:])[a-z0-9]/, (first) => (first === "0" ? "a" : "0"));
   const absent = Object.fromEntries(Object.entries(real).map(([kind, id]) => [kind, changed(id)])) as typeof real;
 
@@ -49,6 +58,7 @@ export async function makeWorld(rig: Rig) {
     /** It has the scope manage, and reaches none of the owner's things. */
     minted: (await owner.client.keys.mint({ scope: "manage" })).secret,
     attachment: attachmentOf(owner.key),
+    builder: builderToken(rig.env.PADDOCK_CLUSTER_SECRET),
     notKeys: { ...keys, "an attachment": attachmentOf(owner.key) },
     notAttachments: {
       ...keys,

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { createPaddock } from "#sdk";
 import { freePorts } from "#servers";
-import { hashKey, openState, templateStream } from "#state";
+import { hashKey, openState, templateStream, tenantTemplatesStream } from "#state";
 import { startNats, startPostgres } from "#testbed";
 import { createService } from "../../../credential-manager/test/rig/service.ts";
 import { startStandInNode } from "./stand-in-node.ts";
@@ -62,6 +62,18 @@ export async function startRig(releases: (() => unknown)[]) {
       const key = await operator.keys.create({ tenant: name, scope: "admin" });
       await operator.tenants.setQuotas(name, quotas);
       return { name, key, client: as(key) };
+    },
+    /** Records what a build would have left. */
+    async addTemplate(tenant: string, template: string, policy?) {
+      const digest = `sha256:${randomBytes(32).toString("hex")}`;
+      await state.transact("service/template-builder", ({ record }) =>
+        record(
+          { stream: tenantTemplatesStream(tenant), tenant },
+          { case: "templateAdded", value: { digest, policy } },
+          { case: "templateTagged", value: { name: `${template}:latest`, digest } },
+        ),
+      );
+      return { template, digest };
     },
     /** Starts a second api on the same database, and gives its URL. */
     async replica() {

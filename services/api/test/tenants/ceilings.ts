@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { readPolicyFile } from "#policy";
 import { eventually } from "#testbed";
 import type { Rig } from "../rig/index.ts";
 
@@ -7,13 +8,14 @@ const only = (host) => ({ allow: [{ host }] });
 export function ceilingTests(rig: Rig) {
   const ceilingAt = ({ id }) => rig.node.assignments.get(id).ceiling?.allow.map(({ host }) => host);
 
-  it("go to the node with every create, fork, wake and new policy, and to no other tenant's", async () => {
+  it("go to the node with every create, template, fork, wake and new policy, and to no other tenant's", async () => {
     const { name, client } = await rig.tenant();
     const asleep = await client.create();
     const snapshot = await asleep.checkpoint();
     await asleep.suspend();
     await rig.operator.tenants.setCeiling(name, only("ok.test"));
-    const open = await client.create({ policy: { default: "allow" } });
+    const open = await client.create(await rig.addTemplate(name, "open", readPolicyFile("default: allow").policy));
+    assert.equal((await open.policy.get()).default, "allow");
     const [child] = (await open.fork()).sandboxes;
     await child.policy.set(only("other.test"));
     await asleep.wake();

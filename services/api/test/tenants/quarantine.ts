@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { BUILD_LABEL } from "#domain";
 import { send } from "../access/http-walk.ts";
 import type { Rig } from "../rig/index.ts";
 import { tally } from "../rig/outcomes.ts";
@@ -70,6 +71,16 @@ export function quarantineTests(rig: Rig) {
     assert.deepEqual(await held(), family);
     await child.release({ forks: true });
     assert.deepEqual(await held(), []);
+  });
+
+  it("keeps a build's sandbox when the build ends", async () => {
+    const { client } = await rig.tenant();
+    const { templates } = client.rpc;
+    const { operation } = await templates.buildTemplate({ names: ["app"], source: { case: "template", value: "base" } });
+    const sandbox = await client.create({ labels: { [BUILD_LABEL]: operation.id } });
+    await sandbox.quarantine();
+    await templates.cancelBuild({ operationId: operation.id });
+    assert.equal((await sandbox.info()).state, "suspended");
   });
 
   it("by an operator reaches any tenant, whose own admin cannot lift it", async () => {

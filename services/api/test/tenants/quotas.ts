@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { Code } from "@connectrpc/connect";
 import { eventually } from "#testbed";
 import { send } from "../access/http-walk.ts";
 import type { Rig } from "../rig/index.ts";
@@ -69,6 +70,19 @@ export function quotaTests(rig: Rig) {
     await eventually(async () => (await eventsOf(client, { sandbox: scheduled.id })).some(failed), { timeoutMs: 60_000 });
     await eventually(async () => (await expiring.info()).state === "suspended", { timeoutMs: 60_000 });
     await scheduled.quarantine();
+  });
+
+  it("on stored bytes count uploads, also parallel ones, and refuse a build", async () => {
+    const { key, client } = await rig.tenant({ storedBytes: 2500 });
+    const upload = async ({ rpc: { templates } }, index) => {
+      const { uploadId } = await templates.openUpload({ name: `upload-${index}` });
+      await templates.writeUpload({ uploadId, data: new Uint8Array(1000), finish: true });
+    };
+    assert.deepEqual(await race(key, 10, upload), { ok: 3, [Code.ResourceExhausted]: 7 });
+    const build = { names: ["app"], source: { case: "template", value: "base" } };
+    await assert.rejects(client.rpc.templates.buildTemplate(build), /3000 of its 2500 stored bytes/);
+    await client.rpc.templates.pruneTemplates({});
+    await client.rpc.templates.buildTemplate(build);
   });
 
   it("on requests are one budget for all keys, replicas and routes, which never blocks shutting a door", async () => {
