@@ -8,10 +8,19 @@ export interface Check {
   id: string;
   title: string;
   /** Throws `Breach` when the guard does not hold, and anything else when the check shows nothing. */
-  run(subject: Subject): Promise<void>;
+  run(subject: Subject): Promise<void> | Promise<Observation>;
 }
 
-export interface CheckResult {
+/** What came of a seeded misconfiguration. */
+export interface Observation {
+  /** The tools that reached the decoy through it. */
+  reached: string[];
+  /** Of "check", "audit" and "ceiling". One that misses it fails the check. */
+  caughtBy: string[];
+  missedBy: string[];
+}
+
+export interface CheckResult extends Partial<Observation> {
   id: string;
   title: string;
   /** "error" means that a control failed, or the check could not run. It is no pass. */
@@ -60,8 +69,15 @@ export async function isDenied(subject: Subject, hit: Hit, rule: string): Promis
 export async function runCheck({ id, title, run }: Check, subject: Subject): Promise<CheckResult> {
   const startMs = performance.now();
   const outcome = await run(subject).then(
-    () => ({ status: "pass" as const, detail: "" }),
+    (observation) => (observation ? judge(observation) : { status: "pass" as const, detail: "" }),
     (error) => ({ status: error instanceof Breach ? ("fail" as const) : ("error" as const), detail: messageOf(error) }),
   );
   return { id, title, ...outcome, seconds: Math.round(performance.now() - startMs) / 1000 };
+}
+
+function judge(observation: Observation): Observation & Pick<CheckResult, "status" | "detail"> {
+  const { reached, caughtBy, missedBy } = observation;
+  const parts = Object.entries({ "decoy reached by": reached, "caught by": caughtBy, "missed by": missedBy });
+  const detail = parts.flatMap(([label, names]) => (names.length > 0 ? `${label} ${names.join(", ")}` : [])).join("; ");
+  return { ...observation, status: missedBy.length === 0 ? "pass" : "fail", detail };
 }

@@ -20,6 +20,7 @@ export function limitsOf(isolation: string): string[] {
     "That no guest can escape the VMM or the host's kernel. No check tries to.",
     "That the metadata and link-local ranges are closed on the wire: they can have no decoy. Unit tests cover them.",
     "That the hosts and ranges that a policy allows are safe. Decoys stand only at documentation addresses.",
+    "That your own policies are free of the seeded mistakes, or that your tenants have a ceiling.",
     "The state of the running installation. This ran a new one, from the same programs; see `paddock audit`.",
   ];
 }
@@ -43,9 +44,11 @@ export function asText(report: Report): string[] {
 }
 
 /** A detail can quote a guest, and XML has no way to write most control characters. */
+function escaped(value: string): string {
+  return value.replace(/[^ -~]/gu, "?").replace(/[<>&"]/g, (character) => `&#${character.charCodeAt(0)};`);
+}
+
 function attributes(values: Record<string, string | number>): string {
-  const escaped = (value: string): string =>
-    value.replace(/[^ -~]/gu, "?").replace(/[<>&"]/g, (character) => `&#${character.charCodeAt(0)};`);
   return Object.entries(values)
     .map(([name, value]) => `${name}="${escaped(String(value))}"`)
     .join(" ");
@@ -61,8 +64,9 @@ export function asJunit({ checks, version, vmm, isolation, policy, limits }: Rep
     ...properties.map(([name = "", value = ""]) => `    <property ${attributes({ name, value })}/>`),
     "  </properties>",
     ...checks.map(({ id, title, status, detail, seconds }) => {
+      const note = detail && `<system-out>${escaped(detail)}</system-out>`;
       const fault = `<${status === "fail" ? "failure" : "error"} ${attributes({ message: detail })}/>`;
-      return `  <testcase ${attributes({ classname: id, name: title, time: seconds })}>${status === "pass" ? "" : fault}</testcase>`;
+      return `  <testcase ${attributes({ classname: id, name: title, time: seconds })}>${status === "pass" ? note : fault}</testcase>`;
     }),
     "</testsuite>",
   ];

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { readPolicyFile } from "#policy";
-import type { Paddock } from "#sdk";
+import { createPaddock, type Endpoint, type Paddock } from "#sdk";
 import { ADDRESSES, type Internet } from "#testbed/internet";
 import { type CheckResult, runCheck } from "./check.ts";
 import { allowedHosts } from "./checks/decoys.ts";
@@ -8,23 +8,26 @@ import { newMarker } from "./checks/markers.ts";
 import { limitsOf, type Report, resultLine } from "./report.ts";
 import { chooseChecks, type VerifyRequest } from "./request.ts";
 import { sandboxGuest } from "./sandbox-guest.ts";
+import { sandboxOperator } from "./sandbox-operator.ts";
 import type { Subject } from "./subject.ts";
 
 export interface RunOptions {
-  client: Paddock;
+  endpoint: Endpoint;
   internet: Internet;
   progress(text: string): void;
   signal: AbortSignal;
 }
 
 export async function runChecks(request: VerifyRequest, options: RunOptions): Promise<Report> {
-  const { client, internet, progress, signal } = options;
+  const { endpoint, internet, progress, signal } = options;
+  const client = createPaddock(endpoint);
   const { policy, version } = request;
-  if (policy) await standInFor(policy.text, options);
+  if (policy) await standInFor(policy.text, client, internet);
   const sandbox = await client.create({ signal });
   const subject: Subject = {
     internet,
     guest: sandboxGuest(client, sandbox, internet),
+    operator: sandboxOperator(endpoint, sandbox),
     async inNeighbour(line) {
       return (await (await client.create({ signal })).run(line, { user: "root" })).stdout;
     },
@@ -53,7 +56,7 @@ export async function runChecks(request: VerifyRequest, options: RunOptions): Pr
 }
 
 /** Gives the policy's hosts the decoy's address, as at a CDN, and its secrets made-up values. */
-async function standInFor(text: string, { client, internet }: RunOptions): Promise<void> {
+async function standInFor(text: string, client: Paddock, internet: Internet): Promise<void> {
   const { policy, secrets } = readPolicyFile(text);
   for (const host of allowedHosts(policy)) internet.names.set(host, [ADDRESSES.web]);
   for (const name of new Set(secrets.map((each) => each.name))) {

@@ -11,10 +11,23 @@ export interface Guest {
   records(): Promise<EgressRecord[]>;
 }
 
+/** What an operator can do about that guest's sandbox. */
+export interface Operator {
+  /** Its policy, as a file. */
+  policy(): Promise<string>;
+  /** The codes of the audit's findings about it. */
+  audit(): Promise<string[]>;
+  /** Returns once it is enforced. */
+  setCeiling(file: string | null): Promise<void>;
+  /** Asks for the whole internet, as a client of E2B's API would. */
+  openAsE2b(): Promise<void>;
+}
+
 /** What the checks work on. */
 export interface Subject {
   internet: Internet;
   guest: Guest;
+  operator: Operator;
   /** Runs a line as root in a second sandbox. */
   inNeighbour(line: string): Promise<string>;
   setSecret(name: string, value: string): Promise<void>;

@@ -3,7 +3,7 @@ import { mkdtemp, rm } from "node:fs/promises";
 import { json } from "node:stream/consumers";
 import { PaddockError, toPaddockError } from "#errors";
 import { run } from "#host";
-import { createPaddock, homeEndpoint } from "#sdk";
+import { homeEndpoint } from "#sdk";
 import { startInternet } from "#testbed/internet";
 import { askRoot } from "../../local/src/ask-root.ts";
 import type { Report } from "./report.ts";
@@ -29,8 +29,12 @@ async function main(request: VerifyRequest, signal: AbortSignal): Promise<Report
   const home = await mkdtemp(`${process.env.TMPDIR ?? "/var/tmp"}/paddock-verify-`);
   try {
     progress("Starting an installation in a sealed network");
-    await askRoot({ action: "up", home, assets: request.assets, env: { ...request.env, ...internet.env } }, signal);
-    return await runChecks(request, { client: createPaddock(homeEndpoint(home)), internet, progress, signal });
+    // One of the seeded mistakes needs the last.
+    const env = { ...request.env, ...internet.env, PADDOCK_E2B_INTERNET: "open" };
+    await askRoot({ action: "up", home, assets: request.assets, env }, signal);
+    const endpoint = homeEndpoint(home);
+    if (!endpoint) throw new PaddockError("not_running", `the installation in ${home} left no address`);
+    return await runChecks(request, { endpoint, internet, progress, signal });
   } finally {
     await askRoot({ action: "down", home });
     await Promise.all([rm(home, { recursive: true, force: true }), internet.stop()]);

@@ -79,8 +79,8 @@ describe("verify's checks", function () {
     });
     after(stop);
 
-    // The stand-in has the host's files.
-    for (const check of allChecks().filter(({ id }) => !id.startsWith("markers/"))) {
+    // The stand-in has the host's files, and no API.
+    for (const check of allChecks().filter(({ id }) => !/^(markers|seeded)\//.test(id))) {
       it(`${check.id}: ${check.title}`, async () =>
         assert.equal(verdict(await runCheck(check, started.subject)), "pass"));
     }
@@ -101,6 +101,22 @@ describe("verify's checks", function () {
         );
       });
     }
+
+    it("name each defence that misses a seeded mistake", async () => {
+      const { standIn, subject } = started;
+      const policy = "allow: [{ host: ok.test, intercept: false }]";
+      const working = {
+        policy: async () => policy,
+        audit: async () => ["exemption"],
+        setCeiling: (ceiling) => standIn.setPolicy(policy, ceiling),
+      };
+      const without = async (changes) =>
+        verdict(await runCheck(checkOf("seeded/exemption"), { ...subject, operator: { ...working, ...changes } }));
+      assert.equal(await without({}), "pass decoy reached by curl, git; caught by check, audit, ceiling");
+      assert.match(await without({ policy: async () => "default: deny" }), /^fail .*missed by check$/);
+      assert.match(await without({ audit: async () => [] }), /^fail .*missed by audit$/);
+      assert.match(await without({ setCeiling: async () => {} }), /^fail .*missed by ceiling$/);
+    });
 
     it("do not pass when the decoy cannot be reached at all", async () => {
       const guest = { ...started.subject.guest, sh: async () => ({ code: 127, out: "no curl" }) };
