@@ -1,6 +1,8 @@
 // What only a real guest shows. services/api/test/tenants.integration.ts has the rest.
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { writeFile } from "node:fs/promises";
+import { join } from "node:path";
 import { createPaddock } from "#sdk";
 import { guestOf, openStream, requestsTo } from "./egress/guest.ts";
 import { SCALE, sh, soon } from "./inspect.ts";
@@ -87,6 +89,20 @@ credentials: [{ host: api.test, pathPrefix: /v1, value: "Bearer {secret}", secre
     const allows = async (url) => (await sandbox.policy.explain(url)).allowed;
     const urls = ["https://api.test/v1/items", "http://denied.test/7", "https://api.test/v2", "https://other.test/"];
     assert.deepEqual(await Promise.all(urls.map(allows)), [true, true, false, false], suggested);
+  });
+
+  it("has policy files gated by the statuses of `policy check` and `policy diff`", async () => {
+    const old = join(paddock.home, "old.yaml");
+    await writeFile(old, "allow: [{ host: a.test, methods: [GET] }]");
+    const review = async (input, ...args) => {
+      const { code, stdout } = await paddock.cli(["policy", ...args, "-"], { input });
+      return `${code} ${stdout}`;
+    };
+    assert.match(await review("allow: [{ host: a.test }]", "check"), /^0 No findings/);
+    assert.match(await review("allow: [{ host: '*.github.io' }]", "check"), /^3 high +shared-wildcard +allow\[0\]/);
+    assert.match(await review("default: deny", "diff", old), /^0 /);
+    assert.match(await review("allow: [{ host: a.test }]", "diff", old), /^3 method +allow\[0\] +POST https:..a.test/);
+    assert.equal(await review("alow: []", "diff", old), "1 ");
   });
 
   it("loses its streams when their key is revoked, and runs on", async () => {

@@ -34,8 +34,9 @@ export function findDeadRules(policy: Policy): Finding[] {
     budget.spend(policy.allow.length + policy.deny.length + policy.credentials.length);
     const present = keep(policy, isNear);
     const absent = keep(present, (other) => other !== rule);
-    const found = list === "deny" ? findWidenings(present, absent, budget) : findWidenings(absent, present, budget);
-    return found.next().done === true;
+    const widens = (from: Policy, to: Policy): boolean => !findWidenings(from, to, budget).next().done;
+    // A rule that grants nothing can still be why a host is inspected.
+    return (list === "deny" || !widens(absent, present)) && !widens(present, absent);
   }
 
   for (const list of ["credentials", "deny", "allow"] as const) {

@@ -6,7 +6,7 @@ import { distinct, sampleNames } from "./samples.ts";
 import { createSiteFinder, meteredDecider, type Site } from "./sites.ts";
 
 const KINDS = ["credential", "reach", "method", "uninspected", "lookup"] as const;
-const MAX_STEPS = 500_000_000;
+const MAX_STEPS = 300_000_000;
 
 /** Something that the new policy allows and the old one did not. */
 export interface Widening {

@@ -1,0 +1,161 @@
+import assert from "node:assert/strict";
+import fc from "fast-check";
+import { createDecider, normalisePolicy, readPolicyFile } from "#policy";
+import { checkPolicy, diffPolicies } from "#policy/analysis";
+import { anyEdit, anyPolicy, world } from "./any-policy.ts";
+
+const read = (text) => readPolicyFile(text).policy;
+const diff = (before, after) => diffPolicies(read(before), read(after)).map((each) => `${each.kind} ${each.example}`);
+const allowing = (...rules) => `allow: [${rules.map((rule) => `{ ${rule} }`)}]\n`;
+const denying = (...rules) => `deny: [${rules.map((rule) => `{ ${rule} }`)}]\n`;
+const api = allowing("host: a.test");
+const adding = (terms) => `${api}credentials: [{ host: a.test, secret: key, value: "{secret}", ${terms} }]`;
+
+describe("policy diff", function () {
+  this.timeout(90_000);
+
+  it("finds nothing in a policy that is narrower, or only written differently", () => {
+    assert.deepEqual(diff(allowing('host: "*.a.test"'), allowing("host: b.a.test, methods: [GET]")), []);
+    const halves = allowing("cidr: 203.0.113.0/25", "cidr: 203.0.113.128/25");
+    assert.deepEqual(diff(halves, allowing("cidr: 203.0.113.0/24")), []);
+    assert.deepEqual(diff(api, api + denying("host: a.test, pathPrefix: /admin")), []);
+  });
+
+  it("gives an example of new reach for each rule", () => {
+    assert.deepEqual(diff(api, allowing("host: a.test", 'host: "*.b.test"', "cidr: 203.0.113.7, ports: [5432]")), [
+      "reach tcp://203.0.113.7:5432",
+      "reach GET https://any.b.test/",
+    ]);
+  });
+
+  it("finds the one address that two ranges left out, and none behind a guardrail", () => {
+    const most = allowing("cidr: 203.0.113.0/31", "cidr: 203.0.113.3");
+    assert.deepEqual(diff(most, allowing("cidr: 203.0.113.0/30")), ["reach tcp://203.0.113.2:443"]);
+    assert.deepEqual(diff("default: deny", allowing("cidr: 127.0.0.0/8", 'cidr: "2001:db8::/32"')), []);
+    assert.deepEqual(diff("default: deny", allowing("cidr: 0.0.0.0/7")), ["reach tcp://1.0.0.0:443"]);
+    assert.deepEqual(diff("default: deny", allowing("cidr: 10.1.0.0/16")), ["reach tcp://10.1.0.0:443"]);
+  });
+
+  it("is not misled by rules that name its own examples", () => {
+    assert.deepEqual(diff(allowing("host: any.b.test"), allowing('host: "*.b.test"')), ["reach GET https://_.b.test/"]);
+  });
+
+  it("tells a new method from a new path", () => {
+    const reading = allowing("host: a.test, methods: [GET], pathPrefix: /repos");
+    assert.deepEqual(diff(reading, allowing("host: a.test, pathPrefix: /repos")), ["method POST https://a.test/repos"]);
+    assert.deepEqual(diff(reading, allowing("host: a.test, methods: [GET]")), ["reach GET https://a.test/"]);
+  });
+
+  it("finds what a dropped deny rule opens, however its path is spelt", () => {
+    for (const prefix of ["/Admin", "/caf%C3%A9", "/a%20./b", "/100%25", "/a%3Fb"]) {
+      assert.equal(diff(api + denying(`host: a.test, pathPrefix: "${prefix}"`), api).length, 1, prefix);
+    }
+  });
+
+  it("finds an exemption, and a name that may only be looked up", () => {
+    assert.deepEqual(diff(api, allowing("host: a.test, intercept: false")), ["uninspected https://a.test"]);
+    assert.deepEqual(diff("default: deny", api + denying("host: a.test, ports: [80, 443]")), ["lookup DNS a.test"]);
+  });
+
+  it("finds a secret on a new request, or on looser terms", () => {
+    const widened = (before, after) => diffPolicies(read(adding(before)), read(adding(after))).map((each) => each.before);
+    assert.deepEqual(diff(adding("methods: [GET]"), adding("methods: [GET, PUT]")), [
+      'credential PUT https://a.test/ with the secret "key"',
+    ]);
+    assert.deepEqual(widened("maxUses: 3", "maxUses: 4"), ["maxUses was 3"]);
+    assert.deepEqual(widened("maxUses: 3", "maxUses: 2"), []);
+    assert.match(widened("maxUses: 3", "maxUses: 3, pathPrefix: /a")[0], /a new id starts from zero/);
+    assert.deepEqual(widened("expires: 2030-01-01T00:00:00Z", "expires: 2031-01-01T00:00:00Z"), ["it expired earlier"]);
+    assert.deepEqual(widened("expires: 2030-01-01T00:00:00Z", "expires: 2029-01-01T00:00:00Z"), []);
+    assert.deepEqual(widened("header: X-Key", "header: X-Echo"), ["X-Echo did not carry this secret"]);
+  });
+
+  it("finds one new host among as many as a policy may have", () => {
+    const allow = Array.from({ length: 2000 }, (_, index) => ({ host: `h${index}.test` }));
+    const found = diffPolicies(normalisePolicy({ allow: allow.slice(1) }), normalisePolicy({ allow }));
+    assert.deepEqual(
+      found.map(({ example }) => example),
+      ["GET https://h0.test/"],
+    );
+  });
+
+  it("refuses policies that it cannot compare in its steps, and never calls them equal", () => {
+    const rules = (root) => Array.from({ length: 2000 }, (_, index) => ({ host: "a.test", pathPrefix: root + index }));
+    const [before, after] = ["/a", "/b"].map((root) => normalisePolicy({ allow: rules(root), deny: rules("/c") }));
+    assert.throws(() => diffPolicies(before, after), { code: "invalid_policy", message: /too many combinations/ });
+  });
+});
+
+/** The kinds of widening that one flow shows, by the decision function alone. */
+function kindsAt(old, next, flow) {
+  if (!flow.protocol) return next.decideLookup(flow.name).allowed && !old.decideLookup(flow.name).allowed ? ["lookup"] : [];
+  const is = next.decide(flow);
+  if (!is.allowed) return [];
+  const was = old.decide(flow);
+  if (!flow.request) {
+    if (!was.allowed) return flow.protocol === "tcp" ? ["reach"] : [];
+    return was.inspect && !is.inspect ? ["uninspected"] : [];
+  }
+  const allowedBefore = (method) => old.decide({ ...flow, request: { ...flow.request, method } }).allowed;
+  const kinds = was.allowed ? [] : [world.methods.some(allowedBefore) ? "method" : "reach"];
+  const [earlier] = was.allowed ? old.credentialsFor(flow) : [];
+  const isCovered = ({ secret, id, maxUses }) =>
+    earlier?.secret === secret && (!earlier.maxUses || (earlier.id === id && maxUses <= earlier.maxUses));
+  return next.credentialsFor(flow).every(isCovered) ? kinds : [...kinds, "credential"];
+}
+
+const everyFlow = world.names.flatMap((name) => [
+  ...(name ? [{ name }] : []),
+  ...world.addresses.flatMap((address) =>
+    world.ports.flatMap((port) => [
+      ...(name ? ["tls"] : ["tcp", "tls", "http"]).map((protocol) => ({ protocol, name, address, port })),
+      ...["tls", "http"].flatMap((protocol) =>
+        (name ? world.paths : ["/"]).flatMap((path) =>
+          world.methods.map((method) => ({ protocol, name, address, port, request: { method, path } })),
+        ),
+      ),
+    ]),
+  ),
+]);
+
+/** Addresses are left out where no rule has one, since parsing them is most of a decision's cost. */
+function kindsByTrying(before, after) {
+  const ranged = [before, after].some(({ allow, deny }) => [...allow, ...deny].some(({ cidr }) => cidr));
+  const flows = ranged
+    ? everyFlow
+    : everyFlow.filter(({ address }) => !address?.startsWith("203")).map((flow) => ({ ...flow, address: undefined }));
+  const [old, next] = [before, after].map((policy) => createDecider({ policy }));
+  return new Set(flows.flatMap((flow) => kindsAt(old, next, flow)));
+}
+
+describe("policy analysis, against the decision function", function () {
+  this.timeout(180_000);
+  const numRuns = Number(process.env.PADDOCK_PROPERTY_RUNS ?? 60);
+
+  it("diff reports just the kinds that trying every request finds, each with a true example", () => {
+    const seen = new Set();
+    const property = fc.property(anyEdit, ([before, after]) => {
+      const found = diffPolicies(before, after);
+      const [old, next] = [before, after].map((policy) => createDecider({ policy }));
+      for (const { kind, flow, example } of found) assert.ok(kindsAt(old, next, flow).includes(kind), example);
+
+      const [reported, tried] = [new Set(found.map(({ kind }) => kind)), kindsByTrying(before, after)];
+      if (reported.has("reach") && tried.has("lookup")) reported.add("lookup");
+      assert.deepEqual(reported, tried);
+      for (const kind of tried.size > 0 ? tried : ["nothing"]) seen.add(kind);
+    });
+    fc.assert(property, { seed: 8, numRuns });
+    assert.equal(seen.size, 6, `the policies showed only ${[...seen]}`);
+  });
+
+  it("removing all the rules that check calls dead allows and denies nothing more", () => {
+    const property = fc.property(anyPolicy, (policy) => {
+      const dead = checkPolicy(policy).flatMap(({ code, rule }) => (code === "dead-rule" ? rule : []));
+      const alive = (list) => policy[list].filter((_, index) => !dead.includes(`${list}[${index}]`));
+      const pruned = { ...policy, allow: alive("allow"), deny: alive("deny"), credentials: alive("credentials") };
+      assert.deepEqual(diffPolicies(pruned, policy), []);
+      assert.deepEqual(diffPolicies(policy, pruned), []);
+    });
+    fc.assert(property, { seed: 8, numRuns: 2 * numRuns });
+  });
+});
