@@ -15,6 +15,7 @@ export const examples: Record<string, string[]> = {
   status: ["paddock status --json"],
   logs: ["paddock logs api scheduler --follow"],
   doctor: ["paddock doctor"],
+  verify: ["paddock verify", "paddock verify --policy policy.yaml --only policy/ --junit > verify.xml"],
   env: ['eval "$(paddock env)"'],
   completion: ["source <(paddock completion bash)", "paddock completion fish | source"],
   create: ["paddock create --lifetime 1h --label task=fix", "paddock create --policy policy.yaml --memory 1024"],

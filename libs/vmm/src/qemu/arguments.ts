@@ -35,6 +35,8 @@ export function qemuArguments({ size, snapshot }: Launch, settings: VmmSettings,
     ["-global", "virtio-mmio.force-legacy=off"],
     ["-drive", drive.join(","), "-device", "virtio-blk-device,drive=disk"],
     ["-netdev", "tap,id=net,fd=3", "-device", `virtio-net-device,netdev=net,mac=${guestLink.guestMac}`],
+    // After a restore QEMU would broadcast the guest's MAC, and the tap's filter would count that against the guest.
+    ["-global", "migration.announce-rounds=0"],
     ["-device", "virtio-rng-device"],
     ["-chardev", "file,id=console,path=/dev/fdset/1,append=on", "-add-fd", "fd=6,set=1", "-serial", "chardev:console"],
     ["-qmp", `unix:/${jailFiles.socket},server=on,wait=off`],
