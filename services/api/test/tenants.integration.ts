@@ -1,3 +1,6 @@
+import assert from "node:assert/strict";
+import { e2bWalk } from "./access/e2b-walk.ts";
+import { eventsOf } from "./rig/outcomes.ts";
 import { httpWalk } from "./access/http-walk.ts";
 import { rpcWalk } from "./access/rpc-walk.ts";
 import { makeWorld } from "./access/world.ts";
@@ -20,9 +23,21 @@ describe("tenants", function () {
 
   describe("a walk of every route", () => {
     const world = {};
-    before(async () => void Object.assign(world, await makeWorld(rig)));
-    describe("in HTTP", () => httpWalk(rig, world));
-    describe("in RPC", () => rpcWalk(rig, world));
+    let earlier;
+    before(async () => {
+      Object.assign(world, await makeWorld(rig));
+      earlier = await eventsOf(world.owner.client);
+    });
+    describe("of the RPCs", () => rpcWalk(rig, world));
+    describe("of E2B's API", () => e2bWalk(rig, world));
+    describe("in all", () =>
+      it("has changed nothing of the owner's", async () => {
+        // The minted key's empty requests made things of its own.
+        const streams = new Set(earlier.map(({ stream }) => stream));
+        const touched = (await eventsOf(world.owner.client)).slice(earlier.length).map(({ stream }) => stream);
+        assert.deepEqual(touched.filter((stream) => streams.has(stream)), []);
+      }));
+    describe("of the other HTTP routes", () => httpWalk(rig, world));
   });
   describe("keys", () => keyTests(rig));
   describe("quotas", () => quotaTests(rig));

@@ -1,22 +1,10 @@
 import assert from "node:assert/strict";
-import { request } from "node:http";
-import { text } from "node:stream/consumers";
 import { previewToken } from "../../src/previews/addresses.ts";
 import { httpRoutes } from "../../src/routes.ts";
 import type { Rig } from "../rig/index.ts";
-import { sameAnswer, type World } from "./world.ts";
-
-/** The status and the body. */
-export function send(url: string, { method = "GET", path = "/", headers = {}, body = undefined }): Promise<string> {
-  const given = Object.fromEntries(Object.entries(headers).filter(([, value]) => value !== undefined));
-  return new Promise((resolve, reject) => {
-    request(url, { method, path, headers: given }, (response) =>
-      text(response).then((answer) => resolve(`${response.statusCode} ${answer}`), reject),
-    )
-      .on("error", reject)
-      .end(body);
-  });
-}
+import { send } from "../rig/send.ts";
+import { sameAnswer } from "./check-refusals.ts";
+import type { World } from "./world.ts";
 
 export function httpWalk(rig: Rig, world: World) {
   it("knows of every HTTP route: previews and tunnels", () => assert.equal(httpRoutes({}).length, 2));

@@ -7,15 +7,21 @@ import type { Rig } from "../rig/index.ts";
 
 export type World = Awaited<ReturnType<typeof makeWorld>>;
 
-/** What a minted key may know of its tenant. */
-export const TENANT_WIDE = ["tenant", "template", "digest"];
+/** A key's secret for each scope. */
+export async function keysOf({ client }) {
+  const keys = {};
+  for (const scope of SCOPES) keys[scope] = (await client.keys.create({ scope })).secret;
+  return keys;
+}
 
 /** One of everything that a request can name. */
-export async function furnish(rig: Rig, { name: tenant, client }) {
+export async function furnish(rig: Rig, { name: tenant, key, client }) {
   const { templates } = client.rpc;
   const { uploadId } = await templates.openUpload({ name: newId("name") });
   await templates.writeUpload({ uploadId, finish: true });
   const source = { case: "imageUploadId", value: uploadId };
+  const headers = { "x-api-key": key.secret };
+  const asked = await fetch(`${rig.url}/v3/templates`, { method: "POST", headers, body: '{"name":"e2b-build"}' });
   const sandbox = await client.create();
   const { id: operationId } = await client.secrets.set("owned-secret", { value: "value" });
   return {
@@ -23,6 +29,7 @@ export async function furnish(rig: Rig, { name: tenant, client }) {
     ...(await rig.addTemplate(tenant, "owned-template")),
     buildId: (await templates.buildTemplate({ names: ["queued"], source })).operation.id,
     sandboxId: sandbox.id,
+    e2bBuildId: (await asked.json()).buildID,
     secret: "owned-secret",
     snapshotId: await sandbox.checkpoint(),
     previewId: (await sandbox.previews.create(80)).id,
@@ -41,8 +48,6 @@ export async function makeWorld(rig: Rig) {
   const [expired, revoked] = [await make({ lifetimeMs: 1 }), await make({})];
   await owner.client.keys.revoke(revoked.id);
   await eventually(() => assert.rejects(rig.as(expired).list(), { code: "unauthenticated" }));
-  const scoped = {};
-  for (const scope of SCOPES) scoped[scope] = (await make({ scope })).secret;
 
   const grantTo = ({ id }) => ({ tenant: owner.name, actor: `key/${id}`, sandboxId: real.sandboxId, tokenEpoch: 0 });
   const attachmentOf = (key, { secret = rig.env.PADDOCK_CLUSTER_SECRET, expireMs = Date.now() + 3_600_000 } = {}) =>
@@ -54,7 +59,9 @@ export async function makeWorld(rig: Rig) {
     "a revoked key": revoked.secret,
   };
   return {
-    ...{ owner, stranger, real, absent, scoped, expired, revoked, grantTo },
+    ...{ owner, stranger, real, absent, expired, revoked, grantTo },
+    scoped: await keysOf(owner),
+    operator: rig.operatorKey,
     /** It has the scope manage, and reaches none of the owner's things. */
     minted: (await owner.client.keys.mint({ scope: "manage" })).secret,
     attachment: attachmentOf(owner.key),
@@ -72,15 +79,3 @@ export async function makeWorld(rig: Rig) {
   };
 }
 
-/** Asks about the owner's things and about absent ones, and gives the answer, which must be the same but for the ids. */
-export async function sameAnswer({ real, absent }: World, ask: (ids: World["real"]) => Promise<string>) {
-  const [about, without] = await Promise.all([ask(real), ask(absent)]);
-  const blanked = (text: string, ids) => Object.entries(ids).reduce((rest, [kind, id]) => rest.replaceAll(id, kind), text);
-  assert.equal(blanked(about, real), blanked(without, absent));
-  return about;
-}
-
-/** The owner's keys whose scope is below this one. */
-export function below({ scoped }: World, scope: string): string[] {
-  return SCOPES.slice(0, scope === "operator" ? undefined : SCOPES.indexOf(scope)).map((each) => scoped[each]);
-}

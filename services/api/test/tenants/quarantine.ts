@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { BUILD_LABEL } from "#domain";
-import { send } from "../access/http-walk.ts";
+import { connectAsE2b, send } from "../rig/send.ts";
 import type { Rig } from "../rig/index.ts";
 import { tally } from "../rig/outcomes.ts";
 
@@ -35,26 +35,28 @@ export function quarantineTests(rig: Rig) {
   });
 
   it("ends the tokens before the node has answered, and a release does not bring them back", async () => {
-    const { client } = await rig.tenant();
+    const { key, client } = await rig.tenant();
     const sandbox = await client.create();
     const { token } = await client.rpc.sandboxes.createAttachment({ sandboxId: sandbox.id });
     const { host, search } = new URL((await sandbox.previews.create(80)).link);
+    const { envdAccessToken } = await connectAsE2b(rig, key, sandbox.id);
     const requests = [
+      { path: "/health", headers: { "e2b-sandbox-id": sandbox.id, "x-access-token": envdAccessToken } },
       { path: "/ports/80", headers: { authorization: `Bearer ${token}` } },
       { path: `/${search}`, headers: { host } },
     ];
     const statuses = () => Promise.all(requests.map(async (each) => (await send(rig.url, each)).slice(0, 3)));
-    assert.deepEqual(await statuses(), ["400", "303"]);
+    assert.deepEqual(await statuses(), ["204", "400", "303"]);
     const resume = rig.node.hold();
     try {
       await client.rpc.containment.quarantineSandbox({ sandboxId: sandbox.id });
-      assert.deepEqual(await statuses(), ["401", "404"]);
+      assert.deepEqual(await statuses(), ["401", "401", "404"]);
     } finally {
       resume();
     }
     await sandbox.quarantine();
     await sandbox.release();
-    assert.deepEqual(await statuses(), ["401", "404"]);
+    assert.deepEqual(await statuses(), ["401", "401", "404"]);
   });
 
   it("takes in the forks at any depth when asked, and not the source", async () => {

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { Code } from "@connectrpc/connect";
 import { eventually } from "#testbed";
-import { send } from "../access/http-walk.ts";
+import { connectAsE2b, send } from "../rig/send.ts";
 import type { Rig } from "../rig/index.ts";
 import { eventsOf, tally, times } from "../rig/outcomes.ts";
 import { SNAPSHOT_BYTES } from "../rig/stand-in-node.ts";
@@ -26,6 +26,13 @@ export function quotaTests(rig: Rig) {
       assert.deepEqual(await race(key, 4, create), { ok: 1, quota_exceeded: 3 });
     });
   }
+
+  it("hold on E2B's routes", async () => {
+    const { key } = await rig.tenant({ sandboxes: 2 });
+    const create = { method: "POST", path: "/sandboxes", headers: { "x-api-key": key.secret }, body: "{}" };
+    const answers = await Promise.all(times(6, (index) => send(urls[index % 2], create)));
+    assert.deepEqual(answers.map((answer) => answer.slice(0, 3)).sort(), ["201", "201", "429", "429", "429", "429"]);
+  });
 
   it("count a fork's children from when it is accepted", async () => {
     const { key, client } = await rig.tenant({ sandboxes: 9 });
@@ -90,6 +97,7 @@ export function quotaTests(rig: Rig) {
     const sandbox = await client.create();
     const { host, search } = new URL((await sandbox.previews.create(80)).link);
     const { token } = await client.rpc.sandboxes.createAttachment({ sandboxId: sandbox.id });
+    const { envdAccessToken } = await connectAsE2b(rig, key, sandbox.id);
     const minted = await client.keys.mint();
     await rig.operator.tenants.setQuotas(name, { requestsPerMinute: 4 });
     const startMs = Date.now();
@@ -102,6 +110,8 @@ export function quotaTests(rig: Rig) {
     await assert.rejects(rig.as(minted).list(), { code: "rate_limited" });
     const headers = { authorization: `Bearer ${token}`, "content-type": "application/json" };
     for (const request of [
+      { path: "/v2/sandboxes", headers: { "x-api-key": key.secret } },
+      { path: "/health", headers: { "e2b-sandbox-id": sandbox.id, "x-access-token": envdAccessToken } },
       { path: "/ports/80", headers },
       { path: `/${search}`, headers: { host } },
       { method: "POST", path: "/paddock.api.v1.ProcessService/ListProcesses", headers, body: "{}" },

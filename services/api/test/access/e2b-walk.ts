@@ -1,0 +1,136 @@
+import assert from "node:assert/strict";
+import { Filesystem } from "#proto/e2b/filesystem_pb";
+import { Process } from "#proto/e2b/process_pb";
+import { controlRoutes } from "../../src/e2b/control/routes.ts";
+import { createE2bAdapter } from "../../src/e2b/index.ts";
+import { linkSignature, signToken } from "../../src/e2b/tokens.ts";
+import type { Rig } from "../rig/index.ts";
+import { send } from "../rig/send.ts";
+import { checkRefusals, sameAnswer } from "./check-refusals.ts";
+import { furnish, keysOf, type World } from "./world.ts";
+
+const ANSWERS = { unauthenticated: /^401 /, denied: /^403 /, notFound: /^40[34] / };
+
+const sandbox = ({ sandboxId }) => ({ id: sandboxId });
+const timed = ({ sandboxId }) => ({ id: sandboxId, body: { timeout: 600 } });
+const template = ({ template }) => ({ id: template });
+const build = ({ e2bBuildId }) => ({ id: "e2b-build", part: e2bBuildId });
+const sources = ["template", "snapshotId"].map((kind) => (ids) => ({ body: { templateID: ids[kind] } }));
+
+/** As `METHODS` is for the RPCs. */
+const CONTROL = {
+  "POST /sandboxes": ["manage", ...sources],
+  "POST /v2/sandboxes": ["manage", ...sources],
+  "GET /sandboxes": ["read"],
+  "GET /v2/sandboxes": ["read"],
+  "GET /sandboxes/{id}": ["read", sandbox],
+  "DELETE /sandboxes/{id}": ["manage", sandbox],
+  "POST /sandboxes/{id}/connect": ["run", timed],
+  "POST /v2/sandboxes/{id}/connect": ["run", timed],
+  "POST /sandboxes/{id}/timeout": ["manage", timed],
+  "POST /sandboxes/{id}/pause": ["manage", sandbox],
+  "POST /sandboxes/{id}/fork": ["manage", sandbox],
+  "PUT /sandboxes/{id}/network": ["manage", sandbox],
+  "GET /sandboxes/{id}/metrics": ["read", sandbox],
+  "POST /sandboxes/{id}/snapshots": ["manage", sandbox],
+  "GET /snapshots": ["read"],
+  "POST /v3/templates": ["manage"],
+  "GET /templates/{id}/files/{part}": ["manage"],
+  "POST /v2/templates/{id}/builds/{part}": ["manage", (ids) => ({ ...build(ids), body: { fromTemplate: "base" } })],
+  "GET /templates/{id}/builds/{part}/status": ["read", build],
+  "GET /templates/aliases/{id}": ["read", template],
+  "GET /templates/{id}/tags": ["read", template],
+  "POST /templates/tags": ["manage", ({ template }) => ({ body: { target: template, tags: ["v2"] } })],
+  "DELETE /templates/tags": ["manage", ({ template }) => ({ body: { name: template, tags: ["default"] } })],
+  "DELETE /templates/{id}": ["manage", template, ({ snapshotId }) => ({ id: snapshotId })],
+};
+
+const ENVD = [
+  ...["GET /health", "GET /files", "POST /files"].map((route) => route.split(" ")),
+  ...[...Process.methods, ...Filesystem.methods].map(({ parent, name }) => ["POST", `/${parent.typeName}/${name}`]),
+];
+
+export function e2bWalk(rig: Rig, world: World) {
+  function control(route: string, key: string | undefined, { id = "any", part = "any", body = {} } = {}) {
+    const [method, path] = route.replace("{id}", id).replace("{part}", part).split(" ");
+    const text = JSON.stringify(body);
+    const headers = { "x-api-key": key?.replace(/^pdk_/, "e2b_"), "content-length": text.length };
+    return send(rig.url, { method, path, headers, body: text });
+  }
+  const tokenOf = (key, kind = "access", changes = {}) =>
+    signToken(rig.env.PADDOCK_CLUSTER_SECRET, kind, { ...world.grantTo(key), ...changes });
+  const notTokens = () => ({
+    ...world.notAttachments,
+    "an attachment": world.attachment,
+    "another sandbox's token": tokenOf(world.owner.key, "access", { sandboxId: "sbx-other" }),
+    "another tenant's token": tokenOf(world.stranger.key, "access", { tenant: world.stranger.name }),
+  });
+  const envd = (method, path, sandboxId, token, headers = {}) =>
+    send(rig.url, { method, path, headers: { "e2b-sandbox-id": sandboxId, "x-access-token": token, ...headers } });
+
+  it("knows of every route: the control API's, the sandbox's, and the link for uploads", () => {
+    assert.deepEqual(controlRoutes.map(({ method, path }) => `${method} ${path}`).sort(), Object.keys(CONTROL).sort());
+    assert.equal(createE2bAdapter({ parts: { state: {} } }).httpRoutes.length, 3);
+  });
+
+  for (const [route, [need, ...requests]] of Object.entries(CONTROL)) {
+    it(`${route} (${need})`, () =>
+      checkRefusals(world, { need, requests, answers: ANSWERS, call: (key, request) => control(route, key, request) }));
+  }
+
+  for (const [method, path] of ENVD) {
+    it(`${method} ${path} (an access token)`, async () => {
+      const { owner, expired, revoked, real } = world;
+      for (const [what, token] of Object.entries({ ...notTokens(), traffic: tokenOf(owner.key, "traffic") })) {
+        assert.match(await sameAnswer(world, (ids) => envd(method, path, ids.sandboxId, token)), /^401 /, what);
+      }
+      for (const key of [expired, revoked]) assert.match(await envd(method, path, real.sandboxId, tokenOf(key)), /^401 /);
+      assert.doesNotMatch(await envd(method, path, real.sandboxId, tokenOf(owner.key)), /^40[13] /);
+    });
+  }
+
+  it("a sandbox's ports, by header and by host, and its interpreter", async () => {
+    for (const [what, token] of Object.entries(notTokens())) {
+      for (const [port, status] of [[8000, /^403 /], [49_999, /^401 /]]) {
+        const headers = { "e2b-sandbox-port": port, "e2b-traffic-access-token": token };
+        const byHost = ({ sandboxId }) => ({ ...headers, host: `${port}-${sandboxId}.localhost` });
+        assert.match(await sameAnswer(world, (ids) => envd("GET", "/", ids.sandboxId, token, headers)), status, what);
+        assert.match(await sameAnswer(world, (ids) => envd("GET", "/", undefined, token, byHost(ids))), status, what);
+      }
+    }
+  });
+
+  it("a signed link to a file", async () => {
+    for (const token of [...Object.values(notTokens()), tokenOf(world.expired), tokenOf(world.revoked)]) {
+      const signature = linkSignature({ path: "/etc/hosts", operation: "read", user: "", expiration: "" }, token);
+      const path = `/files?${new URLSearchParams({ path: "/etc/hosts", signature })}`;
+      assert.match(await sameAnswer(world, ({ sandboxId }) => envd("GET", path, sandboxId)), /^401 /);
+      assert.match(await send(rig.url, { path }), /^401 /);
+    }
+  });
+
+  it("a link for an upload, which ends with its key", async () => {
+    const { client } = await rig.tenant();
+    const key = await client.keys.create({ scope: "manage" });
+    const linkFor = async (part) => JSON.parse((await control("GET /templates/{id}/files/{part}", key.secret, { part })).slice(4)).url;
+    const put = async (url) => (await fetch(url, { method: "PUT", body: "files" })).status;
+    const [first, second] = [await linkFor("first"), await linkFor("second")];
+    const redirected = second.replace(/upl-\w+/, world.real.uploadId);
+    assert.deepEqual([await put(first), await put(first.split("?")[0]), await put(redirected)], [200, 401, 401]);
+    await client.keys.revoke(key.id);
+    assert.equal(await put(second), 401);
+  });
+
+  it("lets each of the same requests in with the right key", async () => {
+    const owner = await rig.tenant();
+    const keys = await keysOf(owner);
+    let ids = await furnish(rig, owner);
+    for (const [route, [need, ...requests]] of Object.entries(CONTROL)) {
+      for (const request of requests) {
+        // There is no guest to give metrics.
+        assert.match(`${await control(route, keys[need], request(ids))} (${route})`, /^(20\d|503) /);
+        if (/^DELETE|pause$/.test(route)) ids = await furnish(rig, owner);
+      }
+    }
+  });
+}
