@@ -70,7 +70,7 @@ export function e2bWalk(rig: Rig, world: World) {
 
   it("knows of every route: the control API's, the sandbox's, and the link for uploads", () => {
     assert.deepEqual(controlRoutes.map(({ method, path }) => `${method} ${path}`).sort(), Object.keys(CONTROL).sort());
-    assert.equal(createE2bAdapter({ parts: { state: {} } }).httpRoutes.length, 3);
+    assert.equal(createE2bAdapter({ parts: { state: {}, calls: {} } }).httpRoutes.length, 3);
   });
 
   for (const [route, [need, ...requests]] of Object.entries(CONTROL)) {
