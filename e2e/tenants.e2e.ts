@@ -82,7 +82,10 @@ credentials: [{ host: api.test, pathPrefix: /v1, value: "Bearer {secret}", secre
       for await (const { payload } of client.events({ sandbox: sandbox.id, records: false })) {
         if (payload.case === "alertRaised") alerts.add(`${payload.value.kind} ${payload.value.subject}`);
       }
-      assert.deepEqual(alerts, new Set(["credential-spent token", "new-destination api.test", "denial-burst denied.test"]));
+      assert.deepEqual(
+        alerts,
+        new Set(["credential-spent token", "new-destination api.test", "denial-burst denied.test"]),
+      );
     });
     const suggested = await asTenant(["policy", "suggest", sandbox.id]);
     await guest.setPolicy(suggested);
@@ -124,7 +127,10 @@ credentials: [{ host: api.test, pathPrefix: /v1, value: "Bearer {secret}", secre
     await guest.setPolicy("default: allow\nallow: [{ host: a.test }]");
     const reply = await guest.curl("--resolve other.test:443:203.0.113.10 https://other.test/ https://ok.test/");
     assert.match(reply, /ceiling.*hello from ok.test/s);
-    assert.deepEqual(requestsTo(paddock).map(({ host }) => host), ["ok.test"]);
+    assert.deepEqual(
+      requestsTo(paddock).map(({ host }) => host),
+      ["ok.test"],
+    );
   });
 
   it("in quarantine, stops its open downloads, fails its old tokens, and leaves evidence that can be run", async () => {
@@ -151,7 +157,16 @@ credentials: [{ host: api.test, pathPrefix: /v1, value: "Bearer {secret}", secre
 
     await asTenant(["release", sandbox.id]);
     assert.equal(await withOldToken(), 401);
-    assert.equal(await sh(await client.create({ template: quarantine.snapshot }), "cat /dev/shm/trace"), "left in memory");
+    assert.equal(
+      await sh(await client.create({ template: quarantine.snapshot }), "cat /dev/shm/trace"),
+      "left in memory",
+    );
     assert.equal(await guest.curl("https://ok.test/"), "hello from ok.test\n");
+  });
+
+  it("has raised no alert of dropped frames, through a create, a suspend and a wake", async () => {
+    for await (const { payload } of client.events({ records: false })) {
+      assert.notEqual(payload.value.kind, "dropped-frames", payload.value.message);
+    }
   });
 });

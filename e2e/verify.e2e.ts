@@ -1,7 +1,13 @@
 import assert from "node:assert/strict";
 import { readdirSync } from "node:fs";
+import { allChecks } from "../infra/verify/src/checks/index.ts";
 import { SCALE } from "./inspect.ts";
 import { makeHome } from "./start-paddock.ts";
+
+/** pip is slow under emulation, so verify.long.ts has the other seeded mistakes. */
+const ONLY = [...new Set(allChecks().map(({ id }) => id.replace(/\/.*/, "/")))]
+  .flatMap((group) => (group === "seeded/" ? ["seeded/e2b-internet", "seeded/exemption"] : group))
+  .map((start) => `--only=${start}`);
 
 describe("paddock verify", function () {
   this.timeout(900_000 * SCALE);
@@ -12,7 +18,7 @@ describe("paddock verify", function () {
   after(() => home?.stop());
 
   it("passes at least thirty checks from root in a real guest, and leaves nothing", async () => {
-    const { code, stdout, stderr } = await home.cli(["verify", "--json"], { env: { TMPDIR: home.home } });
+    const { code, stdout, stderr } = await home.cli(["verify", "--json", ...ONLY], { env: { TMPDIR: home.home } });
     assert.equal(code, 0, stderr);
     const { checks, vmm, isolation } = JSON.parse(stdout);
     console.log(`      ${checks.length} checks on ${vmm} (${isolation})`);

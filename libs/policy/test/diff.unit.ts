@@ -58,7 +58,8 @@ describe("policy diff", function () {
   });
 
   it("finds a secret on a new request, or on looser terms", () => {
-    const widened = (before, after) => diffPolicies(read(adding(before)), read(adding(after))).map((each) => each.before);
+    const widened = (before, after) =>
+      diffPolicies(read(adding(before)), read(adding(after))).map((each) => each.before);
     assert.deepEqual(diff(adding("methods: [GET]"), adding("methods: [GET, PUT]")), [
       'credential PUT https://a.test/ with the secret "key"',
     ]);
@@ -88,7 +89,8 @@ describe("policy diff", function () {
 
 /** The kinds of widening that one flow shows, by the decision function alone. */
 function kindsAt(old, next, flow) {
-  if (!flow.protocol) return next.decideLookup(flow.name).allowed && !old.decideLookup(flow.name).allowed ? ["lookup"] : [];
+  if (!flow.protocol)
+    return next.decideLookup(flow.name).allowed && !old.decideLookup(flow.name).allowed ? ["lookup"] : [];
   const is = next.decide(flow);
   if (!is.allowed) return [];
   const was = old.decide(flow);

@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
 import { e2bWalk } from "./access/e2b-walk.ts";
-import { eventsOf } from "./rig/outcomes.ts";
 import { httpWalk } from "./access/http-walk.ts";
 import { rpcWalk } from "./access/rpc-walk.ts";
 import { makeWorld } from "./access/world.ts";
 import { type Rig, startRig } from "./rig/index.ts";
+import { eventsOf } from "./rig/outcomes.ts";
 import { alertTests } from "./tenants/alerts.ts";
 import { auditTests } from "./tenants/audit.ts";
 import { ceilingTests } from "./tenants/ceilings.ts";
@@ -35,7 +35,10 @@ describe("tenants", function () {
         // The minted key's empty requests made things of its own.
         const streams = new Set(earlier.map(({ stream }) => stream));
         const touched = (await eventsOf(world.owner.client)).slice(earlier.length).map(({ stream }) => stream);
-        assert.deepEqual(touched.filter((stream) => streams.has(stream)), []);
+        assert.deepEqual(
+          touched.filter((stream) => streams.has(stream)),
+          [],
+        );
       }));
     describe("of the other HTTP routes", () => httpWalk(rig, world));
   });

@@ -16,7 +16,8 @@ interface Route {
 /** Asks about the owner's things and about absent ones, and gives the answer, which must be the same but for the ids. */
 export async function sameAnswer({ real, absent }: World, ask: (ids: World["real"]) => Promise<string>) {
   const [about, without] = await Promise.all([ask(real), ask(absent)]);
-  const blanked = (text: string, ids) => Object.entries(ids).reduce((rest, [kind, id]) => rest.replaceAll(id, kind), text);
+  const blanked = (text: string, ids) =>
+    Object.entries(ids).reduce((rest, [kind, id]) => rest.replaceAll(id, kind), text);
   assert.equal(blanked(about, real), blanked(without, absent));
   return about;
 }
@@ -36,7 +37,10 @@ export async function checkRefusals(world: World, { need, requests, call, answer
   const weaker = SCOPES.slice(0, need === "operator" ? undefined : SCOPES.indexOf(need)).map((scope) => scoped[scope]);
   for (const key of need === "operator" ? [...weaker, stranger] : weaker) assert.match(await ask(key), answers.denied);
 
-  for (const [key, known] of [[stranger, []], [minted, TENANT_WIDE]]) {
+  for (const [key, known] of [
+    [stranger, []],
+    [minted, TENANT_WIDE],
+  ]) {
     const hidden = Object.entries(real).flatMap(([kind, id]) => (known.includes(kind) ? [] : [id]));
     const shownIn = (text) => hidden.filter((id) => text.includes(id));
     for (const request of requests.filter((each) => shownIn(JSON.stringify(each(real))).length > 0)) {

@@ -84,14 +84,18 @@ export function e2bWalk(rig: Rig, world: World) {
       for (const [what, token] of Object.entries({ ...notTokens(), traffic: tokenOf(owner.key, "traffic") })) {
         assert.match(await sameAnswer(world, (ids) => envd(method, path, ids.sandboxId, token)), /^401 /, what);
       }
-      for (const key of [expired, revoked]) assert.match(await envd(method, path, real.sandboxId, tokenOf(key)), /^401 /);
+      for (const key of [expired, revoked])
+        assert.match(await envd(method, path, real.sandboxId, tokenOf(key)), /^401 /);
       assert.doesNotMatch(await envd(method, path, real.sandboxId, tokenOf(owner.key)), /^40[13] /);
     });
   }
 
   it("a sandbox's ports, by header and by host, and its interpreter", async () => {
     for (const [what, token] of Object.entries(notTokens())) {
-      for (const [port, status] of [[8000, /^403 /], [49_999, /^401 /]]) {
+      for (const [port, status] of [
+        [8000, /^403 /],
+        [49_999, /^401 /],
+      ]) {
         const headers = { "e2b-sandbox-port": port, "e2b-traffic-access-token": token };
         const byHost = ({ sandboxId }) => ({ ...headers, host: `${port}-${sandboxId}.localhost` });
         assert.match(await sameAnswer(world, (ids) => envd("GET", "/", ids.sandboxId, token, headers)), status, what);
@@ -112,7 +116,8 @@ export function e2bWalk(rig: Rig, world: World) {
   it("a link for an upload, which ends with its key", async () => {
     const { client } = await rig.tenant();
     const key = await client.keys.create({ scope: "manage" });
-    const linkFor = async (part) => JSON.parse((await control("GET /templates/{id}/files/{part}", key.secret, { part })).slice(4)).url;
+    const linkFor = async (part) =>
+      JSON.parse((await control("GET /templates/{id}/files/{part}", key.secret, { part })).slice(4)).url;
     const put = async (url) => (await fetch(url, { method: "PUT", body: "files" })).status;
     const [first, second] = [await linkFor("first"), await linkFor("second")];
     const redirected = second.replace(/upl-\w+/, world.real.uploadId);

@@ -16,7 +16,9 @@ const ANSWERS = {
 };
 
 // From the contract's own files, so that no RPC can be left out.
-const files = readdirSync("proto/paddock/api/v1").map((file) => import(`#proto/api/v1/${file.replace(".proto", "_pb")}`));
+const files = readdirSync("proto/paddock/api/v1").map(
+  (file) => import(`#proto/api/v1/${file.replace(".proto", "_pb")}`),
+);
 const methods = (await Promise.all(files))
   .flatMap((exported) => Object.values(exported))
   .flatMap((value) => (value.kind === "service" ? value.methods : []));
@@ -31,11 +33,16 @@ export function rpcWalk(rig: Rig, world: World) {
   /** "ok: " and the replies, or the error's code and message. */
   async function call(method, token: string | undefined, request: object = {}, timeoutMs?: number) {
     const options = { headers: token ? { authorization: `Bearer ${token}` } : {}, timeoutMs };
-    const input = /^(unary|server)/.test(method.methodKind) ? request : (async function* () { yield request; })();
+    const input = /^(unary|server)/.test(method.methodKind)
+      ? request
+      : (async function* () {
+          yield request;
+        })();
     try {
       const result = createClient(method.parent, transport)[method.localName](input, options);
       const replies = [];
-      for await (const reply of result instanceof Promise ? [result] : result) replies.push(toJsonString(method.output, reply));
+      for await (const reply of result instanceof Promise ? [result] : result)
+        replies.push(toJsonString(method.output, reply));
       return `ok: ${replies}`;
     } catch (cause) {
       const error = ConnectError.from(cause);
@@ -49,8 +56,14 @@ export function rpcWalk(rig: Rig, world: World) {
   });
 
   it("has a row for every RPC of the contract, and no other", () => {
-    assert.deepEqual(rows.filter(({ need }) => !need).map(({ method }) => nameOf(method)), []);
-    assert.deepEqual(Object.keys(METHODS).filter((name) => !methods.map(nameOf).includes(name)), []);
+    assert.deepEqual(
+      rows.filter(({ need }) => !need).map(({ method }) => nameOf(method)),
+      [],
+    );
+    assert.deepEqual(
+      Object.keys(METHODS).filter((name) => !methods.map(nameOf).includes(name)),
+      [],
+    );
   });
 
   for (const { method, ...row } of rows) {
@@ -70,7 +83,8 @@ export function rpcWalk(rig: Rig, world: World) {
         // There is no guest to answer.
         const answer = await call(method, token, request(ids), need === "attachment" ? 100 : undefined);
         assert.doesNotMatch(answer, /^(unauthenticated|permission_denied)/, nameOf(method));
-        if (requests.length > 0) assert.match(`${answer} (${nameOf(method)})`, /^(ok|name_taken|wrong_state|unavailable): /);
+        if (requests.length > 0)
+          assert.match(`${answer} (${nameOf(method)})`, /^(ok|name_taken|wrong_state|unavailable): /);
         if (/^(Delete|Revoke|Quarantine|Stop|Tag)/.test(method.name)) ids = await furnish(rig, owner);
       }
     }

@@ -9,7 +9,12 @@ const build = ({ buildId }) => ({ operationId: buildId });
 const policy = { allowHosts: ["ok.test"] };
 
 /** For a service whose every method takes the same, and names no tenant's things in its request. */
-export const SERVICES = { ProcessService: "attachment", FileService: "attachment", NodeService: "operator", BuilderService: "builder" };
+export const SERVICES = {
+  ProcessService: "attachment",
+  FileService: "attachment",
+  NodeService: "operator",
+  BuilderService: "builder",
+};
 
 /**
  * The least scope, and a valid request for each way in which it can name something. One that names nothing has none,
@@ -22,7 +27,15 @@ export const METHODS: Record<string, [need: string, ...requests: ((ids) => objec
     ({ digest }) => ({ template: digest }),
     ({ snapshotId }) => ({ template: snapshotId }),
     ({ secret }) => ({
-      policy: { form: { case: "document", value: JSON.stringify({ allow: [{ host: "api.test" }], credentials: [{ host: "api.test", value: "{secret}", secret }] }) } },
+      policy: {
+        form: {
+          case: "document",
+          value: JSON.stringify({
+            allow: [{ host: "api.test" }],
+            credentials: [{ host: "api.test", value: "{secret}", secret }],
+          }),
+        },
+      },
     }),
   ],
   "SandboxService/GetSandbox": ["read", sandbox],

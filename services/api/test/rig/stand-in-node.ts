@@ -41,7 +41,14 @@ export async function startStandInNode(natsUrl: string, state: State) {
       );
     }
     const machine = machines.get(sandboxId) ?? MachineState.GONE;
-    await bus.publish(subjects.reports(NODE), { sandboxId, epoch, revision, policyRevision, stepId: step?.id, machine });
+    await bus.publish(subjects.reports(NODE), {
+      sandboxId,
+      epoch,
+      revision,
+      policyRevision,
+      stepId: step?.id,
+      machine,
+    });
   }
 
   // One is enough: the rig's leases last a day.

@@ -43,11 +43,9 @@ export function alertTests(rig: Rig) {
       { case: "credentialUse", value: { secret: "github", refusal: CredentialRefusal.SPENT } },
     ];
     assert.deepEqual(await alertsAfter(client, await client.create(), denials), []);
-    assert.deepEqual(subjects(await alertsAfter(client, await client.create(), denials, denials, rest, denials, rest)), [
-      "denial-burst denied.test",
-      `odd-dns ${odd(4)}`,
-      "dropped-frames vlan",
-      "credential-spent github",
-    ]);
+    assert.deepEqual(
+      subjects(await alertsAfter(client, await client.create(), denials, denials, rest, denials, rest)),
+      ["denial-burst denied.test", `odd-dns ${odd(4)}`, "dropped-frames vlan", "credential-spent github"],
+    );
   });
 }

@@ -44,9 +44,13 @@ export function auditTests(rig: Rig) {
     const [awake, asleep] = [await client.create(), await client.create()];
     const [local, stored] = [await awake.checkpoint({ local: true }), await asleep.checkpoint({ diskOnly: true })];
     await asleep.suspend();
-    assert.deepEqual((await found(client)).filter((line) => line.startsWith("old-")), []);
+    assert.deepEqual(
+      (await found(client)).filter((line) => line.startsWith("old-")),
+      [],
+    );
     const { findings } = await client.audit({ olderThanMs: 0 });
-    const about = (id) => findings.find(({ code, subject }) => code.startsWith("old-") && subject.endsWith(id))?.message;
+    const about = (id) =>
+      findings.find(({ code, subject }) => code.startsWith("old-") && subject.endsWith(id))?.message;
     assert.match(about(awake.id), /running on node-1$/);
     assert.match(about(asleep.id), /suspended in the store$/);
     assert.match(about(local), /^the memory and disk .* only on node-1$/);

@@ -3,7 +3,10 @@ import type { Rig } from "../rig/index.ts";
 import { eventsOf, follow, tally, times } from "../rig/outcomes.ts";
 
 const dead = { code: "unauthenticated" };
-const using = (secret) => ({ allow: [{ host: "api.test" }], credentials: [{ host: "api.test", value: "{secret}", secret }] });
+const using = (secret) => ({
+  allow: [{ host: "api.test" }],
+  credentials: [{ host: "api.test", value: "{secret}", secret }],
+});
 
 export function keyTests(rig: Rig) {
   it("end at revocation with all that were minted from them, and so do their streams, and no other's", async () => {
@@ -58,7 +61,10 @@ export function keyTests(rig: Rig) {
     const mint = () => rig.as(parent).keys.mint();
     await mint();
     await tally([...times(8, mint), client.keys.revoke(parent.id), ...times(8, mint)]);
-    assert.deepEqual((await client.keys.list()).filter((key) => key.parent), []);
+    assert.deepEqual(
+      (await client.keys.list()).filter((key) => key.parent),
+      [],
+    );
   });
 
   it("are given again to a retry, and their secrets are neither stored nor logged", async () => {
@@ -97,7 +103,10 @@ export function keyTests(rig: Rig) {
       const [forked] = (await agent.sandbox(given.id).fork()).sandboxes;
       assert.deepEqual((await agent.list()).map(({ id }) => id).sort(), [given.id, made.id, forked.id].sort());
       const snapshots = [await given.checkpoint(), await other.checkpoint()];
-      assert.deepEqual((await agent.snapshots.list()).map(({ id }) => id), snapshots.slice(0, 1));
+      assert.deepEqual(
+        (await agent.snapshots.list()).map(({ id }) => id),
+        snapshots.slice(0, 1),
+      );
       await other.fork({ labels: { task: "b" } });
       assert.deepEqual(await agent.deleteAll({ labels: { task: "b" } }), []);
     });
@@ -105,7 +114,10 @@ export function keyTests(rig: Rig) {
     it("use only the named secrets, and change none", async () => {
       await agent.sandbox(given.id).policy.set(using("given"));
       await assert.rejects(agent.sandbox(given.id).policy.set(using("other")), { code: "invalid_policy" });
-      assert.deepEqual((await agent.secrets.list()).map(({ name }) => name), ["given"]);
+      assert.deepEqual(
+        (await agent.secrets.list()).map(({ name }) => name),
+        ["given"],
+      );
       await assert.rejects(agent.secrets.set("given", { value: "new" }), { code: "permission_denied" });
     });
 
@@ -133,7 +145,10 @@ export function keyTests(rig: Rig) {
       const [forked] = (await made.fork()).sandboxes;
       await rig.node.spool(made.id, [{ case: "decision", value: { target: { host: "no.test" } } }]);
       await made.delete();
-      const events = [...(await eventsOf(client, { sandbox: made.id })), ...(await eventsOf(client, { sandbox: forked.id }))];
+      const events = [
+        ...(await eventsOf(client, { sandbox: made.id })),
+        ...(await eventsOf(client, { sandbox: forked.id })),
+      ];
       assert.deepEqual(new Set(events.map(({ onBehalfOf }) => onBehalfOf)), new Set([`key/${key.id}`]));
       assert.deepEqual(new Set(events.map(({ actor }) => actor.split("/")[0])), new Set(["key", "service", "node"]));
       assert.ok(events.some(({ payload }) => payload.case === "egress"));

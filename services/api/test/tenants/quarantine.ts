@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { BUILD_LABEL } from "#domain";
-import { connectAsE2b, send } from "../rig/send.ts";
 import type { Rig } from "../rig/index.ts";
 import { tally } from "../rig/outcomes.ts";
+import { connectAsE2b, send } from "../rig/send.ts";
 
 export function quarantineTests(rig: Rig) {
   it("lets nothing wake, change, copy or delete the sandbox or its evidence, until an admin releases it", async () => {
@@ -78,7 +78,10 @@ export function quarantineTests(rig: Rig) {
   it("keeps a build's sandbox when the build ends", async () => {
     const { client } = await rig.tenant();
     const { templates } = client.rpc;
-    const { operation } = await templates.buildTemplate({ names: ["app"], source: { case: "template", value: "base" } });
+    const { operation } = await templates.buildTemplate({
+      names: ["app"],
+      source: { case: "template", value: "base" },
+    });
     const sandbox = await client.create({ labels: { [BUILD_LABEL]: operation.id } });
     await sandbox.quarantine();
     await templates.cancelBuild({ operationId: operation.id });

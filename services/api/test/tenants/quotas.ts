@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { Code } from "@connectrpc/connect";
 import { eventually } from "#testbed";
-import { connectAsE2b, send } from "../rig/send.ts";
 import type { Rig } from "../rig/index.ts";
 import { eventsOf, tally, times } from "../rig/outcomes.ts";
+import { connectAsE2b, send } from "../rig/send.ts";
 import { SNAPSHOT_BYTES } from "../rig/stand-in-node.ts";
 
 const over = { code: "quota_exceeded" };
@@ -74,7 +74,9 @@ export function quotaTests(rig: Rig) {
     const scheduled = await client.create({ checkpoints: { everyMs: 1000 } });
     const expiring = await client.create({ lifetimeMs: 1000, onExpiry: "suspend" });
     const failed = ({ payload }) => payload.value.failure?.code === "quota_exceeded";
-    await eventually(async () => (await eventsOf(client, { sandbox: scheduled.id })).some(failed), { timeoutMs: 60_000 });
+    await eventually(async () => (await eventsOf(client, { sandbox: scheduled.id })).some(failed), {
+      timeoutMs: 60_000,
+    });
     await eventually(async () => (await expiring.info()).state === "suspended", { timeoutMs: 60_000 });
     await scheduled.quarantine();
   });
