@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"path/filepath"
@@ -61,12 +62,24 @@ func boot() error {
 	for name, target := range map[string]string{"fd": "", "stdin": "/0", "stdout": "/1", "stderr": "/2"} {
 		warn(os.Symlink("/proc/self/fd"+target, "/dev/"+name))
 	}
+	clearRunFolder("/run")
 	warn(growDisk())
 	warn(keepPathInLoginShells())
 	warn(reserveForAgent())
 	warn(os.Chmod("/dev/fuse", 0o666))
 	warn(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 65536, Max: 1048576}))
 	return nil
+}
+
+// clearRunFolder removes the last boot's pid files, sockets and locks, over which podman and others refuse to start.
+// A tmpfs would also hide the folders that an image made there, and that no init system would make again.
+func clearRunFolder(folder string) {
+	_ = filepath.WalkDir(folder, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.Type()&(fs.ModeDir|fs.ModeSymlink) == 0 {
+			warn(os.Remove(path))
+		}
+		return nil
+	})
 }
 
 // With no console, the kernel leaves descriptors 0 to 2 closed, and log lines would go to whatever took them.

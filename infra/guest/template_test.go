@@ -85,3 +85,12 @@ func TestACopyOfOneFileTakesANewNameOrGoesIntoAFolder(t *testing.T) {
 		same(t, err == nil && info.Mode().IsRegular(), true)
 	}
 }
+
+func TestABootKeepsOnlyFoldersAndLinksInRun(t *testing.T) {
+	run := t.TempDir()
+	os.Mkdir(run+"/db", 0o755)
+	os.WriteFile(run+"/db/pid", nil, 0o644)
+	os.Symlink("db", run+"/link")
+	clearRunFolder(run)
+	same(t, namesIn(run)+"|"+namesIn(run+"/db"), "db link|")
+}
