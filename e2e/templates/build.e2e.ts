@@ -4,10 +4,10 @@ import { mkdir, mkdtemp, rm, symlink, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { gzipSync } from "node:zlib";
-import type { BuildLogLine, BuildOptions, Sandbox } from "#sdk";
+import { type BuildLogLine, type BuildOptions, createPaddock, type Sandbox } from "#sdk";
 import { ADDRESSES } from "#testbed/internet";
 import { tarOf } from "../../services/template-builder/test/tar-of.ts";
-import { sh } from "../inspect.ts";
+import { SCALE, sh, soon } from "../inspect.ts";
 import { type OnlinePaddock, startOnline } from "../start-online.ts";
 import { busybox, writeImage } from "./images.ts";
 import { LOGIN, type Registry, startRegistry } from "./registry.ts";
@@ -37,7 +37,7 @@ RUN ${last}
 `.replaceAll("\n", "\r\n");
 
 describe("building templates", function () {
-  this.timeout(400_000);
+  this.timeout(400_000 * SCALE);
   let paddock: OnlinePaddock;
   let registry: Registry;
   let dir: string;
@@ -213,6 +213,54 @@ describe("building templates", function () {
     assert.equal((await paddock.client.templates.get("app")).digest, digests.second);
   });
 
+  it("says that the disk is full when a copy does not fit", async () => {
+    await writeFile(join(dir, "context/large"), Buffer.alloc(8 * 2 ** 20));
+    const fill = "fallocate -l $(( ($(stat -f -c %f /) - 4096) * 4096 )) /filler; fallocate -l 1G /rest; true";
+    const filling = build("bad", {
+      dockerfileText: `FROM tiny\nRUN ${fill}\nCOPY large /`,
+      context: join(dir, "context"),
+    });
+    await assert.rejects(filling, { code: "build_failed", message: /^Dockerfile:3: .*no space left.*larger disk/ });
+  });
+
+  it("streams a step's output while it runs, and deletes its sandbox on an abort", async () => {
+    const stop = new AbortController();
+    const building = paddock.client.templates.build("bad", {
+      dockerfileText: "FROM tiny\nRUN wget -qO- http://api.test && echo && sleep 1000",
+      allow: ["api.test"],
+      onLog: ({ text }) => text === "hello from api.test" && stop.abort(),
+      signal: stop.signal,
+    });
+    await assert.rejects(building, { code: "canceled" });
+    await soon(async () => (await paddock.client.list()).length === 1);
+  });
+
+  it("shows another tenant no template, cached step, upload or build", async () => {
+    await paddock.client.tenants.create("other");
+    const { secret } = await paddock.client.keys.create({ tenant: "other", scope: "manage" });
+    const other = createPaddock({ url: paddock.url, apiKey: secret });
+    for (const template of ["app", digests.second]) {
+      await assert.rejects(other.create({ template }), { code: "template_not_found" });
+      await assert.rejects(other.templates.build("copy", { template }), { code: "template_not_found" });
+      await assert.rejects(other.templates.tag(template, "copy"), { code: "template_not_found" });
+      await assert.rejects(other.templates.delete(template), { code: "template_not_found" });
+    }
+    const own = paddock.client.rpc.templates;
+    const { uploadId } = await own.openUpload({ name: "shared name" });
+    await own.writeUpload({ uploadId, finish: true });
+    assert.equal((await other.rpc.templates.openUpload({ name: "shared name" })).finished, false);
+    const request = { names: ["bad"], source: { case: "imageUploadId", value: uploadId } } as const;
+    await assert.rejects(other.rpc.templates.buildTemplate(request), /not found/);
+    const operationId = (await own.buildTemplate(request)).operation.id;
+    await assert.rejects(other.rpc.templates.getBuild({ operationId }), /not found/);
+    await assert.rejects(other.rpc.templates.cancelBuild({ operationId }), /not found/);
+
+    const stop = new AbortController();
+    const onLog = ({ kind }: BuildLogLine): void => stop.abort(kind);
+    await assert.rejects(other.templates.build("tiny", { image: join(dir, "tiny.tar"), onLog, signal: stop.signal }));
+    assert.equal(stop.signal.reason, "step");
+  });
+
   it("refuses bad sources with a code and a reason", async () => {
     const logins = [LOGIN];
     const refusals: [BuildOptions, string, RegExp][] = [
@@ -263,7 +311,7 @@ describe("building templates", function () {
     await assert.rejects(templates.delete("base"), { code: "permission_denied" });
 
     await templates.delete(digests.second);
-    await templates.prune();
+    await soon(() => templates.prune());
     assert.deepEqual(
       (await templates.list()).map(({ name }) => name),
       ["base:latest", "scratch:latest", "tiny:latest"],
