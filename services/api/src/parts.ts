@@ -2,6 +2,7 @@ import type { GrpcClient } from "#grpc-client";
 import type { State } from "#state";
 import type { Calls } from "./auth/calls.ts";
 import type { Changes } from "./changes.ts";
+import type { Auditor } from "./tenants/auditor.ts";
 
 /** What the routes are made of. */
 export interface Parts {
@@ -9,6 +10,7 @@ export interface Parts {
   changes: Changes;
   calls: Calls;
   credentialManager: GrpcClient;
+  auditor: Auditor;
   /** Each preview is a subdomain of its host. */
   previewUrl: URL;
   /** The cluster's secret. */

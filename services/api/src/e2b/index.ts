@@ -12,6 +12,7 @@ import { createEnvdRpcs } from "./sandbox/envd-rpcs.ts";
 import { serveSandbox } from "./sandbox/serve-sandbox.ts";
 import { serveUpload, UPLOAD_PATH } from "./templates/uploads.ts";
 
+export { createE2bAuditor } from "./audit.ts";
 export { e2bSettings } from "./settings.ts";
 
 export interface E2bAdapter {

@@ -28,10 +28,11 @@ const MAX_FINDINGS = 10_000;
 const PAGE = 100;
 
 export async function audit(
-  { state: { sql } }: Parts,
+  parts: Parts,
   request: AuditRequest,
   context: HandlerContext,
 ): Promise<{ findings: (Finding & { tenant: string })[]; omitted: number }> {
+  const { sql } = parts.state;
   const { olderThan = WEEK_MS } = check(request, { olderThan: milliseconds() });
   const caller = callerOf(context);
   const all = isOperator(caller.key) && !request.tenant;
@@ -40,7 +41,7 @@ export async function audit(
   const bySeverity = new Map(SEVERITIES.map((severity) => [severity, [] as (Finding & { tenant: string })[]]));
   let count = 0;
   for (const tenant of all ? await listTenants(sql) : [await namedTenant(sql, caller, request)]) {
-    for await (const finding of auditTenant(sql, tenant, sinceMs)) {
+    for await (const finding of auditTenant(parts, tenant, sinceMs)) {
       context.signal.throwIfAborted();
       count++;
       const kept = bySeverity.get(finding.severity) ?? [];
@@ -51,8 +52,10 @@ export async function audit(
   return { findings, omitted: count - findings.length };
 }
 
-async function* auditTenant(sql: Sql, { name: tenant, hasCeiling }: Tenant, sinceMs: number): AsyncIterable<Finding> {
+async function* auditTenant({ state: { sql }, auditor }: Parts, record: Tenant, sinceMs: number): AsyncIterable<Finding> {
+  const { name: tenant, hasCeiling } = record;
   yield* auditCeiling(sql, tenant);
+  for (const remark of auditor.tenant(record)) yield { ...remark, subject: `tenant/${tenant}` };
   for (const { id, name, scope, expireTime } of await listApiKeys(sql, { tenant, unminted: true })) {
     if (expireTime) continue;
     const message = `the ${scope} key ${name ? `"${name}" ` : ""}never expires; replace it with one that has a lifetime`;
@@ -69,8 +72,8 @@ async function* auditTenant(sql: Sql, { name: tenant, hasCeiling }: Tenant, sinc
     ({ id, createTime }) => ({ id, timeMs: timeMsOf(createTime) }),
   );
   for await (const sandbox of sandboxes) {
-    for (const remark of auditSandbox(sandbox, { hasCeiling, sinceMs }))
-      yield { ...remark, subject: `sandbox/${sandbox.id}` };
+    const remarks = [...auditSandbox(sandbox, { hasCeiling, sinceMs }), ...(await auditor.sandbox(sandbox))];
+    for (const remark of remarks) yield { ...remark, subject: `sandbox/${sandbox.id}` };
     for (const { id, port } of (await livePreviews(sql, sandbox)).filter((preview) => preview.public)) {
       const message = `port ${port} is open to whoever has the address of ${id}; end that with \`paddock preview rm\``;
       yield { severity: "medium", code: "public-preview", subject: `sandbox/${sandbox.id}`, message };

@@ -18,7 +18,7 @@ export async function startRig(releases: (() => unknown)[]) {
     return server;
   };
   const [postgres, nats] = await Promise.all([started(startPostgres()), started(startNats())]);
-  const [apiPort, port] = await freePorts(2);
+  const [apiPort, replicaPort, port] = await freePorts(3);
   const apiKey = `pdk_${randomBytes(24).toString("hex")}`;
   const env = {
     PADDOCK_LOG_LEVEL: "warn",
@@ -40,7 +40,10 @@ export async function startRig(releases: (() => unknown)[]) {
     await service.start(changes);
     return service;
   };
-  await Promise.all(["api", "scheduler", "credential-manager"].map((name) => start(name)));
+  await Promise.all([
+    ...["api", "scheduler", "credential-manager"].map((name) => start(name)),
+    start("api", { PADDOCK_API_PORT: String(replicaPort), PADDOCK_E2B_INTERNET: "open" }),
+  ]);
   const state = await openState({ databaseUrl: postgres.url });
   releases.push(state.close);
   await state.transact("service/snapshot-store", ({ record }) =>
@@ -55,6 +58,8 @@ export async function startRig(releases: (() => unknown)[]) {
   return {
     ...{ url, env, state, node, as, operator },
     operatorKey: apiKey,
+    /** A second api on the same database. It lets E2B's clients have the internet. */
+    replicaUrl: `http://127.0.0.1:${replicaPort}`,
     /** A new tenant, with an admin's key and its client. */
     async tenant(quotas = {}) {
       const name = `tenant-${++tenants}`;
@@ -74,12 +79,6 @@ export async function startRig(releases: (() => unknown)[]) {
         ),
       );
       return { template, digest };
-    },
-    /** Starts a second api on the same database, and gives its URL. */
-    async replica() {
-      const [other] = await freePorts(1);
-      await start("api", { PADDOCK_API_PORT: String(other) });
-      return `http://127.0.0.1:${other}`;
     },
   };
 }

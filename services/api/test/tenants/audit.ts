@@ -39,6 +39,20 @@ export function auditTests(rig: Rig) {
     assert.deepEqual(await found(successor), [`wide-ceiling tenant/${name}`]);
   });
 
+  it("lists what E2B's API opens", async () => {
+    const { name, key, client } = await rig.tenant();
+    const create = async (body) => {
+      const options = { method: "POST", headers: { "x-api-key": key.secret }, body: JSON.stringify(body) };
+      return (await (await fetch(`${rig.replicaUrl}/sandboxes`, options)).json()).sandboxID;
+    };
+    const open = await create({});
+    await create({ allow_internet_access: false, network: { allowPublicTraffic: false } });
+    const doors = async (each) => (await found(each)).filter((line) => /^(e2b|open|public)-/.test(line));
+    const ofSandbox = [`open-default sandbox/${open}`, `public-ports sandbox/${open}`];
+    assert.deepEqual(await doors(client), ofSandbox);
+    assert.deepEqual(await doors(rig.as(key, rig.replicaUrl)), [`e2b-internet tenant/${name}`, ...ofSandbox]);
+  });
+
   it("says where old sandboxes and snapshots are", async () => {
     const { client } = await rig.tenant();
     const [awake, asleep] = [await client.create(), await client.create()];

@@ -9,13 +9,13 @@ const using = (secret) => ({
 });
 
 export function keyTests(rig: Rig) {
-  it("end at revocation with all that were minted from them, and so do their streams, and no other's", async () => {
+  it("end at revocation with all that were minted from them, and so do their streams on any replica, and no other's", async () => {
     const { client } = await rig.tenant();
     const sandbox = await client.create();
     const parent = await client.keys.create({ scope: "manage" });
     const child = await rig.as(parent).keys.mint({ sandboxes: [sandbox.id] });
     const grandchild = await rig.as(child).keys.mint({ sandboxes: [sandbox.id] });
-    const family = [parent, child, grandchild].map((key) => rig.as(key));
+    const family = [rig.as(parent), rig.as(child, rig.replicaUrl), rig.as(grandchild)];
     const streams = await Promise.all(family.map((each) => follow(each, { sandbox: sandbox.id })));
     const other = client.events({ sandbox: sandbox.id, follow: true });
     await other.next();

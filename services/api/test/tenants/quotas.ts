@@ -10,8 +10,8 @@ const over = { code: "quota_exceeded" };
 
 export function quotaTests(rig: Rig) {
   let urls;
-  before(async () => {
-    urls = [rig.url, await rig.replica()];
+  before(() => {
+    urls = [rig.url, rig.replicaUrl];
   });
   /** All at once, and in turn through each of the two replicas of api. */
   const race = (key, count, act) => tally(times(count, (index) => act(rig.as(key, urls[index % 2]), index)));

@@ -1,0 +1,9 @@
+import type { Sandbox } from "#domain";
+import type { Tenant } from "#state";
+import type { Remark } from "./audit-sandbox.ts";
+
+/** What an adapter adds to the audit, which cannot import it. */
+export interface Auditor {
+  tenant(tenant: Tenant): Remark[];
+  sandbox(sandbox: Sandbox): Promise<Remark[]>;
+}
