@@ -52,7 +52,11 @@ export async function audit(
   return { findings, omitted: count - findings.length };
 }
 
-async function* auditTenant({ state: { sql }, auditor }: Parts, record: Tenant, sinceMs: number): AsyncIterable<Finding> {
+async function* auditTenant(
+  { state: { sql }, auditor }: Parts,
+  record: Tenant,
+  sinceMs: number,
+): AsyncIterable<Finding> {
   const { name: tenant, hasCeiling } = record;
   yield* auditCeiling(sql, tenant);
   for (const remark of auditor.tenant(record)) yield { ...remark, subject: `tenant/${tenant}` };
