@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
 import { GIT_PASSWORD } from "#testbed/internet";
-import { failure } from "./clients.ts";
+import { failure, patient } from "./clients.ts";
 
-export function gitCases(sdk, shared: () => { sandbox }) {
+export function gitCases(sdk) {
   it("does everything that the git object offers, over HTTPS", async () => {
-    const { git, files } = shared().sandbox;
+    // A guest trusts the fixtures' certificates only through the gateway, which opens TLS for the names that it allows.
+    const { git, files } = await sdk.Sandbox.create({ ...patient, network: { allowOut: ["git.test"] } });
     const [url, repo] = ["https://git.test/private.git", "/home/user/repo"];
     const login = { username: "me", password: GIT_PASSWORD };
     await assert.rejects(git.clone(url, { path: repo }), failure(sdk.GitAuthError));

@@ -1,12 +1,13 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { openState } from "#state";
 import { skip } from "#testbed";
 import { ADDRESSES } from "#testbed/internet";
-import { SCALE } from "../inspect.ts";
+import { sweepHeaderSecrets } from "../../services/api/src/e2b/network/header-secrets.ts";
+import { SCALE, settingOf } from "../inspect.ts";
 import { failure, loadSdk, out, patient, programPath, runPython, startForE2b, whyNoPython } from "./clients.ts";
 import { commandCases } from "./command-cases.ts";
 import { fileCases } from "./file-cases.ts";
-import { gitCases } from "./git-cases.ts";
 import { portCases } from "./port-cases.ts";
 
 const sdk = loadSdk();
@@ -18,9 +19,7 @@ describe("E2B's clients, inside a sandbox with the internet open", function () {
   let other;
   before(async () => {
     paddock = await startForE2b({ PADDOCK_E2B_INTERNET: "open" });
-    // A guest trusts the fixtures' certificates only through the gateway, which opens TLS for the names that it allows.
-    const named = { allowOut: ["git.test"] };
-    sandbox = await sdk.Sandbox.create({ ...patient, envs: { FROM_CREATE: "kept" }, network: named });
+    sandbox = await sdk.Sandbox.create({ ...patient, envs: { FROM_CREATE: "kept" } });
     const network = { allowPublicTraffic: false, maskRequestHost: `inside:\${PORT}` };
     other = await sdk.Sandbox.create({ ...patient, network, allowInternetAccess: false });
   });
@@ -29,7 +28,6 @@ describe("E2B's clients, inside a sandbox with the internet open", function () {
   const shared = () => ({ sandbox, other });
   commandCases(sdk, shared);
   fileCases(sdk, shared);
-  gitCases(sdk, shared);
   portCases(shared);
 
   const curl = (box, url: string) => out(box, `curl -sS -m 30 ${url} 2>&1 || true`);
@@ -61,6 +59,21 @@ describe("E2B's clients, inside a sandbox with the internet open", function () {
     const events = (await paddock.cli(["events", "--json"])).stdout;
     assert.deepEqual([/secretSet/.test(events), /the-real-key/.test(events)], [true, false]);
     await assert.rejects(other.updateNetwork({ denyOut: ["any.test"] }), failure(sdk.SandboxError, /400: denyOut/));
+  });
+
+  it("deletes a header's secret once it is old and no sandbox uses it", async () => {
+    const state = await openState({ databaseUrl: await settingOf(paddock, "api", "PADDOCK_DATABASE_URL") });
+    const leftAfter = async (laterMs: number) => {
+      await sweepHeaderSecrets(state, Date.now() + laterMs);
+      return (await paddock.client.secrets.list()).length;
+    };
+    try {
+      assert.equal(await leftAfter(3_600_000), 1);
+      await other.updateNetwork({});
+      assert.deepEqual([await leftAfter(-3_600_000), await leftAfter(3_600_000)], [1, 0]);
+    } finally {
+      await state.close();
+    }
   });
 
   it("serves Python's sync and async clients", async function () {

@@ -178,6 +178,9 @@ describe("E2B's clients, on the life of a sandbox", function () {
       await assert.rejects(Sandbox.create(options), failure(sdk.SandboxError, message));
     }
     await assert.rejects(sdk.Volume.create("mine"), /does not support E2B's volumes/);
+    await assert.rejects(sdk.Secret.create("mine", "value"), /does not support E2B's secrets/);
+    assert.match(sandbox.getMcpUrl(), /\/mcp$/);
+    await assert.rejects(sandbox.getMcpToken(), failure(sdk.FileNotFoundError));
     assert.equal((await paddock.client.list()).length, before);
   });
 
@@ -185,7 +188,16 @@ describe("E2B's clients, on the life of a sandbox", function () {
     await assert.rejects(Sandbox.create({ apiKey: `e2b_${"0".repeat(48)}` }), failure(sdk.AuthenticationError));
     assert.deepEqual([await sandbox.kill(), await sandbox.kill(), await sandbox.isRunning()], [true, false, false]);
     for (const id of [sandbox.sandboxId, "never-was"]) {
-      for (const call of ["getInfo", "connect", "pause", "fork", "getMetrics", "createSnapshot"]) {
+      for (const call of [
+        "getInfo",
+        "getFullInfo",
+        "connect",
+        "pause",
+        "betaPause",
+        "fork",
+        "getMetrics",
+        "createSnapshot",
+      ]) {
         await assert.rejects(Sandbox[call](id), failure(sdk.SandboxNotFoundError), call);
       }
       await assert.rejects(Sandbox.setTimeout(id, 1000), failure(sdk.SandboxNotFoundError));

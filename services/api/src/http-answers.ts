@@ -3,7 +3,7 @@ import type { ServerResponse } from "node:http";
 import { type ErrorCode, errorCodes, PaddockError, type RpcStatus, toPaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 
-const STATUSES: Record<RpcStatus, number> = {
+export const HTTP_STATUSES: Record<RpcStatus, number> = {
   Canceled: 499,
   InvalidArgument: 400,
   DeadlineExceeded: 504,
@@ -35,7 +35,7 @@ export function answerError(response: ServerResponse, cause: unknown): void {
     ? new PaddockError("unavailable", "the database does not answer; try again")
     : toPaddockError(cause);
   if (code === "internal") throw cause;
-  response.writeHead(BAD_GATEWAY.includes(code) ? 502 : STATUSES[errorCodes[code]], {
+  response.writeHead(BAD_GATEWAY.includes(code) ? 502 : HTTP_STATUSES[errorCodes[code]], {
     "content-type": "application/json",
     "x-content-type-options": "nosniff",
     "cache-control": "no-store",

@@ -3,6 +3,7 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import { type ErrorCode, errorCodes, PaddockError, type RpcStatus, toPaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { fromConnectError, type Logger } from "#service";
+import { HTTP_STATUSES } from "../http-answers.ts";
 import { sendJson } from "./http.ts";
 
 /** An answer whose status E2B's clients depend on, and that follows from no code of Paddock's. */
@@ -18,21 +19,7 @@ export class StatusError extends Error {
 /** The control API, or what a sandbox itself would serve. */
 export type Plane = "control" | "sandbox";
 
-const STATUSES: Record<RpcStatus, number> = {
-  Canceled: 409,
-  InvalidArgument: 400,
-  DeadlineExceeded: 504,
-  NotFound: 404,
-  AlreadyExists: 409,
-  PermissionDenied: 403,
-  ResourceExhausted: 429,
-  FailedPrecondition: 409,
-  Aborted: 409,
-  Internal: 500,
-  Unavailable: 503,
-  DataLoss: 500,
-  Unauthenticated: 401,
-};
+const STATUSES: Record<RpcStatus, number> = { ...HTTP_STATUSES, Canceled: 409 };
 
 const EXCEPTIONS: Record<Plane, Partial<Record<ErrorCode, number>>> = {
   control: { sandbox_gone: 404, no_capacity: 503, size_unavailable: 400 },

@@ -76,7 +76,8 @@ async function relayAnswer(answer: IncomingMessage, guest: Duplex, response: Ser
     const agreed = ["Connection", "Upgrade", "Upgrade", answer.headers.upgrade ?? ""];
     return joinStreams(switchProtocols(response, [...headers, ...agreed]), guest);
   }
+  const reason = /^[ -~]{1,200}$/.exec(answer.statusMessage ?? "")?.[0];
   // An event stream's head must not wait for its first event.
-  response.writeHead(statusCode, headers).flushHeaders();
+  response.writeHead(statusCode, reason, headers).flushHeaders();
   await pipeline(answer, response);
 }

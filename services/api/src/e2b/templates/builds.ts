@@ -7,6 +7,7 @@ import { addE2bBuild, type E2bBuildRow, findE2bBuild, updateE2bBuild } from "#st
 import { check, line, size } from "../../inputs.ts";
 import { names as nativeNames } from "../../templates/build-inputs.ts";
 import type { ControlCall, Reply } from "../control/control-call.ts";
+import { pageFields } from "../control/pages.ts";
 import { StatusError } from "../errors.ts";
 import { required } from "../native.ts";
 import { CLOSED_HINT, toPolicy } from "../network/to-policy.ts";
@@ -69,13 +70,14 @@ export async function startBuild(call: ControlCall): Promise<Reply> {
 }
 
 export async function getBuildStatus(call: ControlCall): Promise<Reply> {
-  const { logsOffset: logOffset } = readFields(call.query, {
+  const { logsOffset: logOffset, limit } = readFields(call.query, {
     logsOffset: z.coerce.number().int().min(0).max(1e6).default(0),
+    limit: pageFields.limit,
   });
   const row = await ownBuild(call);
   const { operationId } = row;
   const reply = (status: string, log: BuildLogEntry[], reason?: object): Reply => {
-    const logEntries = log.map(logView);
+    const logEntries = log.slice(0, limit).map(logView);
     const logs = logEntries.map(({ message }) => message);
     return { status: 200, body: { templateID: call.id, buildID: row.id, status, logs, logEntries, reason } };
   };

@@ -20,8 +20,13 @@ if [ -n "$missing" ] && ! { [ "$1" = open ] && install ca-certificates $missing;
   echo "The image lacks these packages, which could not be installed:$missing"
 fi
 [ -x /bin/bash ] || { echo "E2B's clients need /bin/bash"; exit 1; }
-if ! id user >/dev/null 2>&1; then
-  if has useradd; then useradd --create-home --shell /bin/bash user; else adduser -D -s /bin/bash user; fi || exit
+if id user >/dev/null 2>&1; then :
+elif has useradd; then useradd --create-home --shell /bin/bash user || exit
+else
+  n=1000
+  while grep -qs ":$n:" /etc/passwd /etc/group; do n=$((n + 1)); done
+  echo "user:*:$n:$n::/home/user:/bin/bash" >>/etc/passwd && echo "user:x:$n:" >>/etc/group || exit
+  mkdir -p /home/user && chown $n:$n /home/user || exit
 fi
 mkdir -p /etc/sudoers.d && echo 'user ALL=(ALL:ALL) NOPASSWD: ALL' >/etc/sudoers.d/user
 `;

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import os
+import re
 import uuid
 
 from contexts import Context
@@ -23,7 +24,8 @@ contexts = {"default": Context("default", HOME)}
 
 class Refusal(HTTPError):
     def __init__(self, status, text):
-        super().__init__(status)
+        # Some clients show only the status line.
+        super().__init__(status, reason=re.sub(r"[^ -~]|<", "?", text)[:200])
         self.text = text
 
 
