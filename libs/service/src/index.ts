@@ -12,3 +12,4 @@ export { clusterSettings, port, readSettings, type SettingsOf } from "./settings
 export { withAnySignal } from "./signals.ts";
 export { currentTraceparent, inSpan, type SpanOptions, traceIdOf } from "./spans.ts";
 export { apiToken, builderToken, keyedHash, nodeToken, sameText } from "./tokens.ts";
+export { ownAddresses } from "./own-addresses.ts";

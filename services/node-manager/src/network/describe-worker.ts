@@ -1,23 +1,21 @@
 import { lookup, Resolver } from "node:dns/promises";
 import { readFile } from "node:fs/promises";
-import { networkInterfaces } from "node:os";
 import { unescape as decode } from "node:querystring";
 import { create } from "@bufbuild/protobuf";
 import { messageOf, PaddockError } from "#errors";
 import { type UpstreamProxy, UpstreamProxySchema, type Worker, WorkerSchema } from "#proto/gateway/v1/link_pb";
-import type { SettingsOf } from "#service";
+import { ownAddresses, type SettingsOf } from "#service";
 import { type networkSettings, parseResolver } from "./settings.ts";
 
 const MAX_ROOTS_BYTES = 2 * 1024 * 1024;
 
 /** The settings, with the facts that may change while the node runs. */
 export async function describeWorker(settings: SettingsOf<typeof networkSettings>): Promise<Worker> {
-  const own = Object.values(networkInterfaces()).flatMap((list = []) => list.filter(({ family }) => family === "IPv4"));
   return create(WorkerSchema, {
     resolvers:
       settings.PADDOCK_DNS.length > 0 ? settings.PADDOCK_DNS : new Resolver().getServers().filter(parseResolver),
     openRanges: settings.PADDOCK_OPEN_RANGES,
-    closedRanges: [...settings.PADDOCK_CLOSED_RANGES, ...own.map(({ address }) => address)],
+    closedRanges: [...settings.PADDOCK_CLOSED_RANGES, ...(await ownAddresses())],
     stripHeaders: settings.PADDOCK_STRIP_HEADERS,
     extraRoots: settings.NODE_EXTRA_CA_CERTS && (await readRoots(settings.NODE_EXTRA_CA_CERTS)),
     proxy: settings.PADDOCK_UPSTREAM_PROXY ? await findProxy(new URL(settings.PADDOCK_UPSTREAM_PROXY)) : undefined,

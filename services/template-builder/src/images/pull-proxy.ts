@@ -2,12 +2,11 @@ import { lookup, Resolver } from "node:dns/promises";
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import { connect, isIP } from "node:net";
-import { networkInterfaces } from "node:os";
 import { unescape as decode } from "node:querystring";
 import type { Duplex } from "node:stream";
 import { messageOf, PaddockError } from "#errors";
 import { createGuardrails } from "#policy/decision";
-import { listen } from "#service";
+import { listen, ownAddresses } from "#service";
 import type { Settings } from "../settings.ts";
 
 export interface PullProxy {
@@ -24,10 +23,9 @@ const CONNECT_MS = 20_000;
  * through here, where they meet the guardrails that a sandbox meets.
  */
 export async function openPullProxy(settings: Settings, registry: string): Promise<PullProxy> {
-  const own = Object.values(networkInterfaces()).flatMap((list = []) => list.filter(({ family }) => family === "IPv4"));
   const guardrails = createGuardrails({
     openRanges: settings.PADDOCK_OPEN_RANGES,
-    closedRanges: [...settings.PADDOCK_CLOSED_RANGES, ...own.map(({ address }) => address)],
+    closedRanges: [...settings.PADDOCK_CLOSED_RANGES, ...(await ownAddresses())],
   });
   function checked(host: string, address: string): string {
     const denial = guardrails(address);
