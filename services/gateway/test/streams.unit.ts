@@ -1,12 +1,16 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
 import { PassThrough } from "node:stream";
+import { setImmediate } from "node:timers/promises";
 import fc from "fast-check";
 import { SecretValue } from "#secret";
 import { Masker } from "../src/credentials/masker.ts";
 import { LIMITS } from "../src/limits.ts";
 import { Recorder } from "../src/link/recorder.ts";
 import { GuestSockets } from "../src/tcp/guest-sockets.ts";
-import { classify } from "../src/tcp/read-opening.ts";
+import { classify, readOpening } from "../src/tcp/read-opening.ts";
+import { within } from "../src/tcp/within.ts";
 import { clientHello, damaged } from "./samples.ts";
 
 const seeded = { seed: 5, numRuns: 2000 };
@@ -18,6 +22,23 @@ describe("a connection's first bytes", () => {
     for (let length = 1; length < hello.length; length++) assert.equal(classify(hello.subarray(0, length)), undefined);
     assert.deepEqual(classify(await clientHello()), { protocol: "tls" });
     assert.deepEqual(classify(await clientHello("a.test/b")), { protocol: "malformed" });
+  });
+
+  it("count as in time if they came while the gateway was held up", async () => {
+    const server = createServer().listen(0, "127.0.0.1");
+    await once(server, "listening");
+    const guest = connect(server.address().port, "127.0.0.1");
+    const [[socket]] = await Promise.all([once(server, "connection"), once(guest, "connect")]);
+    const reading = readOpening(socket, () => false);
+    assert.equal(await within(reading, 1), undefined);
+
+    await setImmediate();
+    const opening = within(reading, 1);
+    guest.write("GET / HTTP/1.1\r\n");
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+    assert.deepEqual(await opening, { protocol: "http", version: 1 });
+    guest.destroy();
+    server.close();
   });
 
   it("show the SNI of a hello that is split into a record for each byte", async () => {

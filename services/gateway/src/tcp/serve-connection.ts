@@ -6,9 +6,10 @@ import { LIMITS } from "../limits.ts";
 import type { Parts } from "../parts.ts";
 import { protocolFault, Refusal, toRefusal } from "../refusal.ts";
 import { intercept } from "./intercept.ts";
-import { type Opening, readOpening } from "./read-opening.ts";
+import { readOpening } from "./read-opening.ts";
 import { openRelay, type Relay } from "./relay.ts";
 import { reset } from "./reset.ts";
+import { within } from "./within.ts";
 
 /** Decides one TCP connection of the guest's: it is passed through, served as HTTP, or reset. Never rejects. */
 export async function serveConnection(parts: Parts, guest: Socket): Promise<void> {
@@ -68,12 +69,5 @@ function patienceMs(gate: Gate, flow: Flow): number {
   if (gate.decider.decide(flow).allowed) return clientFirst ? 2000 : 100;
   return clientFirst || gate.policy.allow.some((rule) => rule.host && rule.ports.includes(port))
     ? LIMITS.openingMs
-    : 500;
-}
-
-function within(reading: Promise<Opening>, ms: number): Promise<Opening | undefined> {
-  return new Promise((resolve) => {
-    const timer = setTimeout(() => resolve(undefined), ms);
-    void reading.then(resolve).finally(() => clearTimeout(timer));
-  });
+    : 1000;
 }
