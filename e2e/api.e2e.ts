@@ -134,14 +134,20 @@ describe("the API", function () {
   });
 
   it("pages through a list, newest first", async () => {
+    const made = [];
+    for (let count = 0; count < 4; count++) {
+      const next = await client.create({ labels: { listed: "yes" } });
+      made.unshift(next.id);
+      await next.delete();
+    }
     const ids = [];
-    const filter = { states: ["SANDBOX_STATE_RUNNING", "SANDBOX_STATE_DELETED"] };
+    const filter = { states: ["SANDBOX_STATE_DELETED"], labels: { listed: "yes" } };
     for (let pageToken = ""; pageToken !== undefined; ) {
       const page = await post("SandboxService/ListSandboxes", { filter, pageSize: 3, pageToken });
       ids.push(...page.sandboxes.map(({ id }) => id));
       pageToken = page.nextPageToken;
     }
-    assert.deepEqual([ids.length, new Set(ids).size, ids.at(-1)], [4, 4, sandbox.id]);
+    assert.deepEqual(ids, made);
   });
 
   it("makes a create one unbroken trace, from the caller through the log and the bus to the node's phases", async () => {

@@ -1,5 +1,5 @@
 // `npm test [-- TIER...]`: sets up, runs each tier, and ends with one line of totals.
-import { existsSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
 import { basename, join, resolve } from "node:path";
 import { runGroups } from "./run-files.mjs";
@@ -32,6 +32,7 @@ function prepare() {
   return own.every((path) => attempt([process.execPath, "--import", "tsx", path]));
 }
 
+const largestFirst = (one, other) => statSync(other).size - statSync(one).size;
 const filesOf = (tier) => (tiers.includes(tier) ? files.filter((path) => path.endsWith(`.${tier}.ts`)) : []);
 
 async function run(groups, options) {
@@ -47,8 +48,10 @@ if (!tiers.every((tier) => TIERS.includes(tier))) {
 }
 if (installAndBuild()) {
   if (tiers.includes("unit")) await run([{ name: "unit tests", files: filesOf("unit") }], { jobs: 1, sealed: false });
-  // The slow tiers go first, so that no core is idle at the end.
-  const groups = ["long", "e2e", "integration"].flatMap(filesOf).map((path) => ({ name: path, files: [path] }));
+  // The slow tiers and the large files go first, so that no core is idle at the end.
+  const groups = ["long", "e2e", "integration"]
+    .flatMap((tier) => filesOf(tier).sort(largestFirst))
+    .map((path) => ({ name: path, files: [path] }));
   if (groups.length === 0 || prepare()) await run(groups, { jobs: JOBS, sealed: true });
   else totals.failed++;
 } else {

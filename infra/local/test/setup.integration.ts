@@ -28,7 +28,7 @@ describe("set-up", function () {
   beforeEach(() => {
     cache = mkdtempSync(join(tmpdir(), "paddock-cache-"));
     process.env.PADDOCK_CACHE = cache;
-    for (const dir of [dirname(shared.kernelPath), shared.baseTemplateDir])
+    for (const dir of [dirname(shared.kernelPath), shared.baseTemplateDir, shared.scratchTemplateDir])
       symlinkSync(dir, join(cache, basename(dir)));
   });
 

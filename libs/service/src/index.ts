@@ -4,6 +4,7 @@ export { createKeyedQueue, type KeyedQueue } from "./keyed-queue.ts";
 export { listen } from "./listen.ts";
 export { createLogger, type Logger } from "./logger.ts";
 export { newId } from "./new-id.ts";
+export { ownAddresses } from "./own-addresses.ts";
 export { repeat } from "./repeat.ts";
 export { fromConnectError, toConnectError } from "./rpc-errors.ts";
 export { createRpcServer, type RpcServer, translateErrors } from "./rpc-server.ts";
@@ -12,4 +13,3 @@ export { clusterSettings, port, readSettings, type SettingsOf } from "./settings
 export { withAnySignal } from "./signals.ts";
 export { currentTraceparent, inSpan, type SpanOptions, traceIdOf } from "./spans.ts";
 export { apiToken, builderToken, keyedHash, nodeToken, sameText } from "./tokens.ts";
-export { ownAddresses } from "./own-addresses.ts";

@@ -153,15 +153,13 @@ describe("a gateway's guards", () => {
       await nextText(socket);
       return socket.resume();
     };
-    const [kept, events, idle, mail] = [
-      await stream("ok.test"),
-      await stream("decoy.test"),
-      await guest.connectTls(web, "decoy.test"),
-      await guest.connect(raw, 25),
-    ];
+    const [kept, events] = [await stream("ok.test"), await stream("decoy.test")];
+    const idle = await guest.connectTls(web, "decoy.test");
+    await once(idle.resume(), "secureConnect");
+    const mail = await guest.connect(raw, 25);
     const datagrams = guest.datagrams();
     datagrams.send("ping", 7, raw);
-    await Promise.all([once(idle.resume(), "secureConnect"), nextText(mail), once(datagrams, "message")]);
+    await Promise.all([nextText(mail), once(datagrams, "message")]);
 
     await guest.setPolicy(OK);
     datagrams.send("ping", 7, raw);
