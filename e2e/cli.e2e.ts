@@ -179,6 +179,8 @@ describe("the CLI", function () {
       [["exec", "sbx-nothing", "--", "true"], 125, /sandbox_not_found/],
       [["run", "--", "no-such-program"], 127, /program_not_found: .*no-such-program/],
       [["exec", id, "--user", "nobody-here", "--", "true"], 125, /invalid_argument: .*nobody-here/],
+      [["exec", id, "ls", "-l"], 2, /put -- before/],
+      [["exec", id, "--", "ls -l /"], 127, /sh -c/],
       [["attach", id, "nothing"], 125, /process_not_found/],
       [["rollback", id, "nothing"], 1, /snapshot_not_found/],
       [["rm"], 1, /invalid_argument/],

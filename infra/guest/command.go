@@ -78,7 +78,7 @@ func findProgram(name, searchPath, cwd string) (string, error) {
 	if strings.Contains(name, "/") {
 		path := absolute(cwd, name)
 		if info, err := os.Stat(path); err != nil || info.IsDir() {
-			return "", fail("program_not_found", "program %.200q not found in the sandbox; check the path", path)
+			return "", fail("program_not_found", "program %.200q not found in the sandbox; %s", path, adviceFor(name, "check the path"))
 		}
 		return path, nil
 	}
@@ -88,11 +88,15 @@ func findProgram(name, searchPath, cwd string) (string, error) {
 			return path, nil
 		}
 	}
-	advice := "install it or give its full path"
-	if strings.Contains(name, " ") {
-		advice = "give each argument by itself, or run the line with sh -c"
-	}
+	advice := adviceFor(name, "install it or give its full path")
 	return "", fail("program_not_found", "program %.200q not found in the sandbox's PATH; %s", name, advice)
+}
+
+func adviceFor(name, usual string) string {
+	if strings.Contains(name, " ") {
+		return "give each argument by itself, or run the line with sh -c"
+	}
+	return usual
 }
 
 // absolute leaves ".." to the kernel, which knows about symbolic links.

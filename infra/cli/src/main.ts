@@ -38,10 +38,18 @@ const program = new Command("paddock")
   .configureOutput({
     getOutHasColors: () => hasColour(process.stdout),
     getErrHasColors: () => hasColour(process.stderr),
-    outputError: (text) => printError(new PaddockError("invalid_argument", text.replace(/^error: /, "").trim())),
+    outputError: (text) => printError(new PaddockError("invalid_argument", usageMessage(text))),
   })
   .hook("preAction", (_, command) => expandIds(command))
   .exitOverride();
+
+function usageMessage(text: string): string {
+  const message = text.replace(/^error: /, "").trim();
+  const takesCommand = ["run", "exec"].includes(program.args[0] ?? "") && !process.argv.includes("--");
+  return takesCommand && message.startsWith("unknown option")
+    ? `${message}; put -- before the sandbox's command`
+    : message;
+}
 
 addInstallationCommands(program.commandsGroup("This machine:"));
 addCompletionCommands(program);

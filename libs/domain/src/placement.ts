@@ -60,7 +60,10 @@ export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): N
   const open = named.filter(({ lost, draining }) => !lost && (evenIfDraining || !draining));
   if (open.length === 0) {
     const subject = nodeId ? `${nodeId} is` : `every ${notNodeId ? "other " : ""}node is`;
-    throw new PaddockError("no_capacity", `${subject} draining or lost; see \`paddock node ls\``);
+    throw new PaddockError(
+      "no_capacity",
+      `${subject} draining or lost; see \`paddock node ls\`, and open one with \`paddock node undrain\``,
+    );
   }
   const fit = open.filter(({ failedChecks }) => failedChecks.length === 0);
   if (fit.length === 0) {

@@ -45,6 +45,7 @@ describe("a policy file", () => {
     "a port in quotes, with no list": CLEAN.replace("[5432]", '"5432"'),
     "a prefix with a final slash": CLEAN.replace("/repos/acme", "/repos/acme/"),
     "another time zone": CLEAN.replace("18:00:00.000Z", "19:00:00+01:00"),
+    "a time as `date` prints it": CLEAN.replace("T18:00:00.000Z", " 19:00:00 +0100"),
     "an anchor": CLEAN.replace("[GET, POST]", "&m [GET,POST]").replace("[GET, POST]", "*m"),
   })) {
     it(`means the same with ${form}`, () => assert.deepEqual(readPolicyFile(content).policy, clean.policy));
@@ -79,6 +80,9 @@ describe("a policy file", () => {
     ["# nothing", /the file is empty/],
     [key("value: Bearer sk-12345"), /^(?!.*sk-12345).*must have "\{secret\}" once/],
     [key("value: {secret}"), /put quotes/],
+    [key("value: Bearer {secret}"), /needs quotes/],
+    [key(`value: "Bearer \${secret}"`), /single braces/],
+    [key('value: "Bearer {{secret}}"'), /single braces/],
     [key("username: u, maxUses: 0"), /starts at 1/],
     [key("username: u, maxUses: null"), /"maxUses" is empty/],
     [key("username: u, header: Host"), /cannot set "Host"/],

@@ -88,10 +88,13 @@ export class Gate {
   async addressesOf(name: string): Promise<string[]> {
     const addresses = await this.resolver.addresses(name);
     const fault = addresses.map(this.decider.guardrails).find(Boolean);
+    if (!fault) return addresses;
     // The address is left out: it may be a fact about the operator's network.
-    if (fault)
-      throw new Refusal({ rule: fault.rule, reason: `${name} resolves to an address that sandboxes may not reach` });
-    return addresses;
+    const advice = fault.rule === "guardrail:private" ? "; an operator can open it in PADDOCK_OPEN_RANGES" : "";
+    throw new Refusal({
+      rule: fault.rule,
+      reason: `${name} resolves to an address that sandboxes may not reach${advice}`,
+    });
   }
 
   refuse(target: Target, refusal: Refusal): void {

@@ -73,7 +73,7 @@ export function addSandboxCommands(program: Command): void {
     .description("delete sandboxes, by id or by filter")
     .action(async (ids: string[], flags: FilterFlags) => {
       if (ids.length > 0 === hasAny(flags)) {
-        throw new PaddockError("invalid_argument", "give either ids, or --label and --ancestor");
+        throw new PaddockError("invalid_argument", "give either ids or a filter: --label, --ancestor or both");
       }
       const paddock = createPaddock();
       const deleted = hasAny(flags)

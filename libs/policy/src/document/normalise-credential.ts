@@ -48,6 +48,8 @@ export function normaliseCredential(given: CredentialRule, place: Place): Creden
       '"value" must have "{secret}" once, such as "Bearer {secret}"; the key itself never goes in a policy',
     );
   }
+  if (/\$\{secret\}|\{\{secret\}\}/.test(rule.value))
+    fail("value", 'write "{secret}" with single braces and no "$": the rest would be sent with the key');
   if (/[^ -~]/.test(rule.value)) fail("value", '"value" takes printable ASCII only');
   if (/[:\p{Cc}]/u.test(rule.username)) fail("username", '"username" takes no colon or control character');
   if (!SECRET_NAME.test(rule.secret))

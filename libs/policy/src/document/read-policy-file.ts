@@ -75,8 +75,9 @@ function readPolicy(reader: YamlReader, root: unknown): Policy {
     };
   const time: Read<Timestamp> = (node, place) => {
     const written = text(node, place);
-    if (z.union([z.iso.date(), z.iso.datetime({ offset: true })]).safeParse(written).success)
-      return timestampFromDate(new Date(written));
+    const iso = written.replace(/^(\S{10}) /, "$1T").replace(/ ?([+-]\d\d)(\d\d)$/, "$1:$2");
+    if (z.union([z.iso.date(), z.iso.datetime({ offset: true })]).safeParse(iso).success)
+      return timestampFromDate(new Date(iso));
     throw new Fault(place, `${quote(written)} is not a time with its zone; write it like "2030-01-31T18:00:00Z"`);
   };
   const some =

@@ -27,6 +27,8 @@ export class YamlReader {
       this.#lines.set("", this.#counter.linePos(error.pos[0]).line);
       if (error.code === "MULTIPLE_DOCS") throw new Fault([], 'a policy is one document; remove the "---"');
       if (error.code === "BAD_ALIAS") throw new Fault([], STAR_ADVICE);
+      if (text.startsWith("{secret}", error.pos[0]))
+        throw new Fault([], 'a value that has "{secret}" needs quotes here, as in "Bearer {secret}"');
       throw new Fault([], `this is not valid YAML or JSON: ${quote(error.message).slice(1, -1)}`);
     }
     const anchors = new Map<string, Node>();

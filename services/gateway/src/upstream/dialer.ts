@@ -72,10 +72,11 @@ export class Dialer {
     } catch (error) {
       if (!socket.authorizationError)
         throw upstreamFault("tls", `the TLS handshake with ${name ?? address} failed (${codeOf(error)})`);
-      throw upstreamFault(
-        "certificate",
-        `the certificate of ${name ?? address} did not verify (${codeOf(error)}); an operator can add a root in NODE_EXTRA_CA_CERTS`,
-      );
+      const code = codeOf(error);
+      const advice = /ISSUER|SELF_SIGNED|LEAF_SIGNATURE/.test(code)
+        ? "an operator can add a root in NODE_EXTRA_CA_CERTS"
+        : "the server needs a valid one for that name";
+      throw upstreamFault("certificate", `the certificate of ${name ?? address} did not verify (${code}); ${advice}`);
     }
   }
 
