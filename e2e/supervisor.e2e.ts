@@ -3,7 +3,7 @@ import { execFileSync, spawnSync } from "node:child_process";
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
-import type { Sandbox } from "#sdk";
+import { createPaddock, type Sandbox } from "#sdk";
 import { listen } from "#service";
 import { eventually } from "#testbed";
 import { processesOf, resourcesOf } from "./machine.ts";
@@ -166,6 +166,27 @@ describe("an installation", function () {
     await succeeds(paddock, "up", "--port", new URL(paddock.url).port);
     assert.equal((await sandbox.info()).state, "suspended");
     await stillRuns();
+  });
+
+  it("keeps every tenant's sandboxes through `down` and `up`, also when the home's key is revoked", async () => {
+    await succeeds(paddock, "tenant", "create", "acme");
+    const keyOf = async (...flags) => (await succeeds(paddock, "key", "create", ...flags)).trim();
+    const [theirKey, operator] = [await keyOf("--tenant=acme", "--scope=manage"), await keyOf("--scope=admin")];
+    const theirs = await createPaddock({ url: paddock.url, apiKey: theirKey }).create();
+    const pid = (await theirs.run("setsid sleep 9999 >/dev/null 2>&1 & echo $!")).stdout.trim();
+    await succeeds(paddock, "key", "revoke", "first");
+
+    const refused = await paddock.cli(["down"]);
+    assert.equal(refused.code, 1);
+    assert.match(refused.stderr, /revoked; .*PADDOCK_API_KEY.*still up/);
+    const { code, stderr } = await paddock.cli(["down"], { env: { PADDOCK_API_KEY: operator } });
+    assert.equal(code, 0, stderr);
+    await succeeds(paddock, "up", "--port", new URL(paddock.url).port);
+
+    assert.equal((await theirs.info()).state, "suspended");
+    assert.equal((await theirs.run(`kill -0 ${pid}`)).exitCode, 0);
+    assert.match(await succeeds(paddock, "ls"), RegExp(`${sandbox.id} +suspended`));
+    await assert.rejects(paddock.client.list(), { code: "unauthenticated" });
   });
 });
 

@@ -1,13 +1,11 @@
 import { existsSync } from "node:fs";
-import { messageOf, PaddockError, toPaddockError } from "#errors";
+import { hasCode, messageOf, PaddockError, toPaddockError } from "#errors";
 import { createPaddock, homeEndpoint } from "#sdk";
 import { askRoot } from "./ask-root.ts";
 import { layoutOf } from "./home/layout.ts";
 import { isUp, readRun } from "./home/run-file.ts";
 import { checkHost } from "./host.ts";
 import type { Progress } from "./setup/index.ts";
-
-const SUSPENDS_AT_ONCE = 4;
 
 export async function down({
   home,
@@ -30,23 +28,28 @@ export async function down({
 async function suspendAll(home: string, progress: Progress): Promise<void> {
   const endpoint = homeEndpoint(home);
   if (!endpoint) return;
-  const client = createPaddock(endpoint);
-  const awake = await client.list({ states: ["creating", "running", "paused"] }).catch((error) => {
-    progress(`The sandboxes cannot be suspended first: ${messageOf(error)}`);
-    return [];
-  });
-  if (awake.length > 0) progress(`Suspending ${awake.length} ${awake.length === 1 ? "sandbox" : "sandboxes"}`);
-  const work = async (): Promise<void> => {
-    for (let next = awake.pop(); next; next = awake.pop()) {
-      const sandbox = client.sandbox(next.id);
-      await sandbox.suspend().catch(async (cause) => {
-        const { state } = await sandbox.info();
-        if (state !== "running" && state !== "paused") return;
-        const { code, message } = toPaddockError(cause);
-        const advice = "Paddock is still up; `paddock down --no-suspend` ends the sandbox with it";
-        throw new PaddockError(code, `could not suspend ${sandbox.id} (${message}). ${advice}`);
-      });
-    }
+  const attempt = async (apiKey: string): Promise<void> => {
+    const { nodes } = createPaddock({ url: endpoint.url, apiKey });
+    const listed = await nodes.list().catch((error) => {
+      if (!hasCode(error, "unavailable", "deadline_exceeded")) throw error;
+      progress(`The sandboxes cannot be suspended first: ${messageOf(error)}`);
+    });
+    if (!listed) return;
+    const count = listed.reduce((sum, node) => sum + node.sandboxCount, 0);
+    if (count > 0) progress(`Suspending ${count} ${count === 1 ? "sandbox" : "sandboxes"}`);
+    await nodes.suspendAll();
   };
-  await Promise.all(Array.from({ length: SUSPENDS_AT_ONCE }, work));
+  try {
+    await attempt(endpoint.apiKey).catch((error) => {
+      if (!hasCode(error, "unauthenticated")) throw error;
+      if (process.env.PADDOCK_API_KEY) return attempt(process.env.PADDOCK_API_KEY);
+      throw new PaddockError("unauthenticated", "the home's key is revoked; put an operator's in PADDOCK_API_KEY");
+    });
+  } catch (cause) {
+    const { code, message } = toPaddockError(cause);
+    throw new PaddockError(
+      code,
+      `${message}. Paddock is still up; \`paddock down --no-suspend\` ends its sandboxes with it`,
+    );
+  }
 }

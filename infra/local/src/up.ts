@@ -1,5 +1,6 @@
 import { mkdirSync } from "node:fs";
 import { messageOf, PaddockError } from "#errors";
+import { createPaddock, homeEndpoint } from "#sdk";
 import type { VmmChoice } from "#vmm";
 import { askRoot } from "./ask-root.ts";
 import { layoutOf } from "./home/layout.ts";
@@ -47,4 +48,9 @@ export async function up({ home, ifDown, progress, interruptible, ...choices }: 
   const env = { ...settingsIn(process.env), ...vmm.env };
   await interruptible((signal) => askRoot({ action: "up", home, assets, env, ...choices }, signal));
   progress(`Paddock is running at ${readRun(layout)?.url}`);
+  for (const { id, state, failedChecks } of await createPaddock(homeEndpoint(home)).nodes.list()) {
+    if (state === "unfit")
+      progress(`${id} takes no sandbox, because it fails these checks: ${failedChecks.join(", ")}`);
+    if (state === "draining") progress(`${id} takes no sandbox until \`paddock node undrain ${id}\``);
+  }
 }

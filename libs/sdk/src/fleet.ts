@@ -9,6 +9,7 @@ import {
 } from "./connection.ts";
 import { type Isolation, isolationOf } from "./sandbox-info.ts";
 import { type SizeOptions, toSize } from "./sandbox-options.ts";
+import { suspendAll } from "./suspend-all.ts";
 import { toCount } from "./units.ts";
 
 export interface NodeInfo {
@@ -30,6 +31,8 @@ export interface Nodes {
   /** Closes a node to new sandboxes and moves its own away alive. */
   drain(id: string, options?: ChangeOptions): Promise<OperationInfo>;
   undrain(id: string, options?: ChangeOptions): Promise<OperationInfo>;
+  /** Suspends every tenant's sandboxes, except quarantined ones, and returns their ids. */
+  suspendAll(options?: CallOptions): Promise<string[]>;
 }
 
 /** A template and a size name a pool. */
@@ -61,6 +64,7 @@ export function createNodes(connection: Connection): Nodes {
     list: async (options) => (await connection.call(listNodes, {}, options)).nodes.map(nodeInfo),
     drain: (nodeId, options) => connection.change(drainNode, { nodeId }, options).then(operationInfo),
     undrain: (nodeId, options) => connection.change(undrainNode, { nodeId }, options).then(operationInfo),
+    suspendAll: (options) => suspendAll(connection, options),
   };
 }
 

@@ -27,7 +27,10 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   });
   defer(() => state.close());
   const sha256 = settings.PADDOCK_FIRST_KEY_SHA256;
-  if (sha256) await addApiKey(state.sql, { id: "first", tenant: "default", sha256 });
+  // Nothing is added under an id or a hash that is taken, so the second id serves only a key that replaces the first.
+  if (sha256)
+    for (const id of ["first", `first-${sha256.slice(0, 8)}`])
+      await addApiKey(state.sql, { id, tenant: "default", sha256 });
 
   const calls = createCalls({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET });
   const reviewing = repeat({ name: "the review of calls", everyMs: REVIEW_MS, signal, log }, calls.review);

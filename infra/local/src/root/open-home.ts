@@ -28,6 +28,10 @@ export function randomHex(bytes: number): string {
   return randomBytes(bytes).toString("hex");
 }
 
+export function newApiKey(): string {
+  return `pdk_${randomHex(24)}`;
+}
+
 /** Root runs code from the state, so the account must be unable to replace it or any folder above it. */
 export function checkTrusted({ home, state }: Layout, account: Account): void {
   for (let folder = home; folder !== "/"; folder = dirname(folder)) {
@@ -65,7 +69,7 @@ export function readHomeFile(layout: Layout): HomeFile {
   if (!existsSync(state.homeFile)) {
     if (existsSync(state.data)) throw badHome(home, `${state.homeFile} is gone; restore it from a backup`);
     const keys = { clusterSecret: randomHex(32), storeKey: randomHex(32), databasePassword: randomHex(24) };
-    writeHomeFile(layout, { version: FORMAT, nodes: 1, apiKey: `pdk_${randomHex(24)}`, secretsKeys: [], ...keys });
+    writeHomeFile(layout, { version: FORMAT, nodes: 1, apiKey: newApiKey(), secretsKeys: [], ...keys });
   }
   let content: { version?: unknown } | undefined;
   try {

@@ -12,11 +12,11 @@ import { identify, type ProcessId } from "../home/process-id.ts";
 import { alreadyRunning, isUp, type Run, readRun, writeRun } from "../home/run-file.ts";
 import { claimApiPort, claimUids } from "./claims.ts";
 import { endProcesses } from "./end-processes.ts";
-import { checkTrusted, lockHome, makeFolders, randomHex, readHomeFile, writeHomeFile } from "./open-home.ts";
+import { checkTrusted, lockHome, makeFolders, newApiKey, randomHex, readHomeFile, writeHomeFile } from "./open-home.ts";
 import { type KeeperPlan, makePlan } from "./plan.ts";
 import { prepareRunDir } from "./run-dir.ts";
 import { releaseHome, rememberNodes } from "./stop-home.ts";
-import { waitForNodes, waitForServices } from "./wait-until-ready.ts";
+import { isRefused, waitForNodes, waitForServices } from "./wait-until-ready.ts";
 
 // Long enough for the store's first copy of the base template on a slow disk.
 const START_TIMEOUT_MS = 300_000;
@@ -41,7 +41,8 @@ export async function startHome(request: UpRequest, signal: AbortSignal): Promis
   }
 }
 
-async function start(layout: Layout, request: UpRequest, signal: AbortSignal): Promise<void> {
+/** The home's API key is replaced if it has been revoked, so root can never be locked out. */
+async function start(layout: Layout, request: UpRequest, signal: AbortSignal, keyIsNew = false): Promise<void> {
   const { assets, env } = request;
   const patience = {
     signal,
@@ -74,6 +75,12 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal): P
   run.supervisor = launch(supervisor, { cwd: data, plan: plan.supervisor, log: join(nodeLogs, "supervisor.log") });
   writeRun(layout, run);
   await waitForServices(layout, run, plan.supervisor, patience);
+  const endpoint = { url: run.url, apiKey: keys.apiKey };
+  if (!keyIsNew && (await isRefused(endpoint, signal))) {
+    await endProcesses(layout, run);
+    writeHomeFile(layout, { ...keys, apiKey: newApiKey() });
+    return start(layout, { ...request, rotateSecretsKey: false }, signal, true);
+  }
 
   rememberNodes(
     layout,
@@ -84,7 +91,6 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal): P
   run.keeper = launch(keeper, { cwd: "/", plan: plan.keeper, log: join(nodeLogs, "node-manager-keeper.log") });
   writeRun(layout, run);
   await waitForServices(layout, run, plan.keeper, patience);
-  const endpoint = { url: run.url, apiKey: keys.apiKey };
   await waitForNodes(endpoint, nodeIds, patience);
 
   // A credential manager that is ready has encrypted everything with the first key.

@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { isErrorCode, PaddockError } from "#errors";
+import { hasCode, isErrorCode, PaddockError } from "#errors";
 import { createPaddock, type Endpoint } from "#sdk";
 import { readChildren } from "../home/children-file.ts";
 import { readTail } from "../home/files.ts";
@@ -29,6 +29,15 @@ export async function waitForServices(layout: Layout, run: Run, plan: KeeperPlan
     for (const { name } of plan.programs) if (!(await isHealthy(run.healthPorts[name]))) return name;
     return undefined;
   });
+}
+
+export function isRefused(endpoint: Endpoint, signal: AbortSignal): Promise<boolean> {
+  return createPaddock(endpoint)
+    .nodes.list({ signal })
+    .then(
+      () => false,
+      (error) => hasCode(error, "unauthenticated"),
+    );
 }
 
 /** Asks the API for what a create needs. */

@@ -26,6 +26,7 @@ import type { Parts } from "../parts.ts";
 import { type Mutation, mutate } from "./mutate.ts";
 import { requireNode } from "./require.ts";
 import { sizeOr } from "./spec.ts";
+import { suspendAwake } from "./suspend-awake.ts";
 
 export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
   function recording<Request extends { idempotencyKey: string }>(
@@ -59,6 +60,8 @@ export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
       }
       return { stream, payloads: atOnce("undrain", { case: "nodeUndrained", value: {} }) };
     }),
+
+    suspendAwake: async (request, context) => ({ operations: await suspendAwake(parts, request, context) }),
 
     setPool: recording(async (request, mutation) => {
       const pool = { ...(await poolOf(mutation, request)), ...check(request, { count: between(0, 100) }) };

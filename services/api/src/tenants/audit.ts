@@ -62,7 +62,10 @@ async function* auditTenant(
   for (const remark of auditor.tenant(record)) yield { ...remark, subject: `tenant/${tenant}` };
   for (const { id, name, scope, expireTime } of await listApiKeys(sql, { tenant, unminted: true })) {
     if (expireTime) continue;
-    const message = `the ${scope} key ${name ? `"${name}" ` : ""}never expires; replace it with one that has a lifetime`;
+    const advice = id.startsWith("first")
+      ? "it is the home's own, so give it to no program"
+      : "replace it with one that has a lifetime";
+    const message = `the ${scope} key ${name ? `"${name}" ` : ""}never expires; ${advice}`;
     yield { severity: scope === "read" ? "low" : "medium", code: "key-never-expires", subject: `key/${id}`, message };
   }
   for (const { name, hosts } of await listSecrets(sql, tenant)) {
