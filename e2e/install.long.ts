@@ -55,7 +55,9 @@ describe("a new user", function () {
 
   it("installs the SDK alone, with its types and none of the servers' dependencies", async () => {
     await sh("sdk", 'echo {} > package.json; npm install "$(npm pack --silent ../clone/dist/sdk)"');
-    assert.equal(await sh("sdk", "ls node_modules"), "@bufbuild\n@connectrpc\npaddock-sdk\n");
+    const installed = await sh("sdk", "ls node_modules");
+    assert.match(installed, /^@connectrpc$/m);
+    assert.doesNotMatch(installed, /^(@nats-io|@aws-sdk|@opentelemetry|postgres|koffi|pino|commander)$/m);
     writeFileSync(
       join(scratch, "sdk/main.mts"),
       `import { createPaddock } from "paddock-sdk";

@@ -10,7 +10,9 @@ try {
   for (const file of ["package.json", "package-lock.json"]) copyFileSync(file, join(cwd, file));
   execFileSync("npm", ["ci", "--include=dev", ...flags], { cwd, stdio: "inherit" });
   for (const name of ["package-lock.json", "node_modules"]) rmSync(join(cwd, name), { recursive: true });
-  execFileSync("npm", ["install", "--omit=dev", ...flags], { cwd, stdio: "inherit" });
+  // Without the development packages, which would hold shared ones to their own versions.
+  execFileSync("npm", ["pkg", "delete", "devDependencies"], { cwd });
+  execFileSync("npm", ["install", ...flags], { cwd, stdio: "inherit" });
 } finally {
   rmSync(cwd, { recursive: true });
 }

@@ -33,8 +33,9 @@ export function goneError(sandbox: Sandbox): PaddockError {
   );
 }
 
-export function quarantinedError({ id }: Sandbox): PaddockError {
-  return new PaddockError("quarantined", `sandbox ${id} is quarantined; an admin ends that with \`paddock release\``);
+export function quarantinedError({ id, quarantine }: Sandbox): PaddockError {
+  const who = quarantine?.byOperator ? "an operator" : "an admin";
+  return new PaddockError("quarantined", `sandbox ${id} is quarantined; ${who} ends that with \`paddock release\``);
 }
 
 /** The snapshots that must not be collected for this sandbox's sake, those not made yet included. */

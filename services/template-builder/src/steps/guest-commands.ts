@@ -4,6 +4,10 @@ import type { Process, Sandbox } from "#sdk";
 import type { Build } from "../builds/build.ts";
 import { MAX_LINE_CHARACTERS } from "../builds/build-log.ts";
 
+/** How curl, git, apt, pip and npm say that a name is denied. */
+const NO_NETWORK =
+  /could not resolve|failure resolving|name resolution|service not known|no matching distribution|ENOTFOUND/i;
+
 type Bytes = AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
 
 /** The agent, which in any image can pack and unpack archives and write the template's settings. */
@@ -31,7 +35,9 @@ export async function runLogged(
     rest: "",
   });
   const readers = { stdout: reader(), stderr: reader() };
+  let offline = false;
   const say = (line: string): void => {
+    offline ||= NO_NETWORK.test(line);
     // A progress bar redraws its line.
     log.add(BuildLogKind.OUTPUT, line.trimEnd().split("\r").at(-1) ?? "");
   };
@@ -44,7 +50,10 @@ export async function runLogged(
   for (const { rest } of Object.values(readers)) if (rest) say(rest);
   const { exitCode, signal: killedBy } = await process.wait();
   if (exitCode === 0) return process.kill();
-  const advice = killedBy === "SIGKILL" || exitCode === 137 ? "; if it ran out of memory, give the build more" : "";
+  let advice = offline
+    ? "; if it needs a host, the build's policy must allow it, and `paddock events` lists denials"
+    : "";
+  if (killedBy === "SIGKILL" || exitCode === 137) advice = "; if it ran out of memory, give the build more";
   throw new PaddockError("build_failed", `the command exited with ${exitCode}${advice}`);
 }
 

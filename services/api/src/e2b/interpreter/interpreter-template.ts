@@ -32,7 +32,7 @@ export async function buildInterpreter({ adapter, caller, native, signal }: Cont
         .filter(({ kind }) => kind === BuildLogKind.OUTPUT)
         .slice(-3)
         .map(({ text }) => text.slice(0, 300));
-      const advice = "see whether the workers reach PADDOCK_E2B_PIP_INDEX";
+      const advice = "see whether the workers reach PADDOCK_E2B_PIP_INDEX, and `paddock events` for a denial";
       throw new StatusError(
         500,
         `the code interpreter could not be built (${messageOf(error)}, after ${JSON.stringify(said)}); ${advice}`,
