@@ -16,13 +16,15 @@ describe("the limits of ports", function () {
   this.timeout(600_000 * SCALE);
   let paddock: TestPaddock;
   let sandbox: Sandbox;
+  let deaf;
   const agentDescriptors = async () => Number(await sh(sandbox, "ls /proc/1/fd | wc -l", { user: "root" }));
 
   before(async () => {
     paddock = await startPaddock();
     sandbox = await paddock.client.create();
     await startServers(sandbox);
-    await readUntil(await sandbox.start(["python3", "-c", DEAF], { detach: true }), /ready/);
+    deaf = await sandbox.start(["python3", "-c", DEAF], { detach: true });
+    await readUntil(deaf, /ready/);
   });
   after(() => paddock?.stop());
 
@@ -49,7 +51,7 @@ describe("the limits of ports", function () {
     await soon(async () => (await agentDescriptors()) <= before);
   });
 
-  it("hold a sender back while the server does not read, and let go when it leaves", async () => {
+  it("hold a sender back while the server does not read, and let go when the server ends", async () => {
     const before = await agentDescriptors();
     const socket = await sandbox.ports.connect(9000);
     const chunk = Buffer.alloc(2 ** 20);
@@ -58,6 +60,8 @@ describe("the limits of ports", function () {
     while (sentMib < 256 && (socket.write(chunk) || (await isTaken()))) sentMib++;
     assert.ok(sentMib < 256);
     socket.resetAndDestroy();
+    assert.ok((await agentDescriptors()) > before);
+    await deaf.kill();
     await soon(async () => (await agentDescriptors()) <= before);
   });
 
