@@ -1,6 +1,6 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -8,6 +8,7 @@ import { fileURLToPath } from "node:url";
 import { createPaddock, homeEndpoint, type Paddock } from "#sdk";
 import { managerName } from "../infra/local/src/home/children-file.ts";
 import { layoutOf } from "../infra/local/src/home/layout.ts";
+import { removeHome } from "../infra/local/src/home/remove-home.ts";
 import { readStatus } from "../infra/local/src/status.ts";
 
 type Env = Record<string, string | undefined>;
@@ -62,7 +63,7 @@ export async function makeHome(env: Env = {}): Promise<TestHome> {
       const { code, stderr } = await cli(["down", "--no-suspend"]);
       if (code !== 0) throw new Error(`paddock down failed in ${home}: ${stderr}`);
       if (process.env.PADDOCK_KEEP_HOMES) console.log(`kept ${home}`);
-      else await rm(home, { recursive: true, force: true });
+      else await removeHome(home);
     },
   };
 }

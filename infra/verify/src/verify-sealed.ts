@@ -1,11 +1,12 @@
 // The part of `verify` that runs as root in an empty network namespace: the decoys, and an installation of its own.
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp } from "node:fs/promises";
 import { json } from "node:stream/consumers";
 import { PaddockError, toPaddockError } from "#errors";
 import { run } from "#host";
 import { homeEndpoint } from "#sdk";
 import { startInternet } from "#testbed/internet";
 import { askRoot } from "../../local/src/ask-root.ts";
+import { removeHome } from "../../local/src/home/remove-home.ts";
 import type { Report } from "./report.ts";
 import type { VerifyReply, VerifyRequest } from "./request.ts";
 import { runChecks } from "./run-checks.ts";
@@ -37,7 +38,7 @@ async function main(request: VerifyRequest, signal: AbortSignal): Promise<Report
     return await runChecks(request, { endpoint, internet, progress, signal });
   } finally {
     await askRoot({ action: "down", home });
-    await Promise.all([rm(home, { recursive: true, force: true }), internet.stop()]);
+    await Promise.all([removeHome(home), internet.stop()]);
   }
 }
 
