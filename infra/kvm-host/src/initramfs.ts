@@ -19,7 +19,7 @@ const modules = [
   ...["virtio_mmio", "virtio_blk", "virtio_console", "virtio_rng", "virtiofs", "kvm_amd"],
   ...["crc32c_generic", "btrfs", "overlay", "loop", "tun", "veth", "dummy", "tcp_diag"],
   ...["nf_tables", "nft_objref", "nft_reject_ipv4", "nft_reject_inet", "nft_tproxy", "nft_socket", "nft_ct"],
-  ...["nft_limit", "nft_fib_inet", "nft_fib_ipv4"],
+  ...["nft_limit", "nft_fib_inet", "nft_fib_ipv4", "nft_chain_nat", "nft_nat"],
 ];
 
 function quoted(...words: string[]): string {

@@ -10,7 +10,9 @@ export function sandboxGuest(client: Paddock, sandbox: Sandbox, internet: Intern
   const cursor = { after: 0n, afterRecord: 0n };
   return {
     async sh(line) {
-      const { exitCode, stdout, stderr } = await sandbox.run(line, { user: "root" });
+      // On a slow host, the gateway takes longer to start than a resolver waits by default.
+      const env = { RES_OPTIONS: "timeout:30" };
+      const { exitCode, stdout, stderr } = await sandbox.run(line, { user: "root", env });
       return { code: exitCode, out: stdout + stderr };
     },
     async setPolicy(file) {
