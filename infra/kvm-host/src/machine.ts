@@ -77,7 +77,10 @@ function qemuArguments({ kernelPath, cpus, memoryMib }: MachineOptions, tscKhz: 
     ["-accel", "tcg,tb-size=1024", "-cpu", "max,la57=off,erms=off", "-smp", String(cpus), "-m", String(memoryMib)],
     ["-object", `memory-backend-memfd,id=memory,share=on,size=${memoryMib}M`],
     ["-kernel", kernelPath, "-initrd", "initramfs"],
-    ["-append", `console=ttyS0 quiet panic=-1 nokaslr init_on_alloc=0 ${PERIODIC_TIMER} ${emulatedKernelArguments(tscKhz)}`],
+    [
+      "-append",
+      `console=ttyS0 quiet panic=-1 nokaslr init_on_alloc=0 ${PERIODIC_TIMER} ${emulatedKernelArguments(tscKhz)}`,
+    ],
     ["-chardev", "socket,id=files,path=files", "-device", "vhost-user-fs-device,chardev=files,tag=machine"],
     ["-drive", "id=scratch,if=none,format=raw,file=scratch,cache=unsafe", "-device", "virtio-blk-device,drive=scratch"],
     ["-device", "virtio-rng-device", "-device", "virtio-serial-device", ...port("stdout", 1), ...port("stderr", 2)],

@@ -14,7 +14,7 @@ export const vmmSettings = {
   PADDOCK_DISK_IOPS: rate.default(10_000),
   PADDOCK_DISK_MIB_PER_SECOND: rate.default(100),
   /** Each way. Firecracker only. */
-  PADDOCK_NETWORK_MIB_PER_SECOND: rate.default(250),
+  PADDOCK_NETWORK_MIB_PER_SECOND: z.coerce.number().min(0.1).max(10_000_000).default(250),
   /** Off makes a guest's `fsync` return without reaching the host's disk. */
   PADDOCK_DISK_FSYNC: z.stringbool().default(true),
   /** Multiplies deadlines, for a machine that is itself emulated. */

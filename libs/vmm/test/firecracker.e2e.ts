@@ -1,10 +1,32 @@
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import { writeFile } from "node:fs/promises";
+import { createServer } from "node:net";
 import { join } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { guestLink } from "#host";
 import { skip } from "#testbed";
-import { createVmmDriver, readHostCpu } from "#vmm";
+import { createVmmDriver, readHostCpu, type Vm } from "#vmm";
 import { exchangeChannel } from "../src/firecracker/api.ts";
+import { sh } from "./conformance/lab.ts";
 import { conformanceSuite } from "./conformance/suite.ts";
+
+/** From the first byte to the last, as the host's end of the tap gets them. */
+async function secondsToSend(vm: Vm, mib: number) {
+  const server = createServer();
+  await once(
+    vm.namespace.enter(() => server.listen(0)),
+    "listening",
+  );
+  const received = once(server, "connection").then(async ([socket]) => {
+    const start = performance.now();
+    assert.equal((await buffer(socket)).length, mib * 2 ** 20);
+    return (performance.now() - start) / 1000;
+  });
+  const line = `bash -c 'dd if=/dev/zero bs=1M count=${mib} >/dev/tcp/${guestLink.hostAddress}/${server.address().port}'`;
+  const [seconds] = await Promise.all([received, sh(vm, line)]).finally(() => server.close());
+  return seconds;
+}
 
 describe("the Firecracker driver", function () {
   const calls = new Set<string>();
@@ -17,6 +39,26 @@ describe("the Firecracker driver", function () {
   });
 
   const shared = conformanceSuite(this, "firecracker");
+
+  it("offers a guest no flush when fsync is turned off", async () => {
+    const { lab } = shared;
+    const vm = await lab.start(
+      "boot",
+      lab.base,
+      await createVmmDriver(lab.optionsWith({ PADDOCK_DISK_FSYNC: "false" })),
+    );
+    assert.equal(await sh(vm, "cat /sys/block/vda/queue/write_cache"), "write through");
+    assert.notEqual(vm.info.bootSettings, lab.driver.info.bootSettings);
+  });
+
+  it("holds a restored guest's network to this node's limit", async () => {
+    const { lab, booted } = shared;
+    const limited = await createVmmDriver(lab.optionsWith({ PADDOCK_NETWORK_MIB_PER_SECOND: 0.125 }));
+    const seconds = [];
+    for (const driver of [limited, lab.driver])
+      seconds.push(await secondsToSend(await lab.start("restore", booted, driver), 3));
+    assert.ok(seconds[0] > 20 && seconds[1] < 20, `3 MiB took ${seconds.join(" s, and by default ")} s`);
+  });
 
   it("refuses a build that runs without a seccomp filter", async () => {
     const { lab, booted } = shared;

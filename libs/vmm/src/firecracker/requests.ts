@@ -7,7 +7,7 @@ import type { ApiRequest } from "./api.ts";
 
 const put = (path: string, body: object): ApiRequest => ({ method: "PUT", path, body });
 const patch = (path: string, body: object): ApiRequest => ({ method: "PATCH", path, body });
-const perSecond = (size: number): object => ({ size, refill_time: 1000 });
+const perSecond = (size: number): object => ({ size: Math.round(size), refill_time: 1000 });
 
 function diskLimits(settings: VmmSettings): object {
   const bandwidth = perSecond(settings.PADDOCK_DISK_MIB_PER_SECOND * 2 ** 20);

@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { eventually } from "#testbed";
 import { createMachines } from "../../../../services/node-manager/src/machines/machines.ts";
 import { message, scriptedGuest } from "../../../guest-client/test/scripted-guest.ts";
 import { sh, size, soon } from "./lab.ts";
@@ -13,6 +14,7 @@ export function readiness(shared: Shared) {
     async function restore(options) {
       const vm = await lab.driver.restore(options);
       await sh(vm, "echo last words >/dev/ttyS0");
+      await eventually(async () => (await vm.consoleTail()).includes("last words"));
       return { ...vm, dial: (port, signal) => dial(vm, port, signal) };
     }
     const machines = createMachines({

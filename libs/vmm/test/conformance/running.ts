@@ -9,10 +9,13 @@ import { guestOf, scale, sh, soon } from "./lab.ts";
 import type { Shared } from "./suite.ts";
 
 export function running(shared: Shared, vmm: string) {
-  it("creates a VM from a snapshot, without booting, and runs a command", async () => {
+  it("creates a VM from a snapshot that runs a command, and has only the devices that it needs", async () => {
     const vm = await shared.lab.start("restore", shared.booted);
     assert.equal(await sh(vm, "cat /memory/mark; uname -sm"), "booted\nLinux x86_64");
     assert.equal(await sh(vm, "cat /sys/block/vda/queue/write_cache"), "write back", "an fsync must reach the VMM");
+    // By virtio's numbers: network, disk, entropy and balloon.
+    const devices = vmm === "firecracker" ? "0x0001 0x0002 0x0004 0x0005" : "0x0001 0x0002 0x0004";
+    assert.equal(await sh(vm, "echo $(sort /sys/bus/virtio/devices/*/device)"), devices);
   });
 
   it("runs nothing while paused, and goes on after a resume", async () => {
@@ -41,16 +44,19 @@ export function running(shared: Shared, vmm: string) {
     assert.match(await sh(vm, "bash -c 'echo >/dev/tcp/203.0.113.1/80' 2>&1 || true"), /Connection refused/);
   });
 
-  it("holds a restored guest's disk to this node's limit", async () => {
+  it("holds a restored guest's disk to this node's limits, of bytes and of operations", async () => {
     const { lab, booted } = shared;
-    const limited = await createVmmDriver(lab.optionsWith({ PADDOCK_DISK_MIB_PER_SECOND: 1 }));
-    const seconds = [];
-    for (const driver of [limited, lab.driver]) {
-      const vm = await lab.start("restore", booted, driver);
-      const report = await sh(vm, "dd if=/dev/vda of=/dev/null iflag=direct bs=512K count=12 2>&1");
-      seconds.push(Number(/copied, (\S+) s/.exec(report)?.[1]));
+    const secondsOf = async (vm, blocks: string) =>
+      Number(/copied, (\S+) s/.exec(await sh(vm, `dd if=/dev/vda of=/dev/null iflag=direct ${blocks} 2>&1`))?.[1]);
+    const usual = await lab.start("restore", booted);
+    for (const [limit, blocks] of [
+      [{ PADDOCK_DISK_MIB_PER_SECOND: 1 }, "bs=512K count=12"],
+      [{ PADDOCK_DISK_IOPS: 10 }, "bs=4K count=60"],
+    ] as const) {
+      const limited = await lab.start("restore", booted, await createVmmDriver(lab.optionsWith(limit)));
+      const [slow, quick] = [await secondsOf(limited, blocks), await secondsOf(usual, blocks)];
+      assert.ok(slow > 4 && quick < slow, `${blocks} took ${slow} s, and by default ${quick} s`);
     }
-    assert.ok(seconds[0] > 4 && seconds[1] < seconds[0], `6 MiB took ${seconds.join(" s, and by default ")} s`);
   });
 
   it("gives memory that the guest frees back to the host", async function () {

@@ -6,9 +6,10 @@ import type { Shared } from "./suite.ts";
 
 const usedMib = async (path: string) => (await stat(path)).blocks / 2048;
 
-/** The size of what the store would be sent, before compression. */
+/** What the store would be sent, without its zeros: Firecracker clears pages that the guest frees, and they pack away. */
 async function sentMib(parent: string, snapshot: string) {
-  return Number(await run("sh", ["-c", 'btrfs send -q -p "$0" "$1" | wc -c', parent, snapshot])) / 2 ** 20;
+  const line = 'btrfs send -q -p "$0" "$1" | tr -d "\\0" | wc -c';
+  return Number(await run("sh", ["-c", line, parent, snapshot])) / 2 ** 20;
 }
 
 const writeRandomly = `import os, sys
@@ -46,7 +47,7 @@ export function snapshots(shared: Shared) {
       assert.equal(await sh(restored, digest), expected);
       await restored.stop();
       const sent = await sentMib(rounds[round - 1]?.snapshot ?? booted, snapshot);
-      assert.ok(sent > mib && sent < mib + 44, `${mib} MiB of writes made a diff of ${sent} MiB`);
+      assert.ok(sent > mib * 0.99 && sent < mib + 44, `${mib} MiB of writes made a diff of ${sent} MiB`);
     }
   });
 
