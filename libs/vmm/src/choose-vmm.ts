@@ -1,5 +1,4 @@
-import { z } from "zod";
-import { PaddockError } from "#errors";
+import { readSettings } from "#service";
 import { checkBinaries, checkKvm } from "./firecracker/binaries.ts";
 import { type HostCpu, readHostCpu } from "./host-cpu.ts";
 import { vmmSettings } from "./settings.ts";
@@ -25,9 +24,7 @@ export interface ChooseOptions {
 
 /** Takes Firecracker wherever the CPU can run it. If it is then unusable, that is an error and never a fallback. */
 export async function chooseVmm({ env, release, cpu, kvmDevice }: ChooseOptions): Promise<VmmChoice> {
-  const parsed = z.object(vmmSettings).safeParse(Object.fromEntries(Object.entries(env).filter(([, value]) => value)));
-  if (!parsed.success) throw new PaddockError("invalid_argument", z.prettifyError(parsed.error));
-  const { PADDOCK_VMM, PADDOCK_FIRECRACKER, PADDOCK_JAILER } = parsed.data;
+  const { PADDOCK_VMM, PADDOCK_FIRECRACKER, PADDOCK_JAILER } = readSettings(vmmSettings, env);
   const host = cpu ?? (await readHostCpu());
 
   if (env.PADDOCK_VMM ? PADDOCK_VMM === "qemu" : !host.virtualisation) {

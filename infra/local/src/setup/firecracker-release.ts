@@ -3,6 +3,7 @@ import { chmod, readFile, rename } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
 import { messageOf, PaddockError } from "#errors";
+import { readSettings } from "#service";
 import { runProgram } from "./run-program.ts";
 
 export const PROGRAMS = ["firecracker", "jailer"];
@@ -31,11 +32,10 @@ export interface Release {
 }
 
 export function releaseIn(env: NodeJS.ProcessEnv): Release {
-  const parsed = settings.safeParse(Object.fromEntries(Object.entries(env).filter(([, value]) => value)));
-  if (!parsed.success) throw new PaddockError("invalid_argument", z.prettifyError(parsed.error));
-  const { PADDOCK_FIRECRACKER_VERSION: version, PADDOCK_FIRECRACKER_MIRROR: mirror } = parsed.data;
+  const given = readSettings(settings.shape, env);
+  const { PADDOCK_FIRECRACKER_VERSION: version, PADDOCK_FIRECRACKER_MIRROR: mirror } = given;
   const url = `${mirror.replace(/\/$/, "")}/v${version}/firecracker-v${version}-x86_64.tgz`;
-  return { version, url, sha256: parsed.data.PADDOCK_FIRECRACKER_SHA256 ?? PINNED[version] };
+  return { version, url, sha256: given.PADDOCK_FIRECRACKER_SHA256 ?? PINNED[version] };
 }
 
 /** Puts the two programs in `output`. Nothing is unpacked before its hash has matched. */

@@ -77,7 +77,9 @@ export function rpcWalk(rig: Rig, world: World) {
     const keys = { operator, attachment, builder, ...(await keysOf(owner)) };
     let ids = await furnish(rig, owner);
     // ClaimBuild would start the first owner's build, and SuspendAwake would suspend its sandbox.
-    for (const { method, need, requests } of rows.filter((row) => !/^(ClaimBuild|SuspendAwake)$/.test(row.method.name))) {
+    for (const { method, need, requests } of rows.filter(
+      (row) => !/^(ClaimBuild|SuspendAwake)$/.test(row.method.name),
+    )) {
       for (const request of requests.length > 0 ? requests : [() => ({})]) {
         const token = method.name === "RevokeKey" ? keys.admin : keys[need];
         // There is no guest to answer.
