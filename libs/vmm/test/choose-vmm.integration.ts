@@ -51,7 +51,7 @@ describe("the choice of VMM", () => {
     assert.rejects(checkKvm(without, "/dev/null"), unsupported(/no hardware virtualisation/)));
 
   it("names a setting that is mistyped", () =>
-    assert.rejects(chooseVmm({ env: { PADDOCK_VMM: "kvm" }, release }), { message: /firecracker.*PADDOCK_VMM/s }));
+    assert.rejects(chooseVmm({ env: { PADDOCK_VMM: "kvm" }, release }), { message: /PADDOCK_VMM: .*firecracker/ }));
 
   it("refuses a jailer that is missing, of another release or another program", async () => {
     const firecracker = await saying("Firecracker v1.16.1");
