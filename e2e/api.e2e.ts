@@ -36,7 +36,9 @@ describe("the API", function () {
     });
     return { ...(await response.json()), code: response.headers.get("paddock-error-code") ?? response.status };
   }
-  const countEvents = () => withDatabase(paddock, async (sql) => (await sql`select from events`).length);
+  /** Those of the test's key. The services write their own at any time. */
+  const countEvents = () =>
+    withDatabase(paddock, async (sql) => (await sql`select from events where actor = 'key/first'`).length);
 
   before(async () => {
     await once(collector.listen(0, "127.0.0.1"), "listening");
@@ -97,6 +99,7 @@ describe("the API", function () {
 
   it("refuses bad input with a code and the cause, and writes nothing", async () => {
     const before = await countEvents();
+    assert.ok(before > 0);
     const create = "SandboxService/CreateSandbox";
     for (const [method, body, code, message] of [
       [create, { template: "bsae" }, "template_not_found", /did you mean "base"/],
