@@ -24,7 +24,7 @@ export type IntentKind = NonNullable<MessageInitShape<typeof IntentSchema>["kind
 export interface Mutation extends StateTransaction {
   caller: Caller;
   operationId: string;
-  /** Finds and locks one of the caller's sandboxes. */
+  /** Finds and locks one of the caller's sandboxes, or of the tenant that an operator acts on. */
   lock(sandboxId: string): Promise<Sandbox>;
   request(kind: IntentKind, timeoutMs?: number): OperationRequest;
   /** Queues work on a sandbox. */
@@ -73,7 +73,7 @@ export async function mutate(
       ...transaction,
       caller,
       operationId,
-      lock: async (sandboxId) => ownSandbox(caller, sandboxId, await lockSandbox(sql, sandboxId)),
+      lock: async (sandboxId) => ownSandbox({ ...caller, tenant }, sandboxId, await lockSandbox(sql, sandboxId)),
       request: (kind, timeoutMs) => {
         return { operationId, intent: create(IntentSchema, { kind }), timeoutMs, idempotencyKey, requestHash };
       },

@@ -1,11 +1,11 @@
 import type { HandlerContext } from "@connectrpc/connect";
 import { isDeleting } from "#domain";
-import { hasCode, PaddockError } from "#errors";
+import { hasCode } from "#errors";
 import type { SuspendAwakeRequest } from "#proto/api/v1/node_pb";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import { SandboxState } from "#proto/events/v1/types_pb";
 import { newId } from "#service";
-import { listTenants, lockSandbox } from "#state";
+import { listTenants } from "#state";
 import type { Parts } from "../parts.ts";
 import { eachMatch } from "./each-match.ts";
 import { mutate } from "./mutate.ts";
@@ -32,11 +32,7 @@ export async function suspendAwake(
         const operation = await mutate(
           parts,
           { request, context, tenant, keySuffix: `/${found.id}` },
-          async (mutation) => {
-            const sandbox = await lockSandbox(mutation.sql, found.id);
-            if (!sandbox) throw new PaddockError("sandbox_gone", `sandbox ${found.id} is deleted`);
-            return mutation.ask(sandbox, { case: "suspend", value: { snapshotId: newId("snap") } });
-          },
+          async ({ ask, lock }) => ask(await lock(found.id), { case: "suspend", value: { snapshotId: newId("snap") } }),
         );
         if (operations.push(operation) === AT_ONCE) return operations;
       } catch (error) {

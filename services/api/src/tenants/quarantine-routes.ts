@@ -4,7 +4,7 @@ import { hasCode, PaddockError } from "#errors";
 import type { ContainmentService } from "#proto/api/v1/containment_pb";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import { newId } from "#service";
-import { findSandbox, lockSandbox, runCommand } from "#state";
+import { findSandbox, runCommand } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
 import { reachOf } from "../auth/limits.ts";
 import { denied, isOperator } from "../auth/need.ts";
@@ -29,7 +29,7 @@ export function quarantineRoutes(parts: Parts): Omit<ServiceImpl<typeof Containm
     const { tenant } = ownSandbox(caller, sandboxId, found);
     const ask = (id: string): Promise<Operation> =>
       mutate(parts, { ...call, tenant, keySuffix: `/${id}` }, async (mutation) =>
-        work(mutation, ownSandbox(caller, id, await lockSandbox(mutation.sql, id))),
+        work(mutation, await mutation.lock(id)),
       );
     if (!call.request.forks) return { operations: [await ask(sandboxId)] };
 
