@@ -55,6 +55,14 @@ describe("a new user", function () {
 
   it("installs the SDK alone, with its types and none of the servers' dependencies", async () => {
     await sh("sdk", 'echo {} > package.json; npm install "$(npm pack --silent ../clone/dist/sdk)"');
+    const { dependencies } = JSON.parse(await sh("sdk", "cat node_modules/paddock-sdk/package.json"));
+    assert.deepEqual(Object.keys(dependencies), [
+      "@balena/dockerignore",
+      "@bufbuild/protobuf",
+      "@connectrpc/connect",
+      "@connectrpc/connect-node",
+      "tar-stream",
+    ]);
     const installed = await sh("sdk", "ls node_modules");
     assert.match(installed, /^@connectrpc$/m);
     assert.doesNotMatch(installed, /^(@nats-io|@aws-sdk|@opentelemetry|postgres|koffi|pino|commander)$/m);
