@@ -57,8 +57,10 @@ export function addFileTools(server: McpServer, allowance: Allowance): void {
         if (old.length > MAX_EDITED_BYTES)
           throw new PaddockError("limit_exceeded", "the file is over 8 MiB; use a command");
         const at = old.indexOf(oldText);
-        const advice = old.includes("\r\n") && !oldText.includes("\r") ? "its lines end in \\r\\n" : "read it again";
-        if (at < 0) throw new PaddockError("invalid_argument", `the old text is not in the file; ${advice}`);
+        if (at < 0) {
+          const advice = old.includes("\r\n") && !oldText.includes("\r") ? "its lines end in \\r\\n" : "read it again";
+          throw new PaddockError("invalid_argument", `the old text is not in the file; ${advice}`);
+        }
         if (old.includes(oldText, at + 1)) {
           throw new PaddockError("invalid_argument", "the old text is there more than once; give more of it");
         }
