@@ -3,6 +3,7 @@ export { type HttpRoute, isUpgrade, switchProtocols } from "./http-routes.ts";
 export { createKeyedQueue, type KeyedQueue } from "./keyed-queue.ts";
 export { listen } from "./listen.ts";
 export { createLogger, type Logger } from "./logger.ts";
+export { collectMetric, defineCounter, defineHistogram, type Sample } from "./metrics.ts";
 export { newId } from "./new-id.ts";
 export { ownAddresses } from "./own-addresses.ts";
 export { repeat } from "./repeat.ts";

@@ -1,7 +1,7 @@
 import { setMaxListeners } from "node:events";
-import { createServer } from "node:http";
 import { z } from "zod";
 import { PaddockError, toPaddockError } from "#errors";
+import { createHealthServer } from "./health-server.ts";
 import { listen } from "./listen.ts";
 import { createLogger, type Logger } from "./logger.ts";
 import { port, readSettings, type SettingsOf } from "./settings.ts";
@@ -19,6 +19,7 @@ export interface ServiceContext<Settings> {
 const STOP_TIMEOUT_MS = 10_000;
 
 const commonSettings = {
+  PADDOCK_HEALTH_HOST: z.string().default("127.0.0.1"),
   PADDOCK_HEALTH_PORT: port.optional(),
   PADDOCK_LOG_LEVEL: z.enum(["debug", "info", "warn", "error"]).default("info"),
 };
@@ -67,19 +68,13 @@ export async function runService<Shape extends z.ZodRawShape>(
     const settings = readSettings(options.settings);
     log.level = common.PADDOCK_LOG_LEVEL;
     releases.push(await startTelemetry(options.name));
-    if (common.PADDOCK_HEALTH_PORT) await serveHealth(common.PADDOCK_HEALTH_PORT, () => ready);
+    const { PADDOCK_HEALTH_HOST: host, PADDOCK_HEALTH_PORT: healthPort } = common;
+    const health = createHealthServer(() => ready);
+    if (healthPort) await listen(health, { host, port: healthPort });
     await start({ settings, log, signal: stopping.signal, defer: (release) => releases.push(release) });
     ready = !stopping.signal.aborted;
     log.info("ready");
   } catch (error) {
     fail(error);
   }
-}
-
-function serveHealth(healthPort: number, isReady: () => boolean): Promise<number> {
-  const server = createServer((request, response) => {
-    const status = isReady() ? 200 : 503;
-    response.writeHead(request.url === "/healthz" ? status : 404).end();
-  });
-  return listen(server, { host: "127.0.0.1", port: healthPort });
 }

@@ -1,0 +1,15 @@
+import { createServer, type Server } from "node:http";
+import { registry } from "./metrics.ts";
+
+/** Answers `/healthz` and `/metrics`. */
+export function createHealthServer(isReady: () => boolean): Server {
+  return createServer((request, response) => {
+    const path = request.url?.split("?")[0];
+    if (path === "/healthz") return void response.writeHead(isReady() ? 200 : 503).end();
+    if (path !== "/metrics") return void response.writeHead(404).end();
+    registry.metrics().then(
+      (text) => response.writeHead(200, { "content-type": registry.contentType }).end(text),
+      () => response.writeHead(500).end(),
+    );
+  });
+}
