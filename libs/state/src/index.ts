@@ -32,6 +32,7 @@ export {
   findOperation,
   findOperationByKey,
   listOperations,
+  lockOpenOperation,
   movesOf,
   type OperationRecord,
   openOperations,

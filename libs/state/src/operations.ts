@@ -93,6 +93,11 @@ export async function findOperationByKey(sql: Sql, tenant: string, key: string):
   return row && recordOf(row);
 }
 
+/** Whether the operation is not done. Whoever else would finish it then waits for the transaction. */
+export async function lockOpenOperation(sql: Sql, id: string): Promise<boolean> {
+  return (await sql`select from operations where id = ${id} and finish_time is null for update`).length > 0;
+}
+
 /** A drain's moves. Each has the id of the drain and then that of its sandbox. */
 export async function movesOf(sql: Sql, drainId: string): Promise<Operation[]> {
   const rows = await sql<Row[]>`select * from operations where kind = 'move' and starts_with(id, ${drainId})`;

@@ -1,7 +1,14 @@
 import pLimit from "p-limit";
 import type { Payload } from "#domain";
 import { inSpan } from "#service";
-import { listOperations, type OperationRecord, openOperationsOfKind, placedSandboxIds, type State } from "#state";
+import {
+  listOperations,
+  lockOpenOperation,
+  type OperationRecord,
+  openOperationsOfKind,
+  placedSandboxIds,
+  type State,
+} from "#state";
 import { SCHEDULER } from "../actor.ts";
 import type { Driver } from "../sandboxes/driver.ts";
 
@@ -39,8 +46,7 @@ export function createCeilingSpreader({ state, driver }: { state: State; driver:
     if (!parts.every(({ done }) => done)) return;
     const failure = parts.find((part) => part.failure)?.failure;
     await state.transact(SCHEDULER, async ({ sql, record }) => {
-      const [open] = await sql`select from operations where id = ${operation.id} and finish_time is null for update`;
-      if (open)
+      if (await lockOpenOperation(sql, operation.id))
         await record({ stream, tenant, operationId: operation.id }, { case: "operationFinished", value: { failure } });
     });
     awaited.delete(operation.id);

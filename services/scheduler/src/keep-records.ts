@@ -1,0 +1,36 @@
+import { createRecordSink, subjects } from "#bus";
+import { createRelay } from "#event-log";
+import { repeat } from "#service";
+import { appendRecords, expireRecords, forgetMintedKeys, recordSource } from "#state";
+import type { SchedulerParts } from "./schedule.ts";
+import { forgetAlertWindows, raiseAlerts } from "./tenants/raise-alerts.ts";
+
+const ALERTS_MS = 500;
+const RETENTION_MS = 600_000;
+
+/** Takes the nodes' bulk records, relays them, reads them for alerts and expires them, until `signal` aborts. */
+export async function keepRecords({ state, bus, settings, log, signal }: SchedulerParts): Promise<void> {
+  const relay = createRelay({
+    name: "records",
+    log: recordSource(state.sql),
+    sink: createRecordSink(bus),
+    databaseUrl: settings.PADDOCK_DATABASE_URL,
+    onError: (err) => log.warn({ err }, "the relay starts over"),
+  });
+  bus.answer(subjects.spool(), async ({ sender, message }) => {
+    await appendRecords(state.sql, sender, message);
+    relay.nudge();
+    return {};
+  });
+  await Promise.all([
+    relay.run(signal),
+    repeat({ name: "alerts", everyMs: ALERTS_MS, signal, log }, () => raiseAlerts(state)),
+    repeat({ name: "retention", everyMs: RETENTION_MS, signal, log }, () =>
+      Promise.all([
+        expireRecords(state.sql, settings.PADDOCK_RECORD_DAYS),
+        forgetAlertWindows(state.sql),
+        forgetMintedKeys(state.sql),
+      ]),
+    ),
+  ]);
+}
