@@ -229,8 +229,8 @@ describe("an `up` that fails", function () {
 
   it("refuses a home of a newer format, and leaves it as it is", async () => {
     const path = join(home.home, "state/home.json");
-    writeFileSync(path, '{"version":2}');
-    assert.match((await home.cli(["up"])).stderr, /format 2.*upgrade Paddock/);
-    assert.equal(readFileSync(path, "utf8"), '{"version":2}');
+    writeFileSync(path, '{"version":99}');
+    assert.match((await home.cli(["up"])).stderr, /format 99.*upgrade Paddock/);
+    assert.equal(readFileSync(path, "utf8"), '{"version":99}');
   });
 });

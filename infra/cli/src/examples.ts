@@ -11,6 +11,7 @@ export const examples: Record<string, string[]> = {
   ],
   setup: ["paddock setup"],
   up: ["paddock up", "paddock up --port 8000 --nodes 2"],
+  upgrade: ["paddock upgrade"],
   down: ["paddock down", "paddock down --no-suspend"],
   status: ["paddock status --json"],
   logs: ["paddock logs api scheduler --follow"],

@@ -13,6 +13,10 @@ export interface UpRequest {
   port?: number;
   nodes?: number;
   rotateSecretsKey?: boolean;
+  /** Replaces the services of a home that is running. */
+  upgrade?: boolean;
+  /** Which of `env` the operator gave. */
+  given?: string[];
   /** The operator's settings. They travel on standard input, where neither sudo nor `ps` sees them. */
   env: Record<string, string>;
 }

@@ -6,7 +6,7 @@ import { askRoot } from "./ask-root.ts";
 import { layoutOf } from "./home/layout.ts";
 import { alreadyRunning, isUp, readRun } from "./home/run-file.ts";
 import { checkHost } from "./host.ts";
-import { settingsIn } from "./root/operator-settings.ts";
+import { checkSettingsKept, settingsIn } from "./root/operator-settings.ts";
 import { type Assets, ensureVmm, type Progress, setup } from "./setup/index.ts";
 
 export interface UpOptions {
@@ -16,6 +16,8 @@ export interface UpOptions {
   rotateSecretsKey?: boolean;
   /** A home that is running is then no error. */
   ifDown?: boolean;
+  /** Replaces the services of a home that is running, and leaves its VMs and gateways. */
+  upgrade?: boolean;
   progress: Progress;
   /** Runs the part that must clean up after an interrupt. Set-up needs no such care. */
   interruptible(work: (signal: AbortSignal) => Promise<void>): Promise<void>;
@@ -34,7 +36,13 @@ export async function prepare(progress: Progress): Promise<{ assets: Assets; vmm
 export async function up({ home, ifDown, progress, interruptible, ...choices }: UpOptions): Promise<void> {
   const layout = layoutOf(home);
   const run = readRun(layout);
-  if (isUp(run)) {
+  const given = settingsIn(process.env);
+  if (choices.upgrade) {
+    if (!run)
+      throw new PaddockError("not_running", `Paddock is not running in ${home}; \`paddock up\` upgrades it too`);
+    checkSettingsKept(run, process.env);
+    choices.port = Number(new URL(run.url).port);
+  } else if (isUp(run)) {
     if (!ifDown || choices.rotateSecretsKey) throw alreadyRunning(run);
     return progress(`Paddock is running at ${run.url}`);
   }
@@ -44,9 +52,11 @@ export async function up({ home, ifDown, progress, interruptible, ...choices }: 
   } catch (error) {
     throw new PaddockError("invalid_argument", `cannot make the home (${messageOf(error)}); set another PADDOCK_HOME`);
   }
-  progress(`Starting Paddock in ${home}`);
-  const env = { ...settingsIn(process.env), ...vmm.env };
-  await interruptible((signal) => askRoot({ action: "up", home, assets, env, ...choices }, signal));
+  progress(`${choices.upgrade ? "Upgrading" : "Starting"} Paddock in ${home}`);
+  const env = { ...given, ...vmm.env };
+  await interruptible((signal) =>
+    askRoot({ action: "up", home, assets, env, given: Object.keys(given), ...choices }, signal),
+  );
   progress(`Paddock is running at ${readRun(layout)?.url}`);
   for (const { id, state, failedChecks } of await createPaddock(homeEndpoint(home)).nodes.list()) {
     if (state === "unfit")

@@ -1,3 +1,4 @@
+import type { Fragment } from "postgres";
 import { PaddockError } from "#errors";
 import { type Database, locks, type Sql } from "./database.ts";
 import { logMigrations, type Migration, migrate } from "./migrate.ts";
@@ -36,12 +37,13 @@ export async function openEventLog(options: {
   onAppend?: () => void;
 }): Promise<EventLog> {
   const { database, projections, onAppend } = options;
-  const generation = await database.begin(async (sql) => {
+  const { generation, schema } = await database.begin(async (sql) => {
     await sql`select pg_advisory_xact_lock(${locks.schema})`;
     await migrate(sql, [...logMigrations, ...options.migrations]);
     await ensureProjections(sql, projections);
-    const [row] = await sql<[{ generation: number }]>`select generation from log_generation`;
-    return row.generation;
+    const [row] = await sql<[{ generation: number; schema: number }]>`
+      select generation, ${schemaLevel(sql)} as schema from log_generation`;
+    return row;
   });
 
   async function attempt<T>(work: (transaction: LogTransaction) => Promise<T>): Promise<T> {
@@ -53,7 +55,7 @@ export async function openEventLog(options: {
         async append(stream, expectedVersion, records) {
           if (records.length === 0) return;
           const rows = records.map((record, index) => ({ ...record, stream, version: expectedVersion + index + 1 }));
-          await insert(sql, stream, expectedVersion, rows);
+          await insert(sql, { stream, expectedVersion, schema }, rows);
           for (const projection of projections) await projection.apply(sql, rows);
           appended = true;
         },
@@ -89,7 +91,16 @@ async function versionOf(sql: Sql, stream: string): Promise<number> {
   return row.version;
 }
 
-async function insert(sql: Sql, stream: string, expectedVersion: number, rows: NewRecord[]): Promise<void> {
+/** Rises with each migration, each new projection and each new version of one. */
+function schemaLevel(sql: Sql): Fragment {
+  return sql`((select count(*) from migrations) + (select coalesce(sum(version), 0) from projections))::int`;
+}
+
+async function insert(
+  sql: Sql,
+  { stream, expectedVersion, schema }: { stream: string; expectedVersion: number; schema: number },
+  rows: NewRecord[],
+): Promise<void> {
   const large = rows.find(({ data }) => data.length > MAX_RECORD_BYTES);
   if (large) {
     throw new PaddockError(
@@ -97,11 +108,13 @@ async function insert(sql: Sql, stream: string, expectedVersion: number, rows: N
       `the request makes an event of ${large.data.length} bytes, and the limit is ${MAX_RECORD_BYTES}; split it`,
     );
   }
-  const [{ follows }] = await sql<[{ follows: boolean }]>`
+  const [{ follows, outdated }] = await sql<[{ follows: boolean; outdated: boolean }]>`
     with added as (insert into events ${sql(rows)} returning id),
       queued as (insert into unordered_events select id from added)
-    select ${expectedVersion} = 0
+    select ${schemaLevel(sql)} > ${schema} as outdated, ${expectedVersion} = 0
       or exists (select from events where stream = ${stream} and version = ${expectedVersion}) as follows`;
+  // This process would leave the newer release's projections without the event.
+  if (outdated) throw new PaddockError("unavailable", "a newer release has upgraded the database; try again");
   if (!follows) throw new Error(`stream ${stream} has no version ${expectedVersion}`);
 }
 

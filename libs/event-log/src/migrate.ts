@@ -37,13 +37,17 @@ export const logMigrations: Migration[] = [
   },
 ];
 
+export function newerDatabase(evidence: string): PaddockError {
+  return new PaddockError("setup_failed", `a newer release wrote this database (${evidence}); upgrade`);
+}
+
 /** The caller holds the schema lock. */
 export async function migrate(sql: Sql, migrations: Migration[]): Promise<void> {
   await sql`create table if not exists migrations (name text primary key, time timestamptz not null default now())`;
   const applied = (await sql<{ name: string }[]>`select name from migrations`).map(({ name }) => name);
   const unknown = applied.find((name) => !migrations.some((migration) => migration.name === name));
   if (unknown) {
-    throw new PaddockError("setup_failed", `a newer release wrote this database (it has "${unknown}"); upgrade`);
+    throw newerDatabase(`it has "${unknown}"`);
   }
   for (const { name, script } of migrations.filter((migration) => !applied.includes(migration.name))) {
     await sql.unsafe(script);

@@ -1,4 +1,5 @@
 import type { Sql } from "./database.ts";
+import { newerDatabase } from "./migrate.ts";
 import type { LogRecord } from "./records.ts";
 
 /** Tables that follow from the log. A projection reads no other's tables, so each can be rebuilt alone. */
@@ -16,6 +17,10 @@ const REPLAY_BATCH = 1000;
 
 /** Rebuilds each projection that is new, has changed, or has lost a table. The caller holds the schema lock. */
 export async function ensureProjections(sql: Sql, projections: Projection[]): Promise<void> {
+  for (const { name, version } of await sql<{ name: string; version: number }[]>`select * from projections`) {
+    const own = projections.find((projection) => projection.name === name);
+    if (version > (own?.version ?? 0)) throw newerDatabase(`its projection "${name}" has version ${version}`);
+  }
   const stale: Projection[] = [];
   for (const projection of projections) {
     const [current] = await sql`

@@ -31,6 +31,15 @@ export function addInstallationCommands(program: Command): void {
     });
 
   program
+    .command("upgrade")
+    .description("replace the running services with this version's, while the sandboxes run on")
+    .action(async () => {
+      const { up, readStatus } = await local();
+      await up({ upgrade: true, home: findHome(), progress: note, interruptible });
+      await print(await readStatus(findHome()));
+    });
+
+  program
     .command("down")
     .description("suspend the sandboxes, stop Paddock, and keep its data")
     .option("--no-suspend", "end running sandboxes, which lose all since their last stored snapshot")

@@ -4,21 +4,25 @@ import { writeJson } from "./files.ts";
 import type { Layout } from "./layout.ts";
 import { isAlive, type ProcessId } from "./process-id.ts";
 
+export const RUN_VERSION = 2;
+
 /** What root has started for a home. Only root writes it, and it holds no secret. */
 export interface Run {
-  version: 1;
+  version: 1 | typeof RUN_VERSION;
   home: string;
   url: string;
   supervisor?: ProcessId;
   keeper?: ProcessId;
   /** The port of each service's health check. */
   healthPorts: Record<string, number>;
+  /** The names of the operator's settings that it was started with. From version 2. */
+  settings?: string[];
 }
 
 export function readRun({ runFile }: Layout): Run | undefined {
   if (!existsSync(runFile)) return undefined;
   const run: Run = JSON.parse(readFileSync(runFile, "utf8"));
-  if (run.version === 1) return run;
+  if (run.version <= RUN_VERSION) return run;
   throw new PaddockError("unsupported_host", "a newer Paddock started this home; use that one's `paddock down`");
 }
 

@@ -8,11 +8,12 @@ import type { Account } from "#servers";
 import { writeJson } from "../home/files.ts";
 import type { Layout } from "../home/layout.ts";
 
-const FORMAT = 1;
+/** Format 2 has the fields of format 1. A release that knows only 1 would not release or guard all that runs now. */
+const FORMAT = 2;
 const LOCK_TIMEOUT_SECONDS = 600;
 
 const homeFileSchema = z.object({
-  version: z.literal(FORMAT),
+  version: z.int().min(1).max(FORMAT),
   nodes: z.int().min(1),
   apiKey: z.string(),
   clusterSecret: z.string(),
@@ -86,7 +87,12 @@ export function readHomeFile(layout: Layout): HomeFile {
 }
 
 export function writeHomeFile({ state }: Layout, content: HomeFile): void {
-  writeJson(state.homeFile, content, { mode: 0o600, sync: true });
+  writeJson(state.homeFile, { ...content, version: FORMAT }, { mode: 0o600, sync: true });
+}
+
+/** From here on, an older release refuses the home. */
+export function markHomeFormat(layout: Layout, content: HomeFile): void {
+  if (content.version < FORMAT) writeHomeFile(layout, content);
 }
 
 /** The logs take the home's group, so that its owner reads them without sudo. */

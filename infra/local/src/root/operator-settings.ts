@@ -1,3 +1,6 @@
+import { PaddockError } from "#errors";
+import type { Run } from "../home/run-file.ts";
+
 export type Env = Record<string, string>;
 
 // What clients read, and what `up` decides by itself.
@@ -17,6 +20,16 @@ export function operatorSettings(env: Env, service: string): Env {
       (service === "snapshot-store" || !name.startsWith("PADDOCK_S3_")) &&
       (service === "credential-manager" || !name.startsWith("PADDOCK_SECRETS_")) &&
       (["node-manager", "template-builder"].includes(service) || name !== "PADDOCK_UPSTREAM_PROXY"),
+  );
+}
+
+/** Settings are not remembered, so an upgrade from another shell could lose the way to the store without a word. */
+export function checkSettingsKept({ settings = [] }: Run, env: NodeJS.ProcessEnv): void {
+  const missing = settings.filter((name) => env[name] === undefined);
+  if (missing.length === 0) return;
+  throw new PaddockError(
+    "invalid_argument",
+    `Paddock was started with ${missing.join(", ")}; set each again, or set it empty to drop it`,
   );
 }
 

@@ -9,10 +9,19 @@ import type { UpRequest } from "../ask-root.ts";
 import { writeJson } from "../home/files.ts";
 import { type Layout, layoutOf } from "../home/layout.ts";
 import { identify, type ProcessId } from "../home/process-id.ts";
-import { alreadyRunning, isUp, type Run, readRun, writeRun } from "../home/run-file.ts";
+import { alreadyRunning, isUp, RUN_VERSION, type Run, readRun, writeRun } from "../home/run-file.ts";
 import { claimApiPort, claimUids } from "./claims.ts";
 import { endProcesses } from "./end-processes.ts";
-import { checkTrusted, lockHome, makeFolders, newApiKey, randomHex, readHomeFile, writeHomeFile } from "./open-home.ts";
+import {
+  checkTrusted,
+  lockHome,
+  makeFolders,
+  markHomeFormat,
+  newApiKey,
+  randomHex,
+  readHomeFile,
+  writeHomeFile,
+} from "./open-home.ts";
 import { type KeeperPlan, makePlan } from "./plan.ts";
 import { prepareRunDir } from "./run-dir.ts";
 import { releaseHome, rememberNodes } from "./stop-home.ts";
@@ -21,20 +30,22 @@ import { isRefused, waitForNodes, waitForServices } from "./wait-until-ready.ts"
 // Long enough for the store's first copy of the base template on a slow disk.
 const START_TIMEOUT_MS = 300_000;
 
-/** Starts a home. After a crash it starts the services again around the VMs that still run. */
+/** Starts a home. After a crash, and for an upgrade, it starts the services again around the VMs that still run. */
 export async function startHome(request: UpRequest, signal: AbortSignal): Promise<void> {
   const layout = layoutOf(request.home);
   checkTrusted(layout, request.assets.account);
   lockHome(layout);
-  const crashed = readRun(layout);
-  if (isUp(crashed)) throw alreadyRunning(crashed);
+  const earlier = readRun(layout);
+  if (isUp(earlier) && !request.upgrade) throw alreadyRunning(earlier);
+  // A home that this release cannot open keeps the services that it has.
+  if (earlier) readHomeFile(layout);
   try {
-    if (crashed) await endProcesses(layout, crashed);
+    if (earlier) await endProcesses(layout, earlier);
     await start(layout, request, signal);
   } catch (cause) {
     const error = toPaddockError(signal.aborted ? signal.reason : cause);
-    // VMs from before a crash are not this attempt's to end.
-    await (crashed ? endProcesses(layout, readRun(layout) ?? crashed) : releaseHome(layout)).catch((second) => {
+    // VMs that ran before are not this attempt's to end.
+    await (earlier ? endProcesses(layout, readRun(layout) ?? earlier) : releaseHome(layout)).catch((second) => {
       throw new PaddockError(error.code, `${error.message}\nCleaning up failed too: ${messageOf(second)}`);
     });
     throw error;
@@ -49,6 +60,7 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal, ke
     deadline: performance.now() + START_TIMEOUT_MS * Math.max(1, Number(env.PADDOCK_DEADLINE_SCALE ?? 1)),
   };
   const keys = readHomeFile(layout);
+  markHomeFormat(layout, keys);
   if (request.rotateSecretsKey || keys.secretsKeys.length === 0) {
     keys.secretsKeys.unshift(randomHex(32));
     writeHomeFile(layout, keys);
@@ -65,7 +77,13 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal, ke
   const nodes = nodeIds.map((id) => ({ id, uidBase: claimUids(layout.id, id), memoryMib }));
   const ports = (await freePorts(16 + 2 * count)).filter((port) => port !== apiPort);
   const plan = makePlan({ layout, keys, assets, reachable, env, apiPort, nodes, nextPort: () => ports.pop() ?? 0 });
-  const run: Run = { version: 1, home: layout.home, url: urlOf(host, apiPort), healthPorts: plan.healthPorts };
+  const run: Run = {
+    version: RUN_VERSION,
+    home: layout.home,
+    url: urlOf(host, apiPort),
+    healthPorts: plan.healthPorts,
+    settings: request.given,
+  };
   const { bin, data, serviceLogs, nodeLogs } = layout.mounted;
   for (const logDir of [serviceLogs, nodeLogs]) rmSync(join(logDir, "children.json"), { force: true });
 
