@@ -39,6 +39,20 @@ module.exports = {
       to: { path: "^services/", pathNot: "^services/$1/" },
     },
     {
+      name: "subscribers-use-the-public-contract",
+      from: from("^services/subscribers/([^/]+)/"),
+      to: {
+        path: "^(libs|services)/|node_modules/@nats-io/",
+        pathNot:
+          "^services/subscribers/$1/|^libs/(sdk|subscriber|service|errors|secret|policy|streams)/|^libs/proto/gen/paddock/(api|events)/",
+      },
+    },
+    {
+      name: "the-subscribers-library-knows-no-state",
+      from: from("^libs/subscriber/"),
+      to: { path: "^libs/", pathNot: "^libs/(subscriber|sdk|service|errors|event-log)/" },
+    },
+    {
       name: "only-main-knows-e2b",
       from: { path: "^services/api/src/", pathNot: "^services/api/src/(e2b/|main[.]ts)" },
       to: { path: "^services/api/src/e2b/" },

@@ -29,7 +29,9 @@ const out = `dist/.build-${process.pid}`;
 const common = { bundle: true, platform: "node", format: "esm", target: "node20", logLevel: "warning" };
 
 async function buildPrograms() {
-  const services = readdirSync("services").map((name) => [name, `services/${name}/src/main.ts`]);
+  const services = ["services", "services/subscribers"].flatMap((folder) =>
+    readdirSync(folder).map((name) => [name, `${folder}/${name}/src/main.ts`]),
+  );
   const local = readdirSync("infra/local/src/bin").map((file) => [
     basename(file, ".ts"),
     `infra/local/src/bin/${file}`,

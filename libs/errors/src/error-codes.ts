@@ -40,6 +40,9 @@ export const errorCodes = {
   rate_limited: "ResourceExhausted",
   quarantined: "FailedPrecondition",
 
+  // Subscribers
+  cursor_invalid: "FailedPrecondition",
+
   // Placement
   size_unavailable: "FailedPrecondition",
   no_capacity: "ResourceExhausted",

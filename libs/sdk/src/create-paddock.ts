@@ -14,6 +14,7 @@ import { type SandboxInfo, type SandboxState, sandboxInfo, toStateValue } from "
 import type { CreateOptions } from "./sandbox-options.ts";
 import { createSecrets, type Secrets } from "./secrets.ts";
 import { createSnapshots, type Snapshots } from "./snapshots.ts";
+import { type EventBatch, type SubscribeOptions, subscribe } from "./subscribe.ts";
 import { createTemplates, type Templates } from "./templates/templates.ts";
 import { createTenants, type Tenants } from "./tenants.ts";
 import { toTextMap } from "./units.ts";
@@ -45,6 +46,8 @@ export interface Paddock {
   deleteAll(options: SandboxFilter & ChangeOptions): Promise<string[]>;
   /** In the log's order, with none missed or repeated when the connection breaks. */
   events(options?: EventsOptions): AsyncGenerator<Event, void>;
+  /** Events and records in batches, each with a cursor that you can store and go on from. */
+  subscribe(options?: SubscribeOptions): AsyncGenerator<EventBatch, void>;
   /** What is open now. It needs the scope admin. */
   audit(options?: AuditOptions): Promise<AuditReport>;
   readonly keys: Keys;
@@ -77,6 +80,7 @@ export function createPaddock(options: PaddockOptions = {}): Paddock {
       return operations.map((operation) => operation.sandboxId);
     },
     events: (options = {}) => watchEvents(connection, options),
+    subscribe: (options = {}) => subscribe(connection, options),
     audit: (options = {}) => audit(connection, options),
     keys: createKeys(connection),
     tenants: createTenants(connection),

@@ -49,6 +49,7 @@ export type {
 export type { AwsSecret, GitHubApp, SecretInfo, SecretOptions, Secrets } from "./secrets.ts";
 export type { SnapshotInfo, Snapshots } from "./snapshots.ts";
 export type { GuestUsage, SandboxStats } from "./stats.ts";
+export type { Cursor, EventBatch, EventType, SubscribeOptions } from "./subscribe.ts";
 export type { BuildLogLine, BuildOptions, RegistryLogin } from "./templates/build-options.ts";
 export type { TemplateInfo, Templates } from "./templates/templates.ts";
 export type { Quotas, TenantDetails, TenantInfo, Tenants } from "./tenants.ts";

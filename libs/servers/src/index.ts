@@ -10,3 +10,4 @@ export {
   postgresCommand,
   postgresUrl,
 } from "./postgres.ts";
+export { ensureSchemas, type SchemaOwner, urlOfOwner } from "./postgres-schemas.ts";

@@ -13,4 +13,13 @@ export { runService, type ServiceContext } from "./run-service.ts";
 export { clusterSettings, port, readSettings, type SettingsOf } from "./settings.ts";
 export { withAnySignal } from "./signals.ts";
 export { currentTraceparent, inSpan, type SpanOptions, traceIdOf } from "./spans.ts";
-export { apiToken, builderToken, keyedHash, nodeToken, sameText } from "./tokens.ts";
+export {
+  apiToken,
+  builderToken,
+  keyedHash,
+  nodeToken,
+  SUBSCRIBERS,
+  type SubscriberName,
+  sameText,
+  subscriberToken,
+} from "./tokens.ts";

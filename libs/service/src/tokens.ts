@@ -20,6 +20,15 @@ export function builderToken(clusterSecret: string): string {
   return keyedHash(clusterSecret, "service", "template-builder").toString("hex");
 }
 
+export const SUBSCRIBERS = ["audit", "billing", "webhooks"] as const;
+
+export type SubscriberName = (typeof SUBSCRIBERS)[number];
+
+/** What one subscriber and api show each other. At api it opens the stream of events and nothing else. */
+export function subscriberToken(clusterSecret: string, name: SubscriberName): string {
+  return keyedHash(clusterSecret, "subscriber", name).toString("hex");
+}
+
 /** Compares in constant time. */
 export function sameText(a: string, b: string): boolean {
   const digest = (text: string): Buffer => createHash("sha256").update(text).digest();

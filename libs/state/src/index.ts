@@ -70,6 +70,7 @@ export {
   type StoredSnapshot,
   snapshotStream,
 } from "./store/stored-snapshots.ts";
+export { checkOfEvent, type Positions, presentPositions, readEventPage, readRecordPage } from "./subscriptions.ts";
 export {
   listTemplates,
   resolveTemplate,

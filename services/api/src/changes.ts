@@ -12,6 +12,9 @@ export interface Changes {
   until<T>(topics: string | string[], signal: AbortSignal, look: () => Promise<T | undefined>): Promise<T>;
 }
 
+/** The topic of every event and record. */
+export const EVERYTHING = "*";
+
 /** Events reach this process without a guarantee, so it also looks this often. */
 const FALLBACK_MS = 2000;
 
@@ -28,6 +31,7 @@ export function createChanges(): Changes {
     hint: (topic) => void emitter.emit(topic),
     announce(event) {
       const prefix = event.recordPosition ? "records/" : "";
+      emitter.emit(EVERYTHING, event);
       emitter.emit(prefix + event.stream, event);
       emitter.emit(`${prefix}tenant/${event.tenant}`, event);
     },

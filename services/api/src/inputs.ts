@@ -2,6 +2,7 @@ import type { Duration } from "@bufbuild/protobuf/wkt";
 import { z } from "zod";
 import { DEFAULT_DISK_MIB, msOf } from "#domain";
 import { PaddockError } from "#errors";
+import { EventSchema } from "#proto/events/v1/event_pb";
 
 const KIB = 1024;
 const TEN_YEARS_MS = 3653 * 86_400_000;
@@ -85,3 +86,15 @@ export const size = z
       ),
   })
   .optional();
+
+/** A place in the log, or among the bulk records. */
+export const position = z
+  .bigint()
+  .max(2n ** 53n)
+  .transform(Number);
+
+const EVENT_TYPES = EventSchema.fields.filter(({ oneof }) => oneof).map(({ name }) => name);
+
+export const eventTypes = z
+  .array(z.enum(EVENT_TYPES, 'must be a type of event, such as "sandbox_created" or "egress"'))
+  .max(EVENT_TYPES.length);

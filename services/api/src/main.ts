@@ -7,6 +7,7 @@ import { createChanges } from "./changes.ts";
 import { createE2bAdapter, createE2bAuditor, e2bSettings } from "./e2b/index.ts";
 import { createInterceptors, httpRoutes, routes } from "./routes.ts";
 import { settings as apiSettings } from "./settings.ts";
+import { createSubscribers } from "./subscribers/subscribers.ts";
 import { sweepBuilds } from "./templates/builds.ts";
 
 /** Room for 4 MiB of input, in JSON's base 64. */
@@ -53,7 +54,13 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   const previewUrl = settings.PADDOCK_PREVIEW_URL ?? new URL(`http://localhost:${settings.PADDOCK_API_PORT}`);
   const auditor = createE2bAuditor(state.sql, settings);
   const secret = settings.PADDOCK_CLUSTER_SECRET;
-  const parts = { previewUrl, state, changes, calls, credentialManager, auditor, secret };
+  const urls = {
+    audit: settings.PADDOCK_AUDIT_URL,
+    billing: settings.PADDOCK_BILLING_URL,
+    webhooks: settings.PADDOCK_WEBHOOKS_URL,
+  };
+  const subscribers = createSubscribers({ state, secret, urls });
+  const parts = { subscribers, previewUrl, state, changes, calls, credentialManager, auditor, secret };
   const e2b = createE2bAdapter({ parts, settings, log });
   const sweepingE2b = repeat({ name: "the sweep for E2B's API", everyMs: E2B_SWEEP_MS, signal, log }, e2b.sweep);
   defer(() => sweepingE2b);

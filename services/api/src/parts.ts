@@ -2,6 +2,7 @@ import type { GrpcClient } from "#grpc-client";
 import type { State } from "#state";
 import type { Calls } from "./auth/calls.ts";
 import type { Changes } from "./changes.ts";
+import type { Subscribers } from "./subscribers/subscribers.ts";
 import type { Auditor } from "./tenants/auditor.ts";
 
 /** What the routes are made of. */
@@ -11,6 +12,7 @@ export interface Parts {
   calls: Calls;
   credentialManager: GrpcClient;
   auditor: Auditor;
+  subscribers: Subscribers;
   /** Each preview is a subdomain of its host. */
   previewUrl: URL;
   /** The cluster's secret. */

@@ -13,6 +13,10 @@ export const settings = {
   /** Default: http://localhost and the API's port. */
   PADDOCK_PREVIEW_URL: previewUrlSetting.optional(),
   PADDOCK_CREDENTIALS_URL: z.url({ protocol: /^https?$/ }),
+  /** Where each subscriber answers. Unset: the installation does not run it. */
+  PADDOCK_AUDIT_URL: z.url({ protocol: /^https?$/ }).optional(),
+  PADDOCK_BILLING_URL: z.url({ protocol: /^https?$/ }).optional(),
+  PADDOCK_WEBHOOKS_URL: z.url({ protocol: /^https?$/ }).optional(),
   /** The SHA-256 of the first API key, which belongs to the tenant "default". */
   PADDOCK_FIRST_KEY_SHA256: z
     .string()

@@ -3,11 +3,19 @@ import { mkdir } from "node:fs/promises";
 import { json } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { messageOf } from "#errors";
-import { initPostgres, natsAnswers, natsCommand, postgresAnswers, postgresCommand } from "#servers";
+import {
+  ensureSchemas,
+  initPostgres,
+  natsAnswers,
+  natsCommand,
+  postgresAnswers,
+  postgresCommand,
+  postgresUrl,
+} from "#servers";
 import type { SupervisorPlan } from "../root/plan.ts";
 import { createKeeper, type Kept } from "../supervise/keep-running.ts";
 
-const { logDir, env, postgres, nats, programs } = (await json(process.stdin)) as SupervisorPlan;
+const { logDir, env, postgres, nats, programs, schemas } = (await json(process.stdin)) as SupervisorPlan;
 const keep = createKeeper(logDir);
 const servers: Kept[] = [];
 const services: Kept[] = [];
@@ -28,6 +36,7 @@ try {
   while (!postgresAnswers(postgres.dataDir, database.child.process?.pid ?? 0) || !(await natsAnswers(nats.port))) {
     await sleep(25);
   }
+  await ensureSchemas(postgresUrl(postgres), schemas);
   services.push(...programs.map(keep));
 } catch (error) {
   console.error(messageOf(error));

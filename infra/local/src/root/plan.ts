@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { type BusRole, busPermissions } from "#bus";
-import { type NatsOptions, type NatsUser, type PostgresOptions, postgresUrl } from "#servers";
+import { type NatsOptions, type NatsUser, type PostgresOptions, postgresUrl, type SchemaOwner } from "#servers";
 import { builderToken, nodeToken } from "#service";
 import { managerName } from "../home/children-file.ts";
 import type { Layout } from "../home/layout.ts";
@@ -10,6 +10,7 @@ import type { Assets } from "../setup/index.ts";
 import type { Program } from "../supervise/keep-running.ts";
 import { type HomeFile, randomHex } from "./open-home.ts";
 import { type Env, operatorSettings } from "./operator-settings.ts";
+import { planSubscribers } from "./plan-subscribers.ts";
 import type { Reachable } from "./run-dir.ts";
 
 export interface KeeperPlan {
@@ -21,6 +22,7 @@ export interface SupervisorPlan extends KeeperPlan {
   env: Env;
   postgres: PostgresOptions;
   nats: NatsOptions;
+  schemas: SchemaOwner[];
 }
 
 export interface PlanInput {
@@ -78,6 +80,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
   }
 
   const control = { PADDOCK_DATABASE_URL: postgresUrl(postgres), PADDOCK_CLUSTER_SECRET: keys.clusterSecret };
+  const subscribers = planSubscribers({ env, keys, apiPort, databaseUrl: postgresUrl(postgres), nextPort });
   const services = [
     program("scheduler", { service: "scheduler" }, control),
     program(
@@ -108,6 +111,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
       {
         ...control,
         ...credentials,
+        ...subscribers.urls,
         PADDOCK_API_PORT: String(apiPort),
         PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
       },
@@ -118,6 +122,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
       { PADDOCK_URL: `http://127.0.0.1:${apiPort}`, PADDOCK_BUILDER_TOKEN: builderToken(keys.clusterSecret) },
       { PADDOCK_BUILD_DIR: join(data, "builds") },
     ),
+    ...subscribers.programs.map(({ name, settings }) => offTheBus(name, name, settings)),
   ];
 
   const managers = nodes.map(({ id, uidBase, memoryMib }) =>
@@ -145,7 +150,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
   );
 
   return {
-    supervisor: { logDir: serviceLogs, env: base, postgres, nats, programs: services },
+    supervisor: { logDir: serviceLogs, env: base, postgres, nats, programs: services, schemas: subscribers.schemas },
     keeper: { logDir: nodeLogs, programs: managers },
     healthPorts,
   };

@@ -75,7 +75,7 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal, ke
   const memoryMib = Math.floor(totalmem() / 2 ** 20 / count);
   const nodeIds = Array.from({ length: count }, (_, index) => `node-${index + 1}`);
   const nodes = nodeIds.map((id) => ({ id, uidBase: claimUids(layout.id, id), memoryMib }));
-  const ports = (await freePorts(16 + 2 * count)).filter((port) => port !== apiPort);
+  const ports = (await freePorts(24 + 2 * count)).filter((port) => port !== apiPort);
   const plan = makePlan({ layout, keys, assets, reachable, env, apiPort, nodes, nextPort: () => ports.pop() ?? 0 });
   const run: Run = {
     version: RUN_VERSION,

@@ -37,7 +37,7 @@ const NEEDS = new Map<DescMethod, Need>([
     createAttachment: evenLimited("run"),
   }),
   ...needs(OperationService, { getOperation: evenLimited("read"), waitOperation: evenLimited("read") }),
-  ...needs(EventService, { watchEvents: evenLimited("read") }),
+  ...needs(EventService, { watchEvents: evenLimited("read"), subscribe: { scope: "read", subscribers: true } }),
   ...needs(SnapshotService, {
     listSnapshots: evenLimited("read"),
     deleteSnapshot: evenLimited("manage"),

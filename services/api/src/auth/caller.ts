@@ -1,5 +1,7 @@
 import type { ApiKey } from "#state";
 
+export const ALL_TENANTS = "*";
+
 export interface Caller {
   tenant: string;
   actor: string;

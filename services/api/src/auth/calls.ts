@@ -1,10 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
-import { builderToken, sameText } from "#service";
+import { builderToken, SUBSCRIBERS, sameText, subscriberToken } from "#service";
 import { type ApiKey, findApiKey, findApiKeys, findSandboxes, spendRequest } from "#state";
 import { ATTACHMENT_PREFIX, readAttachment } from "./attachment.ts";
-import type { Caller } from "./caller.ts";
+import { ALL_TENANTS, type Caller } from "./caller.ts";
 import type { Grant } from "./grant.ts";
 import { checkNeed, keyNeedOf, type Need } from "./need.ts";
 import { grantFault, keyFault, keyIdOf } from "./standing.ts";
@@ -78,6 +78,9 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
       if (sameText(token, builderToken(secret))) return begin({ tenant: "", actor: "", sandboxId: "" });
       throw new PaddockError("unauthenticated", "this route takes the template builder's token");
     }
+    const subscriber =
+      keyNeedOf(need).subscribers && SUBSCRIBERS.find((name) => sameText(token, subscriberToken(secret, name)));
+    if (subscriber) return begin({ tenant: ALL_TENANTS, actor: `service/${subscriber}`, sandboxId: "" });
     const key = await requireKey(token);
     checkNeed(key, need);
     if (counts && !keyNeedOf(need).urgent) await spendRequest(sql, key.tenant);

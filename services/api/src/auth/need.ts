@@ -7,6 +7,8 @@ interface KeyNeed {
   limited?: boolean;
   /** It takes access away, so a tenant that has used up its request rate can still call it. */
   urgent?: boolean;
+  /** The token of one of Paddock's subscribers opens it too, for all tenants. */
+  subscribers?: boolean;
 }
 
 /**

@@ -1,5 +1,4 @@
 import type { ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
 import { sandboxStream } from "#domain";
 import type { OrderedRecord } from "#event-log";
 import type { EventService, WatchEventsRequest } from "#proto/api/v1/event_pb";
@@ -7,17 +6,14 @@ import type { Event } from "#proto/events/v1/event_pb";
 import { eventOf, findSandbox, recordSource } from "#state";
 import { type Caller, callerOf } from "../auth/authenticate.ts";
 import { denied } from "../auth/need.ts";
-import { check, optionalId } from "../inputs.ts";
+import { check, optionalId, position } from "../inputs.ts";
 import { keptAlive } from "../keep-alive.ts";
 import { ownSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
+import { subscribe } from "../subscribers/subscribe.ts";
 
 const BATCH = 200;
 
-const position = z
-  .bigint()
-  .max(2n ** 53n)
-  .transform(Number);
 const fields = { sandboxId: optionalId, afterPosition: position, afterRecordPosition: position };
 
 interface Cursor {
@@ -28,7 +24,9 @@ interface Cursor {
   unsent: OrderedRecord[];
 }
 
-export function eventRoutes({ state, changes }: Parts): ServiceImpl<typeof EventService> {
+export function eventRoutes(parts: Parts): ServiceImpl<typeof EventService> {
+  const { state, changes } = parts;
+
   /** Reads from Postgres at the client's pace, so a slow one holds no more than a batch of each kind. */
   async function* events(request: WatchEventsRequest, caller: Caller, signal: AbortSignal): AsyncIterable<Event> {
     const { follow, withRecords } = request;
@@ -69,5 +67,8 @@ export function eventRoutes({ state, changes }: Parts): ServiceImpl<typeof Event
     }
   }
 
-  return { watchEvents: (request, context) => keptAlive(events(request, callerOf(context), context.signal)) };
+  return {
+    watchEvents: (request, context) => keptAlive(events(request, callerOf(context), context.signal)),
+    subscribe: (request, context) => subscribe(parts, request, context),
+  };
 }

@@ -1,7 +1,7 @@
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import { findTenant, type Tenant } from "#state";
-import type { Caller } from "../auth/caller.ts";
+import { ALL_TENANTS, type Caller } from "../auth/caller.ts";
 import { denied, isOperator } from "../auth/need.ts";
 import { check, optionalId } from "../inputs.ts";
 
@@ -12,4 +12,11 @@ export async function namedTenant(sql: Sql, caller: Caller, request: { tenant: s
   const tenant = await findTenant(sql, name);
   if (tenant) return tenant;
   throw new PaddockError("tenant_not_found", `tenant "${name}" not found; \`paddock tenant ls\` lists them`);
+}
+
+/** The name that `namedTenant` gives, or "*" if an operator or one of Paddock's subscribers asks for that. */
+export async function tenantOrAll(sql: Sql, caller: Caller, request: { tenant: string }): Promise<string> {
+  if ((request.tenant || caller.tenant) !== ALL_TENANTS) return (await namedTenant(sql, caller, request)).name;
+  if (caller.tenant === ALL_TENANTS || isOperator(caller.key)) return ALL_TENANTS;
+  throw denied("only an operator's key can name all tenants");
 }

@@ -55,6 +55,7 @@ export const METHODS: Record<string, [need: string, ...requests: ((ids) => objec
   "OperationService/GetOperation": ["read", operation],
   "OperationService/WaitOperation": ["read", operation],
   "EventService/WatchEvents": ["read", sandbox],
+  "EventService/Subscribe": ["read", tenant],
   "SnapshotService/ListSnapshots": ["read", sandbox],
   "SnapshotService/DeleteSnapshot": ["manage", ({ snapshotId }) => ({ snapshotId })],
   "TemplateService/ListTemplates": ["read"],

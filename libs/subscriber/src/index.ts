@@ -1,0 +1,3 @@
+export type { Database, Migration, Sql } from "#event-log";
+export { actorOf, runSubscriber, type Subscriber, type SubscriberContext } from "./run-subscriber.ts";
+export type { View } from "./store.ts";

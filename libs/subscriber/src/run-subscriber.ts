@@ -1,0 +1,106 @@
+import type { ConnectRouter, HandlerContext, Interceptor } from "@connectrpc/connect";
+import { z } from "zod";
+import { PaddockError } from "#errors";
+import { connectDatabase, type Database, isConnectionFault, type Migration } from "#event-log";
+import { createPaddock, type EventBatch } from "#sdk";
+import {
+  createRpcServer,
+  inSpan,
+  port,
+  readSettings,
+  runService,
+  type ServiceContext,
+  type SettingsOf,
+  type SubscriberName,
+  sameText,
+} from "#service";
+import { type Follower, follow } from "./follow.ts";
+import { openStore, type View } from "./store.ts";
+
+export interface SubscriberContext<Settings> extends ServiceContext<Settings> {
+  /** The subscriber's own schema, migrated. */
+  database: Database;
+}
+
+export interface Subscriber {
+  /** Only api can call them, and it has checked the tenant in each request. */
+  routes(router: ConnectRouter): void;
+  /** Called once a batch is committed, also for an empty one. */
+  afterBatch?(batch: EventBatch): void;
+}
+
+const subscriberSettings = {
+  PADDOCK_URL: z.url({ protocol: /^https?$/ }),
+  PADDOCK_SUBSCRIBER_TOKEN: z.string().min(32),
+  /** Of a role that owns one schema and can read no other. */
+  PADDOCK_SUBSCRIBER_DATABASE_URL: z.url(),
+  PADDOCK_SUBSCRIBER_HOST: z.string().default("127.0.0.1"),
+  PADDOCK_SUBSCRIBER_PORT: port,
+};
+
+const POOL_SIZE = 4;
+const MAX_REQUEST_BYTES = 2 ** 20;
+const CATCH_UP_MS = 10_000;
+
+/** Runs a subscriber as this process: it keeps `view` up to date with every tenant's events, and answers api. */
+export function runSubscriber<Shape extends z.ZodRawShape>(
+  options: {
+    name: SubscriberName;
+    settings: Shape;
+    view: View;
+    /** For the tables that do not follow from events. A replay leaves them alone. */
+    migrations?: Migration[];
+  },
+  start: (context: SubscriberContext<SettingsOf<Shape>>) => Subscriber | Promise<Subscriber>,
+): Promise<void> {
+  const { name, view, migrations = [] } = options;
+  return runService(options, async (context) => {
+    const { log, signal, defer } = context;
+    const settings = readSettings(subscriberSettings);
+    const token = settings.PADDOCK_SUBSCRIBER_TOKEN;
+    const database = connectDatabase(settings.PADDOCK_SUBSCRIBER_DATABASE_URL, POOL_SIZE);
+    defer(() => database.end({ timeout: 2 }));
+    await openStore(database, view, migrations);
+    const { routes, afterBatch } = await start({ ...context, database });
+    const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey: token });
+    const follower = follow({ paddock, database, view, migrations, afterBatch, log, signal });
+    defer(() => follower.done);
+    const server = await createRpcServer({
+      host: settings.PADDOCK_SUBSCRIBER_HOST,
+      port: settings.PADDOCK_SUBSCRIBER_PORT,
+      log,
+      readMaxBytes: MAX_REQUEST_BYTES,
+      shutdownSignal: signal,
+      routes,
+      interceptors: [admit(name, token, follower)],
+    });
+    defer(() => server.close());
+  });
+}
+
+/** The key that called api, as "key/<id>". */
+export function actorOf({ requestHeader }: HandlerContext): string {
+  return requestHeader.get("paddock-actor") ?? "";
+}
+
+function admit(name: string, token: string, follower: Follower): Interceptor {
+  return (next) => async (request) => {
+    const { header, method } = request;
+    if (!sameText(header.get("authorization") ?? "", `Bearer ${token}`)) {
+      throw new PaddockError("unauthenticated", "only api can call a subscriber");
+    }
+    const wanted = {
+      position: Number(header.get("paddock-position")),
+      recordPosition: Number(header.get("paddock-record-position")),
+    };
+    return inSpan(`${name}.${method.name}`, { traceparent: header.get("traceparent") ?? "" }, async () => {
+      await follower.reach(wanted, AbortSignal.timeout(CATCH_UP_MS)).catch(() => {
+        throw new PaddockError("unavailable", `the subscriber "${name}" is still catching up; try again`);
+      });
+      return next(request).catch((cause: unknown) => {
+        if (!isConnectionFault(cause)) throw cause;
+        throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
+      });
+    });
+  };
+}

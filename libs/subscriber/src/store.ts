@@ -1,0 +1,54 @@
+import { type Database, type Migration, migrate, type Sql } from "#event-log";
+import type { Cursor, EventBatch, EventType } from "#sdk";
+
+/** The tables that a subscriber derives from events. */
+export interface View {
+  /** Raise it when `schema`, `types` or the meaning of `apply` changes: the tables are then filled again. */
+  version: number;
+  tables: string[];
+  /** The statements that make `tables`. */
+  schema: string;
+  /** Default: all. */
+  types?: EventType[];
+  /** It runs in the transaction that stores the cursor, so each event takes effect exactly once. */
+  apply(sql: Sql, batch: EventBatch): Promise<void>;
+}
+
+const cursorMigration: Migration = {
+  name: "cursor-1",
+  script: `
+    create table cursor (
+      version integer not null,
+      position bigint not null default 0,
+      record_position bigint not null default 0,
+      "check" text not null default ''
+    );`,
+};
+
+/** Migrates, and gives the cursor. With none, or one of another version, the view starts again from nothing. */
+export function openStore(database: Database, view: View, migrations: Migration[]): Promise<Cursor> {
+  return database.begin(async (sql) => {
+    await sql`select pg_advisory_xact_lock(hashtextextended(current_schema(), 2))`;
+    await migrate(sql, [cursorMigration, ...migrations]);
+    const [cursor] = await sql<Cursor[]>`
+      select position::float8, record_position::float8, "check" from cursor where version = ${view.version}`;
+    if (cursor) return cursor;
+    await sql`delete from cursor`;
+    for (const table of view.tables) await sql`drop table if exists ${sql(table)} cascade`;
+    await sql.unsafe(view.schema);
+    await sql`insert into cursor (version) values (${view.version})`;
+    return { position: 0, recordPosition: 0 };
+  });
+}
+
+/** Fails unless the stored cursor is still `from`, so a second instance can apply nothing twice. */
+export async function storeBatch(database: Database, view: View, from: Cursor, batch: EventBatch): Promise<void> {
+  const { position, recordPosition, check = "" } = batch.cursor;
+  await database.begin(async (sql) => {
+    const { count } = await sql`
+      update cursor set position = ${position}, record_position = ${recordPosition}, "check" = ${check}
+      where version = ${view.version} and position = ${from.position} and record_position = ${from.recordPosition}`;
+    if (count === 0) throw new Error("the stored cursor has changed");
+    await view.apply(sql, batch);
+  });
+}

@@ -1,0 +1,81 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { timestampNow } from "@bufbuild/protobuf/wkt";
+import type { HandlerContext } from "@connectrpc/connect";
+import { z } from "zod";
+import { PaddockError } from "#errors";
+import type { SubscribeRequest, SubscribeResponseSchema } from "#proto/api/v1/event_pb";
+import { checkOfEvent, type Positions, presentPositions, readEventPage, readRecordPage } from "#state";
+import { callerOf } from "../auth/authenticate.ts";
+import { ALL_TENANTS } from "../auth/caller.ts";
+import { EVERYTHING } from "../changes.ts";
+import { check, eventTypes, position } from "../inputs.ts";
+import type { Parts } from "../parts.ts";
+import { tenantOrAll } from "../tenants/named-tenant.ts";
+
+type Batch = MessageInitShape<typeof SubscribeResponseSchema>;
+
+/** A busy log is read in batches, not once for each event. */
+const GATHER_MS = 100;
+const QUIET_MS = 20_000;
+
+const fields = {
+  types: eventTypes,
+  cursor: z.object({ position, recordPosition: position, check: z.string().max(64) }).optional(),
+};
+
+/** Reads from Postgres at the client's pace, so a slow one holds one batch and no connection to the database. */
+export async function* subscribe(
+  { state, changes }: Parts,
+  request: SubscribeRequest,
+  context: HandlerContext,
+): AsyncIterable<Batch> {
+  const { sql } = state;
+  const { signal } = context;
+  const { types, cursor = { position: 0, recordPosition: 0, check: "" } } = check(request, fields);
+  const name = await tenantOrAll(sql, callerOf(context), request);
+  const tenant = name === ALL_TENANTS ? undefined : name;
+  const topics = tenant ? [`tenant/${tenant}`, `records/tenant/${tenant}`] : EVERYTHING;
+
+  const isBehind = (end: Positions): boolean =>
+    cursor.position < end.position || cursor.recordPosition < end.recordPosition;
+  const look = async () => ({ time: timestampNow(), end: await presentPositions(state) });
+
+  async function nextBatch(end: Positions): Promise<Batch> {
+    if (cursor.position < end.position) {
+      const page = await readEventPage(sql, { after: cursor.position, end: end.position, tenant, types });
+      cursor.position = page.through;
+      cursor.check = await checkOfEvent(sql, page.through);
+      return { events: page.events };
+    }
+    if (cursor.recordPosition >= end.recordPosition) return {};
+    const page = await readRecordPage(sql, { after: cursor.recordPosition, end: end.recordPosition, tenant, types });
+    cursor.recordPosition = page.through;
+    return { events: page.events, removedRecords: BigInt(page.removed) };
+  }
+
+  let present = await look();
+  const isAhead = cursor.position > present.end.position || cursor.recordPosition > present.end.recordPosition;
+  if (isAhead || (cursor.check && cursor.check !== (await checkOfEvent(sql, cursor.position)))) {
+    throw new PaddockError(
+      "cursor_invalid",
+      "the cursor is of another installation, or from after the backup that this one was restored from; start from the beginning",
+    );
+  }
+  for (;;) {
+    do {
+      yield {
+        ...(await nextBatch(present.end)),
+        cursor: { ...cursor, position: BigInt(cursor.position), recordPosition: BigInt(cursor.recordPosition) },
+        completeTime: isBehind(present.end) ? undefined : present.time,
+      };
+    } while (isBehind(present.end));
+    if (!request.follow) return;
+    const quietUntil = performance.now() + QUIET_MS;
+    await sleep(GATHER_MS, undefined, { signal });
+    present = await changes.until(topics, signal, async () => {
+      const seen = await look();
+      return isBehind(seen.end) || performance.now() > quietUntil ? seen : undefined;
+    });
+  }
+}

@@ -1,0 +1,70 @@
+import type { DescService } from "@bufbuild/protobuf";
+import {
+  type CallOptions,
+  type Client,
+  createClient,
+  type HandlerContext,
+  type Interceptor,
+} from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import { PaddockError } from "#errors";
+import { currentTraceparent, fromConnectError, type SubscriberName, subscriberToken, toConnectError } from "#service";
+import { presentPositions, type State } from "#state";
+import { callerOf } from "../auth/authenticate.ts";
+
+/**
+ * Passes calls on to the subscribers that Paddock runs. A subscriber trusts the request, so the route must first put
+ * in it the tenant that `namedTenant` or `tenantOrAll` gives.
+ */
+export interface Subscribers {
+  client<Service extends DescService>(name: SubscriberName, service: Service): Client<Service>;
+  /** With them, a subscriber answers only once it has handled all that the log has now. */
+  callOptions(context: HandlerContext): Promise<CallOptions>;
+}
+
+export function createSubscribers(options: {
+  state: State;
+  secret: string;
+  urls: Partial<Record<SubscriberName, string>>;
+}): Subscribers {
+  const { state, secret, urls } = options;
+
+  function introduce(name: SubscriberName): Interceptor {
+    function translate(reason: unknown): never {
+      const error = fromConnectError(reason, "not_running");
+      if (error.code !== "not_running") throw toConnectError(error);
+      throw toConnectError(new PaddockError("unavailable", `the subscriber "${name}" does not answer; try again`));
+    }
+    async function* translated<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
+      try {
+        yield* messages;
+      } catch (error) {
+        translate(error);
+      }
+    }
+    return (next) => async (request) => {
+      request.header.set("authorization", `Bearer ${subscriberToken(secret, name)}`);
+      const response = await next(request).catch(translate);
+      return response.stream ? { ...response, message: translated(response.message) } : response;
+    };
+  }
+
+  return {
+    client(name, service) {
+      const baseUrl = urls[name];
+      if (!baseUrl) throw new PaddockError("not_running", `this installation does not run the subscriber "${name}"`);
+      const transport = createConnectTransport({ baseUrl, httpVersion: "1.1", interceptors: [introduce(name)] });
+      return createClient(service, transport);
+    },
+    async callOptions(context) {
+      const { position, recordPosition } = await presentPositions(state);
+      const headers = {
+        traceparent: currentTraceparent(),
+        "paddock-actor": callerOf(context).actor,
+        "paddock-position": String(position),
+        "paddock-record-position": String(recordPosition),
+      };
+      return { headers, signal: context.signal };
+    },
+  };
+}
