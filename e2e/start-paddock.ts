@@ -68,9 +68,9 @@ export async function makeHome(env: Env = {}): Promise<TestHome> {
   };
 }
 
-/** Starts a whole installation with the built CLI. Run `npm run build` first. */
+/** Starts a whole installation with the built CLI, and only the subscribers that `env` names. Run `npm run build` first. */
 export async function startPaddock({ nodes = 1, env }: { nodes?: number; env?: Env } = {}): Promise<TestPaddock> {
-  const home = await makeHome(env);
+  const home = await makeHome({ PADDOCK_SUBSCRIBERS: "none", ...env });
   const { code, stderr } = await home.cli(["up", "--nodes", String(nodes)]);
   const endpoint = code === 0 ? homeEndpoint(home.home) : undefined;
   if (!endpoint) {

@@ -35,6 +35,8 @@ export interface EventBatch {
   removedRecords: number;
   /** Set when the batch reaches the present: you then have all that was committed before this time. */
   completeTime?: Date;
+  /** How many events and records, of any tenant and type, lie between this batch and the present. */
+  remaining: number;
 }
 
 /** The name of a type in subjects and requests, such as "sandbox_created". It takes either spelling. */
@@ -65,6 +67,7 @@ export async function* subscribe(
       events: batch.events,
       cursor: { position: Number(cursor.position), recordPosition: Number(cursor.recordPosition), check: cursor.check },
       removedRecords: Number(batch.removedRecords),
+      remaining: Number(batch.remaining),
       completeTime: batch.completeTime && timestampDate(batch.completeTime),
     };
   }

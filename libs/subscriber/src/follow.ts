@@ -8,6 +8,8 @@ import { openStore, storeBatch, type View } from "./store.ts";
 export interface Follower {
   /** Resolves after the signal has aborted. */
   done: Promise<void>;
+  /** How many events and records were left to handle when it last heard from api. */
+  lag(): number;
   /** Waits until the view has all up to `wanted`. */
   reach(wanted: Cursor, signal: AbortSignal): Promise<void>;
 }
@@ -27,13 +29,16 @@ export function follow(options: {
   const { paddock, database, view, migrations, afterBatch, log, signal } = options;
   const moves = new EventEmitter().setMaxListeners(0);
   let cursor: Cursor = { position: 0, recordPosition: 0 };
+  let head = 0;
 
+  const sum = ({ position, recordPosition }: Cursor): number => position + recordPosition;
   const has = ({ position, recordPosition }: Cursor): boolean =>
     cursor.position >= position && cursor.recordPosition >= recordPosition;
 
   async function read(): Promise<void> {
     cursor = await openStore(database, view, migrations);
     for await (const batch of paddock.subscribe({ tenant: "*", cursor, types: view.types, signal })) {
+      head = sum(batch.cursor) + batch.remaining;
       if (!has(batch.cursor)) await storeBatch(database, view, cursor, batch);
       cursor = batch.cursor;
       moves.emit("move");
@@ -50,6 +55,7 @@ export function follow(options: {
 
   return {
     done: run(),
+    lag: () => Math.max(0, head - sum(cursor)),
     async reach(wanted, signal) {
       while (!has(wanted)) await once(moves, "move", { signal });
     },

@@ -2,8 +2,9 @@ import type { ConnectRouter, HandlerContext, Interceptor } from "@connectrpc/con
 import { z } from "zod";
 import { PaddockError } from "#errors";
 import { connectDatabase, type Database, isConnectionFault, type Migration } from "#event-log";
-import { createPaddock, type EventBatch } from "#sdk";
+import { createPaddock, type EventBatch, type Paddock } from "#sdk";
 import {
+  collectMetric,
   createRpcServer,
   inSpan,
   port,
@@ -20,6 +21,8 @@ import { openStore, type View } from "./store.ts";
 export interface SubscriberContext<Settings> extends ServiceContext<Settings> {
   /** The subscriber's own schema, migrated. */
   database: Database;
+  /** A client with the subscriber's token. */
+  paddock: Paddock;
 }
 
 export interface Subscriber {
@@ -41,6 +44,11 @@ const subscriberSettings = {
 const POOL_SIZE = 4;
 const MAX_REQUEST_BYTES = 2 ** 20;
 const CATCH_UP_MS = 10_000;
+const LAG = {
+  name: "paddock_consumer_lag_events",
+  help: "Events that a consumer has not handled yet.",
+  labels: ["consumer" as const],
+};
 
 /** Runs a subscriber as this process: it keeps `view` up to date with every tenant's events, and answers api. */
 export function runSubscriber<Shape extends z.ZodRawShape>(
@@ -61,10 +69,11 @@ export function runSubscriber<Shape extends z.ZodRawShape>(
     const database = connectDatabase(settings.PADDOCK_SUBSCRIBER_DATABASE_URL, POOL_SIZE);
     defer(() => database.end({ timeout: 2 }));
     await openStore(database, view, migrations);
-    const { routes, afterBatch } = await start({ ...context, database });
     const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey: token });
+    const { routes, afterBatch } = await start({ ...context, database, paddock });
     const follower = follow({ paddock, database, view, migrations, afterBatch, log, signal });
     defer(() => follower.done);
+    collectMetric(LAG, async () => [{ labels: { consumer: name }, value: follower.lag() }]);
     const server = await createRpcServer({
       host: settings.PADDOCK_SUBSCRIBER_HOST,
       port: settings.PADDOCK_SUBSCRIBER_PORT,

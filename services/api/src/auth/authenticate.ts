@@ -1,8 +1,7 @@
 import { createContextKey, type HandlerContext, type Interceptor } from "@connectrpc/connect";
-import type { Parts } from "../parts.ts";
 import { needOf } from "./access.ts";
 import type { Caller } from "./caller.ts";
-import type { Call } from "./calls.ts";
+import type { Call, Calls } from "./calls.ts";
 
 export type { Caller };
 
@@ -12,7 +11,7 @@ export function bearerOf(authorization: string | null | undefined): string | und
   return /^bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
 }
 
-export function authenticate({ calls }: Parts): Interceptor {
+export function authenticate({ calls }: { calls: Calls }): Interceptor {
   return (next) => async (request) => {
     const call = await calls.admit(bearerOf(request.header.get("authorization")), needOf(request.method));
     const { signal } = call;

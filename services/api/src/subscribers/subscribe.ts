@@ -5,6 +5,7 @@ import type { HandlerContext } from "@connectrpc/connect";
 import { z } from "zod";
 import { PaddockError } from "#errors";
 import type { SubscribeRequest, SubscribeResponseSchema } from "#proto/api/v1/event_pb";
+import type { Event } from "#proto/events/v1/event_pb";
 import { checkOfEvent, type Positions, presentPositions, readEventPage, readRecordPage } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
 import { ALL_TENANTS } from "../auth/caller.ts";
@@ -41,7 +42,7 @@ export async function* subscribe(
     cursor.position < end.position || cursor.recordPosition < end.recordPosition;
   const look = async () => ({ time: timestampNow(), end: await presentPositions(state) });
 
-  async function nextBatch(end: Positions): Promise<Batch> {
+  async function nextBatch(end: Positions): Promise<{ events?: Event[]; removedRecords?: bigint }> {
     if (cursor.position < end.position) {
       const page = await readEventPage(sql, { after: cursor.position, end: end.position, tenant, types });
       cursor.position = page.through;
@@ -67,6 +68,7 @@ export async function* subscribe(
       yield {
         ...(await nextBatch(present.end)),
         cursor: { ...cursor, position: BigInt(cursor.position), recordPosition: BigInt(cursor.recordPosition) },
+        remaining: BigInt(present.end.position - cursor.position + present.end.recordPosition - cursor.recordPosition),
         completeTime: isBehind(present.end) ? undefined : present.time,
       };
     } while (isBehind(present.end));

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { createPaddock } from "#sdk";
-import { freePorts } from "#servers";
+import { ensureSchemas, freePorts, urlOfOwner } from "#servers";
+import { SUBSCRIBERS, type SubscriberName, subscriberToken } from "#service";
 import { hashKey, openState, templateStream, tenantTemplatesStream } from "#state";
 import { startNats, startPostgres } from "#testbed";
 import { createService } from "../../../credential-manager/test/rig/service.ts";
@@ -18,7 +19,8 @@ export async function startRig(releases: (() => unknown)[]) {
     return server;
   };
   const [postgres, nats] = await Promise.all([started(startPostgres()), started(startNats())]);
-  const [apiPort, replicaPort, port] = await freePorts(3);
+  const [apiPort, replicaPort, port, ...more] = await freePorts(3 + SUBSCRIBERS.length);
+  const subscriberPorts = Object.fromEntries(SUBSCRIBERS.map((name, index) => [name, more[index]]));
   const apiKey = `pdk_${randomBytes(24).toString("hex")}`;
   const env = {
     PADDOCK_LOG_LEVEL: "warn",
@@ -32,6 +34,9 @@ export async function startRig(releases: (() => unknown)[]) {
     PADDOCK_API_PORT: String(apiPort),
     PADDOCK_CREDENTIALS_PORT: String(port),
     PADDOCK_CREDENTIALS_URL: `http://127.0.0.1:${port}`,
+    ...Object.fromEntries(
+      SUBSCRIBERS.map((name) => [`PADDOCK_${name.toUpperCase()}_URL`, `http://127.0.0.1:${subscriberPorts[name]}`]),
+    ),
     PADDOCK_LEASE_SECONDS: "86400",
     AWS_EC2_METADATA_DISABLED: "true",
   };
@@ -60,6 +65,23 @@ export async function startRig(releases: (() => unknown)[]) {
     operatorKey: apiKey,
     /** A second api on the same database. It lets E2B's clients have the internet. */
     replicaUrl: `http://127.0.0.1:${replicaPort}`,
+    /** Starts a real subscriber. */
+    async subscriber(name: SubscriberName, changes = {}) {
+      const owner = { role: `paddock_${name}`, password: name };
+      await ensureSchemas(postgres.url, [owner]);
+      const settings = {
+        PADDOCK_LOG_LEVEL: "warn",
+        OTEL_TRACES_EXPORTER: "none",
+        PADDOCK_URL: url,
+        PADDOCK_SUBSCRIBER_TOKEN: subscriberToken(env.PADDOCK_CLUSTER_SECRET, name),
+        PADDOCK_SUBSCRIBER_DATABASE_URL: urlOfOwner(postgres.url, owner),
+        PADDOCK_SUBSCRIBER_PORT: String(subscriberPorts[name]),
+        ...changes,
+      };
+      const service = await started(createService(name, settings, `services/subscribers/${name}`));
+      await service.start();
+      return Object.assign(service, { settings });
+    },
     /** A new tenant, with an admin's key and its client. */
     async tenant(quotas = {}) {
       const name = `tenant-${++tenants}`;

@@ -4,7 +4,7 @@ import { freePorts } from "#servers";
 import { eventually } from "#testbed";
 
 /** A real service as a process. `output` keeps its logs and its spans over all of its starts. */
-export async function createService(name: string, env: Record<string, string>) {
+export async function createService(name: string, env: Record<string, string>, folder = `services/${name}`) {
   const [healthPort] = await freePorts(1);
   const fixed = {
     PATH: process.env.PATH,
@@ -18,7 +18,7 @@ export async function createService(name: string, env: Record<string, string>) {
     stop: async (_signal?: NodeJS.Signals) => {},
     async start(changes: Record<string, string> = {}) {
       await service.stop();
-      const argv = ["--pdeathsig", "KILL", process.execPath, "--import=tsx", `services/${name}/src/main.ts`];
+      const argv = ["--pdeathsig", "KILL", process.execPath, "--import=tsx", `${folder}/src/main.ts`];
       const child = spawn("setpriv", argv, { env: { ...fixed, ...env, ...changes } });
       const from = service.output.length;
       for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (service.output += text));
