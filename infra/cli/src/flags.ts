@@ -32,6 +32,7 @@ export interface CreateFlags extends SizeFlags, ChildFlags, TimerFlags, PolicyFl
   node?: string;
   onExpiry?: CreateOptions["onExpiry"];
   manualWake?: boolean;
+  autoRecover?: boolean;
   onRestore?: string;
   task?: string;
   hookUser?: string;
@@ -86,6 +87,7 @@ export function withCreateFlags(command: Command): Command {
       new Option("--on-expiry <action>", "what the end of the lifetime does").choices(["delete", "suspend", "stop"]),
     )
     .option("--manual-wake", "refuse commands while it sleeps, in place of waking it")
+    .option("--auto-recover", "wake it from its last stored snapshot when it is lost or has failed")
     .option("--on-restore <line>", "a shell line to run after each wake, fork and rollback", notEmpty)
     .option("--task <line>", "a shell line to start with it; its end deletes the sandbox", notEmpty)
     .option("--hook-user <name>", "who runs those two (default: user)", notEmpty)
@@ -117,10 +119,10 @@ export function timerOptions(flags: TimerFlags): UpdateOptions {
 }
 
 export function createOptions(flags: CreateFlags): CreateOptions {
-  const { template, node, onExpiry, manualWake, idempotencyKey, hookUser: user, hookCwd: cwd } = flags;
+  const { template, node, onExpiry, manualWake, autoRecover, idempotencyKey, hookUser: user, hookCwd: cwd } = flags;
   const hook = (line?: string): Hook | undefined => (line ? { argv: ["/bin/sh", "-c", line], user, cwd } : undefined);
   return {
-    ...{ template, node, onExpiry, manualWake, idempotencyKey },
+    ...{ template, node, onExpiry, manualWake, autoRecover, idempotencyKey },
     ...sizeOptions(flags),
     ...childOptions(flags),
     ...timerOptions(flags),

@@ -5,6 +5,7 @@ import {
   EnvironmentRequestSchema,
   EnvironmentResponseSchema,
   HeartbeatSchema,
+  LeaseGrantSchema,
   NodeCommandSchema,
   ReportSchema,
 } from "#proto/node/v1/control_pb";
@@ -32,7 +33,11 @@ export const subjects = {
   nudge: { name: "paddock.nudge", schema: EmptySchema },
   commands: (nodeId = "*") => ({ name: `paddock.commands.${nodeId}`, schema: NodeCommandSchema }),
   reports: (nodeId = "*") => ({ name: `paddock.reports.${nodeId}`, schema: ReportSchema }),
-  heartbeat: (nodeId = "*") => ({ name: `paddock.heartbeat.${nodeId}`, schema: HeartbeatSchema, reply: EmptySchema }),
+  heartbeat: (nodeId = "*") => ({
+    name: `paddock.heartbeat.${nodeId}`,
+    schema: HeartbeatSchema,
+    reply: LeaseGrantSchema,
+  }),
   environment: (nodeId = "*") => ({
     name: `paddock.environment.${nodeId}`,
     schema: EnvironmentRequestSchema,

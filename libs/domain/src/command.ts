@@ -28,5 +28,7 @@ export type Command =
   | { kind: "report"; nodeId: string; report: Report }
   | { kind: "task-ended"; nodeId: string; epoch: number; exitCode: number; request: OperationRequest }
   | { kind: "node-lost"; nodeId: string }
+  /** A heartbeat names the sandbox. */
+  | { kind: "node-found"; nodeId: string; epoch: number; paused: boolean }
   | { kind: "spawn" }
   | { kind: "children-settled"; operationId: string; children: ChildResult[] };

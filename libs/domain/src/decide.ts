@@ -7,7 +7,7 @@ import { failureOf } from "./failure.ts";
 import { settleChildren, spawnChildren } from "./fork.ts";
 import { nextAction } from "./next-action.ts";
 import { refusal } from "./refusal.ts";
-import { failStep, loseNode, takeReport } from "./report.ts";
+import { failStep, findOnNode, loseNode, takeReport } from "./report.ts";
 import { goneError, isDeleting, quarantinedError, type Sandbox } from "./sandbox.ts";
 import { finish, settle } from "./settle.ts";
 
@@ -58,6 +58,8 @@ function apply(draft: Draft, command: Command): void {
       return accept(draft, command.request);
     case "node-lost":
       return loseNode(draft, command.nodeId);
+    case "node-found":
+      return findOnNode(draft, command);
     case "spawn":
       return spawnChildren(draft);
     case "children-settled":

@@ -9,6 +9,7 @@ import {
   Placement,
   SandboxRecordSchema,
 } from "#proto/state/v1/sandbox_pb";
+import { countRecovery } from "./recovery.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { msOf, timeMsOf } from "./values.ts";
 
@@ -146,10 +147,12 @@ function finish(
   const kind = operation.intent?.kind;
   // A node cancels an idle rule's step when it has seen a client.
   const byClient = ["", "command", "fork"].includes(operation.cause) || failureCode === "canceled";
+  const recovery = operation.cause === "recovery";
   return {
     operations: sandbox.operations.filter((other) => other !== operation),
     ...(byClient && { activeTime: time }),
-    ...(!byClient && failureCode && { timerFailureTime: time }),
+    ...(!byClient && !recovery && failureCode && { timerFailureTime: time }),
+    ...(recovery && { recoveries: countRecovery(sandbox, timeMsOf(time)), recoveryTime: time }),
     ...(kind?.case === "checkpoint" && kind.value.scheduled && { checkpointTime: time }),
   };
 }

@@ -6,6 +6,16 @@ export { type DecisionContext, newEvent, type Payload } from "./draft.ts";
 export { evolve, initialSandbox } from "./evolve.ts";
 export { errorOf, failureOf } from "./failure.ts";
 export { childCommands } from "./fork.ts";
+export {
+  type Contact,
+  grantMs,
+  hasExpired,
+  hearBus,
+  hearNode,
+  isWitness,
+  type LeaseView,
+  longestGrantMs,
+} from "./lease.ts";
 export { type Action, assignmentOf, nextAction, tombstone } from "./next-action.ts";
 export { type Candidate, type CapacityRules, capacityOf, checkSizeFits, chooseNode, type Need } from "./placement.ts";
 export {

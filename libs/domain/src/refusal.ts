@@ -1,6 +1,7 @@
 import { PaddockError } from "#errors";
 import type { Intent } from "#proto/events/v1/operation_pb";
 import { SandboxState } from "#proto/events/v1/types_pb";
+import { hasRestorePoint } from "./recovery.ts";
 import { goneError, type Sandbox, stateName } from "./sandbox.ts";
 
 type Kind = NonNullable<Intent["kind"]["case"]>;
@@ -42,7 +43,7 @@ export function refusal(sandbox: Sandbox, { kind }: Intent): PaddockError | unde
   if (state === LOST && !kind.value.force) {
     return wrongState(`sandbox ${id} is lost, and may still run on its node; wait for the node, or wake it with force`);
   }
-  if ((state === LOST || state === FAILED) && sandbox.restorePoint?.id === sandbox.template?.digest) {
+  if ((state === LOST || state === FAILED) && !hasRestorePoint(sandbox)) {
     return wrongState(`sandbox ${id} is ${stateName(state)}, and has no stored snapshot to wake from; delete it`);
   }
   if ((state === RUNNING || state === PAUSED) && kind.value.nodeId && kind.value.nodeId !== nodeId) {

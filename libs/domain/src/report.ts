@@ -45,6 +45,13 @@ export function loseNode(draft: Draft, nodeId: string): void {
   if (action.kind === "step") failStep(draft, failureOf(new PaddockError("node_lost", `${nodeId} stopped answering`)));
 }
 
+/** A frozen VM cannot end the step that it was in, nor so report after it. It is found by its node's heartbeat. */
+export function findOnNode(draft: Draft, held: { nodeId: string; epoch: number; paused: boolean }): void {
+  const { state, nodeId, epoch } = draft.sandbox;
+  if (state !== SandboxState.LOST || nodeId !== held.nodeId || epoch !== held.epoch) return;
+  observe(draft, held.paused ? MachineState.PAUSED : MachineState.RUNNING);
+}
+
 export function failStep(draft: Draft, failure: Failure): void {
   draft.emit({ case: "stepFailed", value: { failure } });
   if (draft.sandbox.placement === Placement.STARTING) draft.release();

@@ -39,13 +39,14 @@ export function finish(draft: Draft, operationId: string, failure?: Failure): vo
   draft.emit({ case: "operationFinished", value: { failure } }, operationId);
 }
 
-function begin(draft: Draft, { id, intent }: PendingOperation): void {
+function begin(draft: Draft, { id, intent, cause }: PendingOperation): void {
   const error = intent && refusal(draft.sandbox, intent);
   if (error) {
     finish(draft, id, failureOf(error));
     return;
   }
   draft.emit({ case: "operationStarted", value: {} });
+  if (cause === "recovery") return;
   if (intent?.kind.case === "wake" || intent?.kind.case === "rollback") renewLifetime(draft);
 }
 

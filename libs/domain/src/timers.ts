@@ -1,10 +1,11 @@
 import { ExpiryAction, type SandboxSpec, SandboxState } from "#proto/events/v1/types_pb";
+import { recoveryDueMs } from "./recovery.ts";
 import { isAwake, isDeleting, type Sandbox } from "./sandbox.ts";
 import { msOf, timeMsOf } from "./values.ts";
 
 export interface DueRequest {
-  kind: "delete" | "suspend" | "stop" | "pause" | "checkpoint" | "quarantine";
-  cause: "lifetime" | "idle" | "schedule" | "quarantine";
+  kind: "delete" | "suspend" | "stop" | "pause" | "checkpoint" | "quarantine" | "wake";
+  cause: "lifetime" | "idle" | "schedule" | "quarantine" | "recovery";
   atMs: number;
 }
 
@@ -49,7 +50,11 @@ function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
   const sleep = sleepOnExpiry(spec);
   const ends = expireMs > 0 && !sleep && !outsleepsLifetime(sandbox);
   const found: DueRequest[] = ends ? [{ kind: "delete", cause: "lifetime", atMs: expireMs }] : [];
-  if (sandbox.operations.length > 0 || state === SandboxState.LOST) return found;
+  if (sandbox.operations.length > 0) return found;
+  const recoveryMs = recoveryDueMs(sandbox);
+  const recovery: DueRequest[] =
+    recoveryMs === undefined ? [] : [{ kind: "wake", cause: "recovery", atMs: recoveryMs }];
+  if (state === SandboxState.LOST) return [...found, ...recovery];
 
   const add = (kind: DueRequest["kind"], cause: DueRequest["cause"], fromMs: number, afterMs: number): void => {
     if (afterMs > 0) found.push({ kind, cause, atMs: Math.max(fromMs + afterMs, retryMs) });
@@ -64,5 +69,5 @@ function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
     add("pause", "idle", idleMs, msOf(spec.idle?.pauseAfter));
     add("checkpoint", "schedule", timeMsOf(sandbox.checkpointTime), msOf(spec.checkpoints?.every));
   }
-  return found;
+  return [...found, ...recovery];
 }

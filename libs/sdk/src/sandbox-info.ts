@@ -49,6 +49,7 @@ export interface SandboxInfo {
   onExpiry: OnExpiry;
   idle: IdleRules;
   manualWake: boolean;
+  autoRecover: boolean;
   checkpoints: CheckpointSchedule | null;
   taskExitCode: number | null;
   tenant: string;
@@ -99,6 +100,7 @@ export function sandboxInfo(sandbox: Sandbox): SandboxInfo {
       deleteAfterMs: fromDuration(spec?.idle?.deleteAfter),
     },
     manualWake: spec?.manualWake ?? false,
+    autoRecover: spec?.autoRecover ?? false,
     checkpoints:
       schedule && everyMs ? { everyMs, keep: schedule.keep, diskOnly: schedule.diskOnly, local: schedule.local } : null,
     taskExitCode: sandbox.taskExitCode ?? null,

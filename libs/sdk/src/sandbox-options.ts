@@ -71,6 +71,8 @@ export interface CreateOptions extends UpdateOptions, ChildOptions, SizeOptions,
   wakeLifetimeMs?: number;
   /** Refuse a command while the sandbox sleeps, in place of waking it. */
   manualWake?: boolean;
+  /** Wake it from its last stored snapshot when it is lost or has failed. A node that is cut off freezes it. */
+  autoRecover?: boolean;
   /** Runs after each wake from the store, fork and rollback, before any other command. */
   onRestore?: Hook;
   /** Starts with the sandbox, as the process "task". The sandbox is deleted when it ends. */
@@ -89,7 +91,7 @@ export interface ForkOptions extends ChangeOptions, ChildOptions {
 }
 
 export function createRequest(options: CreateOptions): MessageInitShape<typeof CreateSandboxRequestSchema> {
-  const { template, labels, env, manualWake, onExpiry = "delete" } = options;
+  const { template, labels, env, manualWake, autoRecover, onExpiry = "delete" } = options;
   if (!Object.hasOwn(expiryValues, onExpiry)) {
     throw new PaddockError("invalid_argument", `onExpiry must be "delete", "suspend" or "stop", not "${onExpiry}"`);
   }
@@ -99,6 +101,7 @@ export function createRequest(options: CreateOptions): MessageInitShape<typeof C
     labels: toTextMap("labels", labels),
     env: toTextMap("env", env),
     manualWake,
+    autoRecover,
     size: toSize(options),
     onExpiry: expiryValues[onExpiry],
     wakeLifetime: toDuration("wakeLifetimeMs", options.wakeLifetimeMs),

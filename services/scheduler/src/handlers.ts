@@ -8,6 +8,7 @@ import type {
   EnvironmentRequestSchema,
   EnvironmentResponseSchema,
   HeartbeatSchema,
+  LeaseGrantSchema,
   ReportSchema,
 } from "#proto/node/v1/control_pb";
 import { inSpan, newId } from "#service";
@@ -18,7 +19,7 @@ import type { Driver } from "./sandboxes/driver.ts";
 export interface Handlers {
   event(delivery: Delivery<typeof EventSchema>): Promise<void>;
   report(delivery: Delivery<typeof ReportSchema>): Promise<void>;
-  heartbeat(delivery: Delivery<typeof HeartbeatSchema>): Promise<Record<string, never>>;
+  heartbeat(delivery: Delivery<typeof HeartbeatSchema>): Promise<MessageInitShape<typeof LeaseGrantSchema>>;
   environment(
     delivery: Delivery<typeof EnvironmentRequestSchema>,
   ): Promise<MessageInitShape<typeof EnvironmentResponseSchema>>;
@@ -61,10 +62,7 @@ export function createHandlers({ state, driver, fleet }: { state: State; driver:
       });
     },
 
-    async heartbeat({ message, sender }) {
-      await fleet.hear(sender, message);
-      return {};
-    },
+    heartbeat: ({ message, sender }) => fleet.hear(sender, message),
 
     async environment({ message: { sandboxId, epoch }, sender }) {
       const sandbox = await findSandbox(state.sql, sandboxId);

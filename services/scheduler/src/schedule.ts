@@ -37,7 +37,7 @@ export async function schedule({ state, bus, settings, log, signal }: SchedulerP
     reservedCpus: settings.PADDOCK_RESERVED_CPUS,
     reservedMemoryMib: settings.PADDOCK_RESERVED_MEMORY_MIB,
   };
-  const fleet = createFleet({ state, bus, dispatcher, driver, leases, rules });
+  const fleet = createFleet({ state, bus, dispatcher, driver, leases, rules, log });
   const handlers = createHandlers({ state, driver, fleet });
 
   bus.listen(subjects.nudge, relay.nudge);
@@ -51,6 +51,7 @@ export async function schedule({ state, bus, settings, log, signal }: SchedulerP
     repeat({ name: "timers", everyMs: TICK_MS, signal, log }, () => fireTimers({ state, driver, leases })),
     repeat({ name: "drains", everyMs: TICK_MS, signal, log }, () => advanceDrains({ state, driver, leases })),
     repeat({ name: "ceilings", everyMs: TICK_MS, signal, log }, createCeilingSpreader({ state, driver })),
+    repeat({ name: "probing the bus", everyMs: TICK_MS, signal, log }, fleet.probeBus),
     repeat({ name: "leases", everyMs: TICK_MS, signal, log }, fleet.expireLeases),
     repeat({ name: "repair", everyMs: REPAIR_MS, signal, log }, driver.advanceBusy),
   ]);

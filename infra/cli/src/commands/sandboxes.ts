@@ -144,6 +144,7 @@ function describe(info: SandboxInfo): Cell[][] {
     ["suspend after", time(idle.suspendAfterMs)],
     ["delete after", time(idle.deleteAfterMs)],
     ["wake", info.manualWake ? "manual" : undefined],
+    ["recovery", info.autoRecover ? "automatic" : undefined],
     ["checkpoints", checkpoints && `every ${time(checkpoints.everyMs)}, keeping ${checkpoints.keep}`],
     ["task status", info.taskExitCode],
   ];

@@ -11,7 +11,7 @@ export async function runCommand(transaction: StateTransaction, sandbox: Sandbox
   // A fork's children were counted when it was accepted.
   if ((command.kind === "create" || command.kind === "request") && command.request.cause !== "fork") {
     const fault = await quotaFault(transaction.sql, sandbox.tenant, rise(claimOf(sandbox), claimOf(after)));
-    if (fault && command.request.cause !== "schedule") throw fault;
+    if (fault && !["schedule", "recovery"].includes(command.request.cause ?? "")) throw fault;
     if (fault) {
       return runCommand(transaction, sandbox, {
         ...command,

@@ -25,6 +25,7 @@ const fields = {
   wakeLifetime: milliseconds().transform((ms) => (ms ? durationFromMs(ms) : undefined)),
   idle,
   manualWake: z.boolean(),
+  autoRecover: z.boolean(),
   onRestore: hook,
   task: hook,
   checkpoints: schedule,

@@ -1,9 +1,9 @@
-import { equals } from "@bufbuild/protobuf";
+import { create, equals } from "@bufbuild/protobuf";
 import { type Bus, ensureNodeConsumer, ensureStreams } from "#bus";
 import { type CapacityRules, capacityOf, DEFAULT_SIZE, type Payload, tombstone } from "#domain";
 import { NodeDescriptionSchema, SandboxState } from "#proto/events/v1/types_pb";
-import type { Heartbeat } from "#proto/node/v1/control_pb";
-import { createKeyedQueue } from "#service";
+import { type Heartbeat, type Heartbeat_Held, type LeaseGrant, LeaseGrantSchema } from "#proto/node/v1/control_pb";
+import { createKeyedQueue, type Logger } from "#service";
 import {
   findNode,
   findSandbox,
@@ -22,13 +22,18 @@ import type { Leases } from "./leases.ts";
 
 /** Keeps the log and the nodes in agreement. */
 export interface Fleet {
-  hear(nodeId: string, heartbeat: Heartbeat): Promise<void>;
+  /** Renews the node's lease, and answers even if Postgres does not. */
+  hear(nodeId: string, heartbeat: Heartbeat): Promise<LeaseGrant>;
+  /** A round trip shows that a silence is the node's, and not the bus's or this process's. */
+  probeBus(): Promise<void>;
   expireLeases(): Promise<void>;
   sendPlans(): Promise<void>;
 }
 
 /** How often a node's list is compared with the log's while its connection holds. */
 const COMPARE_MS = 15_000;
+/** How long the answer to a heartbeat waits for Postgres. */
+const RECORD_MS = 500;
 /** Free space changes all the time, and is written only when it has changed by this much. */
 const DISK_STEP_MIB = 64;
 
@@ -39,10 +44,12 @@ export function createFleet(parts: {
   driver: Driver;
   leases: Leases;
   rules: CapacityRules;
+  log: Logger;
 }): Fleet {
-  const { state, bus, dispatcher, driver, leases, rules } = parts;
+  const { state, bus, dispatcher, driver, leases, rules, log } = parts;
   const queue = createKeyedQueue();
   const synced = new Map<string, { connectionId: string; atMs: number }>();
+  const recording = new Set<string>();
   const writtenStatus = new Map<string, string>();
 
   async function writeStatus(id: string, { description, freeDiskMib, pools }: Heartbeat): Promise<void> {
@@ -100,33 +107,83 @@ export function createFleet(parts: {
   }
 
   async function lose(nodeId: string, recorded: boolean): Promise<void> {
-    // A round trip shows that the silence is the node's, and not the bus's.
-    if (!recorded) await bus.manager.getAccountInfo();
     if (!leases.hasExpired(nodeId)) return;
     synced.delete(nodeId);
     const stream = nodeStream(nodeId);
     if (!recorded) await state.transact(SCHEDULER, ({ record }) => record({ stream }, { case: "nodeLost", value: {} }));
-    for (const { id, state: sandboxState } of await sandboxesOn(state.sql, nodeId)) {
-      if (sandboxState !== SandboxState.LOST) await driver.run(id, SCHEDULER, () => ({ kind: "node-lost", nodeId }));
+    for (const { id, state: sandboxState, operations } of await sandboxesOn(state.sql, nodeId)) {
+      if (sandboxState === SandboxState.LOST && operations.length === 0) continue;
+      // Asked again under the sandbox's lock, which `confirm` takes too: one of the two sees what the other did.
+      await driver.run(id, SCHEDULER, () => (leases.hasExpired(nodeId) ? { kind: "node-lost", nodeId } : undefined));
     }
+  }
+
+  /** Whether the log still has the sandbox there. If so, it cannot be lost before the node's lease runs out. */
+  async function confirm(nodeId: string, { sandboxId, epoch, paused }: Heartbeat_Held): Promise<boolean> {
+    let holds = false;
+    await driver.run(sandboxId, nodeStream(nodeId), (sandbox) => {
+      holds = sandbox.nodeId === nodeId && sandbox.epoch === epoch;
+      return { kind: "node-found", nodeId, epoch, paused };
+    });
+    return holds;
+  }
+
+  async function record(nodeId: string, heartbeat: Heartbeat, confirmed: Map<string, number>): Promise<void> {
+    const { connectionId, sandboxes } = heartbeat;
+    const activeIds = sandboxes.filter(({ active }) => active).map(({ sandboxId }) => sandboxId);
+    await touchSandboxes(state.sql, activeIds, new Date());
+    await writeStatus(nodeId, heartbeat);
+    const last = synced.get(nodeId);
+    const isNew = last?.connectionId !== connectionId;
+    if (isNew) await admit(nodeId, heartbeat);
+
+    const heldIds = new Set(sandboxes.map(({ sandboxId }) => sandboxId));
+    for (const id of confirmed.keys()) if (!heldIds.has(id)) confirmed.delete(id);
+    let refused = false;
+    for (const held of sandboxes) {
+      if (!held.needsGrant || confirmed.get(held.sandboxId) === held.epoch) continue;
+      if (await confirm(nodeId, held)) confirmed.set(held.sandboxId, held.epoch);
+      else refused = true;
+    }
+
+    if (last && !isNew && !refused && performance.now() - last.atMs < COMPARE_MS) return;
+    await sync(nodeId, heartbeat, isNew);
+    synced.set(nodeId, { connectionId, atMs: performance.now() });
+  }
+
+  /** Says whether it was done in time. Heartbeats do not pile up behind a Postgres that hangs. */
+  function recordSoon(nodeId: string, heartbeat: Heartbeat, confirmed: Map<string, number>): Promise<boolean> {
+    if (recording.has(nodeId)) return Promise.resolve(false);
+    recording.add(nodeId);
+    return new Promise((resolve) => {
+      const timer = setTimeout(resolve, RECORD_MS, false);
+      void queue
+        .run(nodeId, () => record(nodeId, heartbeat, confirmed))
+        .then(() => resolve(true))
+        .catch((err: unknown) => log.warn({ err, nodeId }, "a heartbeat was not recorded"))
+        .finally(() => {
+          recording.delete(nodeId);
+          clearTimeout(timer);
+          resolve(false);
+        });
+    });
   }
 
   return {
     sendPlans: () => sendPlans(),
 
     async hear(nodeId, heartbeat) {
-      const activeIds = heartbeat.sandboxes.filter(({ active }) => active).map(({ sandboxId }) => sandboxId);
-      leases.renew(nodeId, heartbeat);
-      await touchSandboxes(state.sql, activeIds, new Date());
-      await queue.run(nodeId, async () => {
-        await writeStatus(nodeId, heartbeat);
-        const last = synced.get(nodeId);
-        const isNew = last?.connectionId !== heartbeat.connectionId;
-        if (last && !isNew && performance.now() - last.atMs < COMPARE_MS) return;
-        if (isNew) await admit(nodeId, heartbeat);
-        await sync(nodeId, heartbeat, isNew);
-        synced.set(nodeId, { connectionId: heartbeat.connectionId, atMs: performance.now() });
-      });
+      const confirmed = leases.renew(nodeId, heartbeat);
+      const recorded = await recordSoon(nodeId, heartbeat, confirmed);
+      const sandboxIds = heartbeat.sandboxes
+        .filter(({ sandboxId, epoch }) => confirmed.get(sandboxId) === epoch)
+        .map(({ sandboxId }) => sandboxId);
+      return create(LeaseGrantSchema, { durationMs: leases.grantMs(), sandboxIds, recorded });
+    },
+
+    async probeBus() {
+      await bus.manager.getAccountInfo();
+      leases.hearBus();
     },
 
     async expireLeases() {

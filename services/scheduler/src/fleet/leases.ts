@@ -1,29 +1,50 @@
+import { type Contact, grantMs, hasExpired, hearBus, hearNode, isWitness, type LeaseView } from "#domain";
 import type { Heartbeat } from "#proto/node/v1/control_pb";
 
 /** Who was heard when. It is all in memory: a lease is renewed without Postgres. */
 export interface Leases {
-  renew(nodeId: string, heartbeat: Heartbeat): void;
+  /**
+   * Returns the epoch of each sandbox that the log has confirmed to the node, for the caller to keep up. It is a new,
+   * empty map once the node's grant has run out.
+   */
+  renew(nodeId: string, heartbeat: Heartbeat): Map<string, number>;
+  /** The bus has just answered. */
+  hearBus(): void;
+  /** Gives every node a whole lease, because the silence so far may have been the scheduler's own deafness. */
+  startOver(): void;
+  grantMs(): number;
   lastHeartbeat(nodeId: string): Heartbeat | undefined;
   /** It was heard a moment ago. */
   isAnswering(nodeId: string): boolean;
   hasExpired(nodeId: string): boolean;
-  /** Gives every node a whole lease, because the silence so far may have been the scheduler's own deafness. */
-  startOver(): void;
+  /** Some node has been heard for a whole lease. */
+  hasWitness(): boolean;
 }
 
 const ANSWERING_MS = 5000;
 
 export function createLeases({ leaseMs }: { leaseMs: number }): Leases {
-  const heard = new Map<string, { heartbeat: Heartbeat; atMs: number }>();
-  let listeningSinceMs = performance.now();
-  const heardAtMs = (nodeId: string): number => heard.get(nodeId)?.atMs ?? Number.NEGATIVE_INFINITY;
+  const nodes = new Map<string, { heartbeat: Heartbeat; contact: Contact; confirmed: Map<string, number> }>();
+  let bus: Contact | undefined;
+  const view = (): LeaseView => ({ leaseMs, nowMs: performance.now(), bus });
   return {
-    renew: (nodeId, heartbeat) => void heard.set(nodeId, { heartbeat, atMs: performance.now() }),
-    lastHeartbeat: (nodeId) => heard.get(nodeId)?.heartbeat,
-    isAnswering: (nodeId) => performance.now() - heardAtMs(nodeId) < ANSWERING_MS,
-    hasExpired: (nodeId) => performance.now() - Math.max(heardAtMs(nodeId), listeningSinceMs) > leaseMs,
-    startOver() {
-      listeningSinceMs = performance.now();
+    renew(nodeId, heartbeat) {
+      const last = nodes.get(nodeId);
+      const contact = hearNode(last?.contact, view());
+      const confirmed = contact.sinceMs === last?.contact.sinceMs ? last.confirmed : new Map<string, number>();
+      nodes.set(nodeId, { heartbeat, contact, confirmed });
+      return confirmed;
     },
+    hearBus() {
+      bus = hearBus(view());
+    },
+    startOver() {
+      bus &&= { ...bus, sinceMs: performance.now() };
+    },
+    grantMs: () => grantMs(view()),
+    lastHeartbeat: (nodeId) => nodes.get(nodeId)?.heartbeat,
+    isAnswering: (nodeId) => performance.now() - (nodes.get(nodeId)?.contact.lastMs ?? -Infinity) < ANSWERING_MS,
+    hasExpired: (nodeId) => hasExpired(nodes.get(nodeId)?.contact, view()),
+    hasWitness: () => [...nodes.values()].some(({ contact }) => isWitness(contact, view())),
   };
 }
