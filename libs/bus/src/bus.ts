@@ -14,18 +14,11 @@ import {
   jetstream,
   jetstreamManager,
 } from "@nats-io/jetstream";
-import { connect, headers, type Msg, type MsgHdrs } from "@nats-io/transport-node";
-import { z } from "zod";
-import { currentTraceparent, type Logger, type SettingsOf } from "#service";
-import { inboxOf } from "./permissions.ts";
+import { headers, type Msg, type MsgHdrs } from "@nats-io/transport-node";
+import { currentTraceparent, type Logger } from "#service";
+import { type BusAddress, openConnection, RETRY_MS } from "./connection.ts";
 import type { Consumer } from "./streams.ts";
 import type { RequestSubject, Subject } from "./subjects.ts";
-
-export const busSettings = {
-  PADDOCK_NATS_URL: z.url(),
-  PADDOCK_NATS_USER: z.string().regex(/^[\w-]+$/),
-  PADDOCK_NATS_PASSWORD: z.string(),
-};
 
 export interface Delivery<Schema extends DescMessage> {
   message: MessageShape<Schema>;
@@ -64,23 +57,12 @@ export interface Bus {
 }
 
 const REQUEST_TIMEOUT_MS = 10_000;
-const RETRY_MS = 250;
 const REDELIVERY_DELAY_MS = 1000;
 /** What is given up on is made good by the scheduler's repair loop. */
 const MAX_DELIVERIES = 30;
 
-export async function connectBus(settings: SettingsOf<typeof busSettings>, log: Logger): Promise<Bus> {
-  const connection = await connect({
-    servers: settings.PADDOCK_NATS_URL,
-    user: settings.PADDOCK_NATS_USER,
-    pass: settings.PADDOCK_NATS_PASSWORD,
-    inboxPrefix: inboxOf(settings.PADDOCK_NATS_USER),
-    waitOnFirstConnect: true,
-    maxReconnectAttempts: -1,
-    reconnectTimeWait: RETRY_MS,
-    pingInterval: 10_000,
-    noAsyncTraces: true,
-  });
+export async function connectBus(options: BusAddress & { creds: string }, log: Logger): Promise<Bus> {
+  const connection = await openConnection(options);
   const client = jetstream(connection, { timeout: REQUEST_TIMEOUT_MS });
   const reconnectListeners = new Set<() => void>();
   void (async () => {

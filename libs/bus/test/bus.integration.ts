@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { create, toBinary } from "@bufbuild/protobuf";
 import {
-  busPermissions,
+  busCredentials,
+  connectAccountPublisher,
   connectBus,
   consumers,
   createEventSink,
@@ -36,15 +37,15 @@ describe("the bus", function () {
   }
 
   before(async () => {
-    const users = Object.entries(roles).map(([user, role]) => ({
-      user,
-      password: user,
-      permissions: busPermissions(user, role),
-    }));
-    nats = await startNats({ users });
-    for (const user of Object.keys(roles)) {
-      const settings = { PADDOCK_NATS_URL: nats.url, PADDOCK_NATS_USER: user, PADDOCK_NATS_PASSWORD: user };
-      buses[user] = await connectBus(settings, createLogger(user, "silent"));
+    nats = await startNats();
+    const address = { PADDOCK_NATS_URL: nats.url };
+    const publisher = await connectAccountPublisher(address, nats.secret);
+    await publisher.publish({ nodes: [], subscribers: [] }).finally(publisher.close);
+    for (const [user, role] of Object.entries(roles)) {
+      buses[user] = await connectBus(
+        { ...address, creds: busCredentials(nats.secret, role) },
+        createLogger(user, "silent"),
+      );
     }
     await ensureStreams(buses.scheduler.manager);
     for (const nodeId of ["node-1", "node-2"]) await ensureNodeConsumer(buses.scheduler.manager, nodeId);

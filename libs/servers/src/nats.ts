@@ -1,30 +1,37 @@
-import { writeFile } from "node:fs/promises";
+import { rm, writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { PaddockError } from "#errors";
 import { findProgram } from "./find-program.ts";
 
-export interface NatsUser {
-  user: string;
-  password: string;
-  /** As the server's configuration spells them, such as `{ publish: { allow: ["a.>"] } }`. Default: everything. */
-  permissions?: object;
-}
-
 export interface NatsOptions {
-  /** An existing folder for the configuration and, in `jetstream/`, the streams. */
+  /** An existing folder for the configuration and, in `jetstream/` and `accounts/`, the server's data. */
   dir: string;
   port: number;
-  /** Default: anyone may connect. */
-  users?: NatsUser[];
+  /** What `busTrust` gives. */
+  trust: object;
+}
+
+/** The part of the configuration that one machine and a cluster have in common. The server reads JSON. */
+export function natsConfig({ dir, trust }: Omit<NatsOptions, "port">): object {
+  return {
+    ...trust,
+    jetstream: { store_dir: dir },
+    // A server that was away learns of a revocation from the others within this interval.
+    resolver: { type: "full", dir: join(dir, "accounts"), interval: "2s" },
+    // An account with all of its revocations is one message.
+    max_payload: 8 * 1024 * 1024,
+  };
 }
 
 /** Writes the configuration, and gives the command of a server with JetStream on loopback only. */
-export async function natsCommand({ dir, port, users }: NatsOptions): Promise<string[]> {
+export async function natsCommand(options: NatsOptions): Promise<string[]> {
   const server = findProgram("nats-server");
   if (!server) throw new PaddockError("setup_failed", "nats-server is not installed; run `paddock setup`");
-  const path = join(dir, "nats.conf");
-  const config = { listen: `127.0.0.1:${port}`, jetstream: { store_dir: dir }, authorization: users && { users } };
+  // The streams of a release that had no accounts. The scheduler fills the new ones from the log.
+  await rm(join(options.dir, "jetstream", "$G"), { recursive: true, force: true });
+  const path = join(options.dir, "nats.conf");
+  const config = { listen: `127.0.0.1:${options.port}`, ...natsConfig(options) };
   await writeFile(path, JSON.stringify(config, null, 2), { mode: 0o600 });
   return [server, "--config", path];
 }

@@ -26,6 +26,14 @@ export {
 } from "./e2b/sandboxes.ts";
 export { readEnvironment, writeEnvironment } from "./environments.ts";
 export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
+export { revokedBusUsers } from "./fleet/bus-users.ts";
+export {
+  identityIn,
+  isJoinTokenRevoked,
+  joinTokenStream,
+  listIdentities,
+  type NodeIdentity,
+} from "./fleet/identities.ts";
 export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
 export { listPools, POOL_STREAM } from "./fleet/pools.ts";
 export {

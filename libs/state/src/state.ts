@@ -4,6 +4,7 @@ import { connectDatabase, type Database, type EventLog, openEventLog, type Proje
 import type { Event } from "#proto/events/v1/event_pb";
 import { currentTraceparent } from "#service";
 import { recordOf } from "./event-codec.ts";
+import { identityProjection } from "./fleet/identities.ts";
 import { nodeProjection } from "./fleet/nodes.ts";
 import { poolProjection } from "./fleet/pools.ts";
 import { migrations } from "./migrations.ts";
@@ -23,6 +24,7 @@ export const projections: Projection[] = [
   previewProjection,
   operationProjection,
   nodeProjection,
+  identityProjection,
   poolProjection,
   templateProjection,
   storedSnapshotProjection,

@@ -1,34 +1,40 @@
+import { randomBytes } from "node:crypto";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { freePorts, type NatsUser, natsAnswers, natsCommand } from "#servers";
+import { busTrust } from "#bus";
+import { freePorts, natsAnswers, natsCommand } from "#servers";
 import { startServer } from "./start-server.ts";
 
 export interface TestNats {
   url: string;
+  /** The cluster secret that its users follow from. */
+  secret: string;
   /** Also removes the data. */
   stop(): Promise<void>;
-  /** Starts it again on the same port. With `wipe` it has lost every stream. */
+  /** Starts it again on the same port. With `wipe` it has lost every stream and account. */
   restart(options?: { wipe?: boolean }): Promise<void>;
 }
 
-/** Starts a real nats-server with JetStream. Without `users`, anyone may connect. */
-export async function startNats({ users }: { users?: NatsUser[] } = {}): Promise<TestNats> {
+/** Starts a real nats-server with JetStream. Nodes and subscribers can connect once their accounts are published. */
+export async function startNats(): Promise<TestNats> {
+  const secret = randomBytes(32).toString("hex");
   const dir = await mkdtemp(join(tmpdir(), "paddock-nats-"));
   const remove = (path: string): Promise<void> => rm(path, { recursive: true, force: true });
   const [port = 0] = await freePorts(1);
   const start = async (): Promise<() => Promise<void>> =>
-    startServer({ argv: await natsCommand({ dir, port, users }), answers: () => natsAnswers(port) });
+    startServer({ argv: await natsCommand({ dir, port, trust: busTrust(secret) }), answers: () => natsAnswers(port) });
   let stop = await start().catch(async (error) => {
     await remove(dir);
     throw error;
   });
   return {
     url: `nats://127.0.0.1:${port}`,
+    secret,
     stop: () => stop().then(() => remove(dir)),
     async restart({ wipe = false } = {}) {
       await stop();
-      if (wipe) await remove(join(dir, "jetstream"));
+      if (wipe) for (const part of ["jetstream", "accounts"]) await remove(join(dir, part));
       stop = await start();
     },
   };

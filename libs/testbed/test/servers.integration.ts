@@ -3,6 +3,7 @@ import { networkInterfaces } from "node:os";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { connect } from "@nats-io/transport-node";
 import postgres from "postgres";
+import { busCredentials, openConnection } from "#bus";
 import { startNats, startPostgres } from "#testbed";
 
 describe("the testbed", () => {
@@ -24,10 +25,10 @@ describe("the testbed", () => {
   });
 
   it("starts a NATS that knows its users, and keeps its streams until it is wiped", async () => {
-    const permissions = { publish: { allow: ["$JS.API.>"] } };
-    const server = await startNats({ users: [{ user: "a", password: "b", permissions }] });
+    const server = await startNats();
+    const creds = busCredentials(server.secret, { service: "scheduler" });
     const manage = async (work) => {
-      const connection = await connect({ servers: server.url, user: "a", pass: "b" });
+      const connection = await openConnection({ PADDOCK_NATS_URL: server.url, creds });
       return work(await jetstreamManager(connection)).finally(() => connection.close());
     };
     const names = () => manage((manager) => manager.streams.names().next());

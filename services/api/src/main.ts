@@ -1,4 +1,4 @@
-import { connectBus, subjects } from "#bus";
+import { busCredentials, connectBus, subjects } from "#bus";
 import { createGrpcClient } from "#grpc-client";
 import { apiToken, createRpcServer, repeat, runService } from "#service";
 import { addApiKey, openState } from "#state";
@@ -20,7 +20,8 @@ const E2B_SWEEP_MS = 60_000;
 const settings = { ...apiSettings, ...e2bSettings };
 
 await runService({ name: "api", settings }, async ({ settings, log, signal, defer }) => {
-  const bus = await connectBus(settings, log);
+  const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "api" });
+  const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());
   const state = await openState({
     databaseUrl: settings.PADDOCK_DATABASE_URL,

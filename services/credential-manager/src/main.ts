@@ -1,4 +1,4 @@
-import { connectBus, subjects } from "#bus";
+import { busCredentials, connectBus, subjects } from "#bus";
 import { createRpcServer, repeat, runService } from "#service";
 import { openState } from "#state";
 import { createKeyRing } from "./keys/key-ring.ts";
@@ -15,7 +15,8 @@ const RESEAL_EVERY_MS = 60_000;
 await runService({ name: "credential-manager", settings }, async ({ settings, log, signal, defer }) => {
   const providers = createProviders(settings, log);
   defer(providers.close);
-  const bus = await connectBus(settings, log);
+  const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "credential-manager" });
+  const bus = await connectBus({ ...settings, creds }, log);
   defer(bus.close);
   const onAppend = (): void => bus.notify(subjects.nudge, {});
   const state = await openState({ databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });

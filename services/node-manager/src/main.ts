@@ -33,7 +33,7 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
   const driver = await createVmmDriver({ settings, dir: join(dir, "jails"), cgroup, kernelPath, initramfsPath });
   const storage = await openStorage({ settings, dir, nodeId, nodeToken, log });
   defer(() => storage.close());
-  const bus = await connectBus(settings, log);
+  const bus = await connectBus({ ...settings, creds: settings.PADDOCK_NATS_CREDS }, log);
   defer(() => bus.close());
   const credentials = createCredentials({ settings, nodeId, nodeToken });
   defer(() => credentials.close());

@@ -25,6 +25,7 @@ export const settings = {
   ...credentialSettings,
   ...placeSettings,
   PADDOCK_NODE_ID: z.string().regex(NODE_ID, "must be up to 63 small letters, digits and hyphens"),
+  PADDOCK_NATS_CREDS: z.string(),
   PADDOCK_NODE_TOKEN: z.string().min(32),
   /** Where api reaches this node's guests. */
   PADDOCK_NODE_HOST: z.string().default("127.0.0.1"),

@@ -1,19 +1,23 @@
-import { connectBus, ensureStreams, subjects } from "#bus";
+import { busCredentials, connectAccountPublisher, connectBus, ensureStreams, subjects } from "#bus";
 import { runService } from "#service";
 import { openState } from "#state";
+import { keepAccounts } from "./keep-accounts.ts";
 import { keepRecords } from "./keep-records.ts";
 import { schedule } from "./schedule.ts";
 import { settings } from "./settings.ts";
 
 await runService({ name: "scheduler", settings }, async ({ settings, log, signal, defer }) => {
-  const bus = await connectBus(settings, log);
+  const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "scheduler" });
+  const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());
   await ensureStreams(bus.manager);
   const databaseUrl = settings.PADDOCK_DATABASE_URL;
   const state = await openState({ databaseUrl, onAppend: () => bus.notify(subjects.nudge, {}) });
   defer(() => state.close());
+  const publisher = await connectAccountPublisher(settings, settings.PADDOCK_CLUSTER_SECRET);
+  defer(publisher.close);
 
   const parts = { state, bus, settings, log, signal };
-  const loops = [schedule(parts), keepRecords(parts)];
+  const loops = [schedule(parts), keepRecords(parts), keepAccounts({ ...parts, publisher })];
   defer(() => Promise.all(loops));
 });

@@ -1,10 +1,12 @@
 import { z } from "zod";
 import { busSettings } from "#bus";
+import { clusterSettings } from "#service";
 import { stateSettings } from "#state";
 
 export const settings = {
   ...stateSettings,
   ...busSettings,
+  ...clusterSettings,
   /** vCPUs to each CPU of a node. Agents mostly wait, so many can share one. */
   PADDOCK_CPU_OVERCOMMIT: z.coerce.number().positive().max(1000).default(16),
   PADDOCK_MEMORY_OVERCOMMIT: z.coerce.number().positive().max(100).default(1),

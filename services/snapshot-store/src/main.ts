@@ -1,4 +1,4 @@
-import { connectBus, subjects } from "#bus";
+import { busCredentials, connectBus, subjects } from "#bus";
 import { createRpcServer, repeat, runService } from "#service";
 import { openState } from "#state";
 import { openBackend } from "./backends/open-backend.ts";
@@ -12,7 +12,8 @@ const MAX_REQUEST_BYTES = 20 * 1024 * 1024;
 
 await runService({ name: "snapshot-store", settings: storeSettings }, async ({ settings, log, signal, defer }) => {
   const backend = await openBackend(settings, log);
-  const bus = await connectBus(settings, log);
+  const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "snapshot-store" });
+  const bus = await connectBus({ ...settings, creds }, log);
   defer(bus.close);
   const onAppend = (): void => bus.notify(subjects.nudge, {});
   const state = await openState({ databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });

@@ -1,14 +1,14 @@
 import { createHash } from "node:crypto";
 import { join } from "node:path";
-import { type BusRole, busPermissions } from "#bus";
-import { type NatsOptions, type NatsUser, type PostgresOptions, postgresUrl, type SchemaOwner } from "#servers";
+import { busCredentials, busTrust } from "#bus";
+import { type NatsOptions, type PostgresOptions, postgresUrl, type SchemaOwner } from "#servers";
 import { builderToken, nodeToken } from "#service";
 import { managerName } from "../home/children-file.ts";
 import type { Layout } from "../home/layout.ts";
 import type { Run } from "../home/run-file.ts";
 import type { Assets } from "../setup/index.ts";
 import type { Program } from "../supervise/keep-running.ts";
-import { type HomeFile, randomHex } from "./open-home.ts";
+import type { HomeFile } from "./open-home.ts";
 import { type Env, operatorSettings } from "./operator-settings.ts";
 import { planSubscribers } from "./plan-subscribers.ts";
 import type { Reachable } from "./run-dir.ts";
@@ -47,7 +47,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
   const { bin, data, serviceLogs, nodeLogs } = layout.mounted;
   const base = { PATH: process.env.PATH ?? "", LANG: "C.UTF-8" };
   const postgres = { dataDir: join(data, "postgres"), port: nextPort(), password: keys.databasePassword };
-  const nats = { dir: join(data, "nats"), port: nextPort(), users: [] as NatsUser[] };
+  const nats = { dir: join(data, "nats"), port: nextPort(), trust: busTrust(keys.clusterSecret) };
   const healthPorts: Run["healthPorts"] = {};
   const storePort = nextPort();
   const credentialsPort = nextPort();
@@ -68,24 +68,17 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
     };
   }
 
-  function program(name: string, role: BusRole, settings: Env, defaults: Env = {}): Program {
-    const password = randomHex(24);
-    nats.users.push({ user: name, password, permissions: busPermissions(name, role) });
-    const bus = {
-      PADDOCK_NATS_URL: `nats://127.0.0.1:${nats.port}`,
-      PADDOCK_NATS_USER: name,
-      PADDOCK_NATS_PASSWORD: password,
-    };
-    return offTheBus(name, role.service, { ...settings, ...bus }, defaults);
+  function program(name: string, service: string, settings: Env, defaults: Env = {}): Program {
+    return offTheBus(name, service, { ...settings, PADDOCK_NATS_URL: `nats://127.0.0.1:${nats.port}` }, defaults);
   }
 
   const control = { PADDOCK_DATABASE_URL: postgresUrl(postgres), PADDOCK_CLUSTER_SECRET: keys.clusterSecret };
   const subscribers = planSubscribers({ env, keys, apiPort, databaseUrl: postgresUrl(postgres), nextPort });
   const services = [
-    program("scheduler", { service: "scheduler" }, control),
+    program("scheduler", "scheduler", control),
     program(
       "snapshot-store",
-      { service: "snapshot-store" },
+      "snapshot-store",
       {
         ...control,
         PADDOCK_STORE_HOST: "127.0.0.1",
@@ -98,7 +91,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
     ),
     program(
       "credential-manager",
-      { service: "credential-manager" },
+      "credential-manager",
       {
         ...control,
         PADDOCK_CREDENTIALS_PORT: String(credentialsPort),
@@ -107,7 +100,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
     ),
     program(
       "api",
-      { service: "api" },
+      "api",
       {
         ...control,
         ...credentials,
@@ -128,13 +121,14 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
   const managers = nodes.map(({ id, uidBase, memoryMib }) =>
     program(
       managerName(id),
-      { service: "node-manager", nodeId: id },
+      "node-manager",
       {
         ...credentials,
         PADDOCK_NODE_ID: id,
         PADDOCK_NODE_HOST: "127.0.0.1",
         PADDOCK_NODE_DIR: join(layout.mounted.nodes, id),
         PADDOCK_NODE_PORT: String(nextPort()),
+        PADDOCK_NATS_CREDS: busCredentials(keys.clusterSecret, { service: "node-manager", nodeId: id }),
         PADDOCK_NODE_TOKEN: nodeToken(keys.clusterSecret, id),
         PADDOCK_STORE_URL: `http://127.0.0.1:${storePort}`,
         PADDOCK_UID_BASE: String(uidBase),

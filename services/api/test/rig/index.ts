@@ -27,8 +27,7 @@ export async function startRig(releases: (() => unknown)[]) {
     OTEL_TRACES_EXPORTER: "none",
     PADDOCK_DATABASE_URL: postgres.url,
     PADDOCK_NATS_URL: nats.url,
-    PADDOCK_NATS_PASSWORD: "bus",
-    PADDOCK_CLUSTER_SECRET: randomBytes(32).toString("hex"),
+    PADDOCK_CLUSTER_SECRET: nats.secret,
     PADDOCK_SECRETS_KEYS: randomBytes(32).toString("hex"),
     PADDOCK_FIRST_KEY_SHA256: hashKey(apiKey),
     PADDOCK_API_PORT: String(apiPort),
@@ -54,7 +53,7 @@ export async function startRig(releases: (() => unknown)[]) {
   await state.transact("service/snapshot-store", ({ record }) =>
     record({ stream: templateStream(BASE.name) }, { case: "templateTagged", value: BASE }),
   );
-  const node = await started(startStandInNode(nats.url, state));
+  const node = await started(startStandInNode(nats, state));
 
   const url = `http://127.0.0.1:${apiPort}`;
   const as = (key: { secret: string }, at = url) => createPaddock({ url: at, apiKey: key.secret, retryMs: 0 });

@@ -1,10 +1,10 @@
 import { timestampNow } from "@bufbuild/protobuf/wkt";
-import { connectBus, consumers, subjects } from "#bus";
+import { busCredentials, connectBus, consumers, subjects } from "#bus";
 import { Isolation } from "#proto/events/v1/types_pb";
 import { type Assignment, MachineState, Step_Upload } from "#proto/node/v1/control_pb";
 import { createLogger, newId } from "#service";
 import { type State, snapshotStream } from "#state";
-import { eventually } from "#testbed";
+import { eventually, type TestNats } from "#testbed";
 
 export const NODE = "node-1";
 export const SNAPSHOT_BYTES = 1_000_000;
@@ -18,9 +18,9 @@ const description = {
 };
 
 /** A node on the real bus that has no VMs, and reports every step as done. It plays the store too. */
-export async function startStandInNode(natsUrl: string, state: State) {
-  const settings = { PADDOCK_NATS_URL: natsUrl, PADDOCK_NATS_USER: NODE, PADDOCK_NATS_PASSWORD: "" };
-  const bus = await connectBus(settings, createLogger(NODE, "silent"));
+export async function startStandInNode(nats: TestNats, state: State) {
+  const creds = busCredentials(nats.secret, { service: "node-manager", nodeId: NODE });
+  const bus = await connectBus({ PADDOCK_NATS_URL: nats.url, creds }, createLogger(NODE, "silent"));
   const stopped = new AbortController();
   const assignments = new Map<string, Assignment>();
   const machines = new Map<string, MachineState>();

@@ -1,5 +1,4 @@
 import { createHash, randomBytes } from "node:crypto";
-import { busPermissions } from "#bus";
 import { createPaddock } from "#sdk";
 import { freePorts } from "#servers";
 import { nodeToken } from "#service";
@@ -22,12 +21,9 @@ export async function startRig(releases: (() => unknown)[]) {
     releases.push(() => server.stop());
     return server;
   };
-  const users = (["api", "credential-manager"] as const).map((service) => {
-    return { user: service, password: "bus", permissions: busPermissions(service, { service }) };
-  });
   const [postgres, nats, aws, github] = await Promise.all([
     started(startPostgres()),
-    started(startNats({ users })),
+    started(startNats()),
     started(startAws()),
     started(startGitHub()),
   ]);
@@ -35,8 +31,7 @@ export async function startRig(releases: (() => unknown)[]) {
   const env = {
     PADDOCK_DATABASE_URL: postgres.url,
     PADDOCK_NATS_URL: nats.url,
-    PADDOCK_NATS_PASSWORD: "bus",
-    PADDOCK_CLUSTER_SECRET: randomKey(),
+    PADDOCK_CLUSTER_SECRET: nats.secret,
     PADDOCK_API_PORT: String(apiPort),
     PADDOCK_CREDENTIALS_PORT: String(port),
     PADDOCK_CREDENTIALS_URL: `http://127.0.0.1:${port}`,

@@ -10,7 +10,6 @@ export async function createService(name: string, env: Record<string, string>, f
     PATH: process.env.PATH,
     PADDOCK_HEALTH_PORT: String(healthPort),
     PADDOCK_LOG_LEVEL: "debug",
-    PADDOCK_NATS_USER: name,
     OTEL_TRACES_EXPORTER: "console",
   };
   const service = {

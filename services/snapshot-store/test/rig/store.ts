@@ -59,9 +59,7 @@ export async function startStore(backend: "folder" | "s3", releases: (() => unkn
   const env = {
     PADDOCK_DATABASE_URL: postgres.url,
     PADDOCK_NATS_URL: nats.url,
-    PADDOCK_NATS_USER: "store",
-    PADDOCK_NATS_PASSWORD: "unused",
-    PADDOCK_CLUSTER_SECRET: randomBytes(32).toString("hex"),
+    PADDOCK_CLUSTER_SECRET: nats.secret,
     PADDOCK_STORE_KEY: randomBytes(32).toString("hex"),
     PADDOCK_STORE_PORT: String(port),
     PADDOCK_HEALTH_PORT: String(healthPort),

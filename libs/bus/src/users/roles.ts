@@ -1,30 +1,28 @@
-import { consumers } from "./streams.ts";
-import { subjects } from "./subjects.ts";
+import { consumers } from "../streams.ts";
+import { subjects } from "../subjects.ts";
+import { issueBusUser } from "./issue-user.ts";
 
 export type BusRole =
   | { service: "api" | "scheduler" | "snapshot-store" | "credential-manager" }
-  | { service: "node-manager"; nodeId: string };
+  | {
+      service: "node-manager";
+      nodeId: string;
+      /** What it was given when it joined. Default: none, as for the nodes of `paddock up`. */
+      identity?: string;
+    };
 
-/** As nats-server's configuration takes them. */
-export interface BusPermissions {
-  publish: { allow: string[] };
-  subscribe: { allow: string[] };
-  allow_responses: boolean;
+/** The .creds file of one of Paddock's own processes. */
+export function busCredentials(secret: string, role: BusRole): string {
+  const user =
+    role.service === "node-manager"
+      ? { account: "nodes" as const, name: nodeBusUser(role.nodeId, role.identity) }
+      : { account: "services" as const, name: role.service, answers: role.service === "scheduler" };
+  return issueBusUser(secret, { ...user, ...subjectsOf(role) });
 }
 
-/** Each user has an inbox of its own, so that none reads another's replies. */
-export function inboxOf(user: string): string {
-  return `_INBOX.${user}`;
-}
-
-/** What the NATS user named `user` may do in its role. */
-export function busPermissions(user: string, role: BusRole): BusPermissions {
-  const { publish, subscribe } = subjectsOf(role);
-  return {
-    publish: { allow: publish },
-    subscribe: { allow: [`${inboxOf(user)}.>`, ...subscribe] },
-    allow_responses: role.service === "scheduler",
-  };
+/** A node's id has no underscore. */
+export function nodeBusUser(nodeId: string, identity = ""): string {
+  return `${nodeId}_${identity}`;
 }
 
 function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {

@@ -1,0 +1,60 @@
+import { timeMsOf } from "#domain";
+import type { Projection, Sql } from "#event-log";
+import { idIn, projectEvents } from "../event-codec.ts";
+
+/** One key's hold on a node's name. A name has at most one that is not revoked. */
+export interface NodeIdentity {
+  nodeId: string;
+  /** Empty for a node of `paddock up`, which never joined, and is listed only once it is revoked. */
+  identity: string;
+  tokenId: string;
+  revokeTime: Date | null;
+}
+
+export function joinTokenStream(id: string): string {
+  return `join-token/${id}`;
+}
+
+export const identityProjection: Projection = {
+  name: "node-identities",
+  version: 1,
+  tables: ["node_identities", "revoked_join_tokens"],
+  schema: `
+    create table node_identities (
+      node_id text not null,
+      identity text not null,
+      token_id text not null,
+      revoke_time timestamptz,
+      primary key (node_id, identity)
+    );
+    create table revoked_join_tokens (id text primary key);`,
+  apply: projectEvents(async (sql, { stream, payload, time }) => {
+    const nodeId = idIn(stream, "node") ?? "";
+    switch (payload.case) {
+      case "nodeAdmitted":
+        return sql`insert into node_identities values (${nodeId}, ${payload.value.identity}, ${payload.value.tokenId})`;
+      case "nodeRevoked":
+        return sql`insert into node_identities values (${nodeId}, ${payload.value.identity}, '', ${new Date(timeMsOf(time))})
+          on conflict (node_id, identity) do update set revoke_time = excluded.revoke_time`;
+      case "joinTokenRevoked":
+        return sql`insert into revoked_join_tokens values (${payload.value.tokenId}) on conflict do nothing`;
+      default:
+        return undefined;
+    }
+  }),
+};
+
+export async function listIdentities(sql: Sql, nodeId?: string): Promise<NodeIdentity[]> {
+  return sql<NodeIdentity[]>`
+    select * from node_identities ${nodeId === undefined ? sql`` : sql`where node_id = ${nodeId}`}
+    order by node_id, revoke_time, identity`;
+}
+
+/** The identity that speaks for a name with this history: empty if it never joined, and none if it is revoked. */
+export function identityIn(history: NodeIdentity[]): string | undefined {
+  return history.length === 0 ? "" : history.find(({ revokeTime }) => !revokeTime)?.identity;
+}
+
+export async function isJoinTokenRevoked(sql: Sql, id: string): Promise<boolean> {
+  return (await sql`select from revoked_join_tokens where id = ${id}`).length > 0;
+}
