@@ -89,26 +89,18 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
       },
       { PADDOCK_STORE_DIR: join(data, "store") },
     ),
-    program(
-      "credential-manager",
-      "credential-manager",
-      {
-        ...control,
-        PADDOCK_CREDENTIALS_PORT: String(credentialsPort),
-        PADDOCK_SECRETS_KEYS: keys.secretsKeys.join(","),
-      },
-    ),
-    program(
-      "api",
-      "api",
-      {
-        ...control,
-        ...credentials,
-        ...subscribers.urls,
-        PADDOCK_API_PORT: String(apiPort),
-        PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
-      },
-    ),
+    program("credential-manager", "credential-manager", {
+      ...control,
+      PADDOCK_CREDENTIALS_PORT: String(credentialsPort),
+      PADDOCK_SECRETS_KEYS: keys.secretsKeys.join(","),
+    }),
+    program("api", "api", {
+      ...control,
+      ...credentials,
+      ...subscribers.urls,
+      PADDOCK_API_PORT: String(apiPort),
+      PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
+    }),
     offTheBus(
       "template-builder",
       "template-builder",
