@@ -1,3 +1,4 @@
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import type { Intent } from "#proto/events/v1/operation_pb";
 import type { ChildResult, SandboxCreated } from "#proto/events/v1/sandbox_pb";
 import type { Failure, Vmm } from "#proto/events/v1/types_pb";
@@ -27,7 +28,7 @@ export type Command =
   | { kind: "no-place"; failure: Failure }
   | { kind: "report"; nodeId: string; report: Report }
   | { kind: "task-ended"; nodeId: string; epoch: number; exitCode: number; request: OperationRequest }
-  | { kind: "node-lost"; nodeId: string }
+  | { kind: "node-lost"; nodeId: string; lastSeenTime?: Timestamp }
   /** A heartbeat names the sandbox. */
   | { kind: "node-found"; nodeId: string; epoch: number; paused: boolean }
   | { kind: "spawn" }

@@ -57,7 +57,7 @@ function apply(draft: Draft, command: Command): void {
       draft.emit({ case: "taskEnded", value: { exitCode: command.exitCode } }, "");
       return accept(draft, command.request);
     case "node-lost":
-      return loseNode(draft, command.nodeId);
+      return loseNode(draft, command.nodeId, command.lastSeenTime);
     case "node-found":
       return findOnNode(draft, command);
     case "spawn":

@@ -1,3 +1,4 @@
+import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { PaddockError } from "#errors";
 import { type Failure, SandboxState } from "#proto/events/v1/types_pb";
 import { MachineState, type Report, type Step, type Step_Save, Step_Upload } from "#proto/node/v1/control_pb";
@@ -23,7 +24,7 @@ export function takeReport(draft: Draft, nodeId: string, report: Report): void {
   }
   if (report.machine === MachineState.GONE && sandbox.placement === Placement.HOLDING) {
     const failure = report.failure ?? failureOf(new PaddockError("vmm_failed", `${nodeId} no longer has its VM`));
-    draft.emit({ case: "sandboxFailed", value: { failure } });
+    draft.emit({ case: "sandboxFailed", value: { failure, lastSeenTime: report.lastSeenTime } });
     draft.release();
     if (step) failStep(draft, failureOf(goneError(draft.sandbox)));
     return;
@@ -36,12 +37,12 @@ export function takeReport(draft: Draft, nodeId: string, report: Report): void {
 }
 
 /** The node's lease has run out. */
-export function loseNode(draft: Draft, nodeId: string): void {
+export function loseNode(draft: Draft, nodeId: string, lastSeenTime?: Timestamp): void {
   const { sandbox } = draft;
   if (sandbox.nodeId !== nodeId || sandbox.placement === Placement.UNSPECIFIED) return;
   const action = nextAction(sandbox);
   if (action.kind === "step" && action.step.goal.case === "release") return draft.release();
-  if (isAwake(sandbox)) draft.emit({ case: "sandboxLost", value: { nodeId } });
+  if (isAwake(sandbox)) draft.emit({ case: "sandboxLost", value: { nodeId, lastSeenTime } });
   if (action.kind === "step") failStep(draft, failureOf(new PaddockError("node_lost", `${nodeId} stopped answering`)));
 }
 

@@ -24,7 +24,7 @@ export function createNamespace(): NetworkNamespace {
   );
 }
 
-export function namespaceOf(pid: number): NetworkNamespace {
+export function namespaceOf(pid: number | "thread-self"): NetworkNamespace {
   return holding(openSync(`/proc/${pid}/ns/net`, "r"));
 }
 

@@ -97,3 +97,5 @@ export {
   type Tenant,
   tenantStream,
 } from "./tenants/tenants.ts";
+export { countTraffic } from "./traffic.ts";
+export { readNodeSeen, writeNodeSeen } from "./fleet/sightings.ts";

@@ -1,5 +1,6 @@
 import type { Migration } from "#event-log";
 import { e2bMigration } from "./e2b/migration.ts";
+import { sightingsMigration } from "./fleet/sightings.ts";
 import { secretsMigration } from "./secrets/migration.ts";
 import { storeMigration } from "./store/migration.ts";
 import { templatesMigration } from "./templates/migration.ts";
@@ -46,6 +47,7 @@ export const migrations: Migration[] = [
       create table record_batches (node_id text primary key, batch_id text not null);`,
   },
   tenantsMigration,
+  sightingsMigration,
   templatesMigration,
   e2bMigration,
 ];

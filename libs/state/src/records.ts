@@ -37,7 +37,7 @@ export async function appendRecords(database: Database, nodeId: string, { id, en
 }
 
 /** A spool can be sent long after the sandbox has left, so an earlier placement counts too, if it was on this node. */
-async function sandboxOf(
+export async function sandboxOf(
   sql: Sql,
   claim: { sandboxId: string; epoch: number; nodeId: string },
 ): Promise<Sandbox | undefined> {

@@ -57,6 +57,7 @@ export async function startRig(env = {}, plugins = []) {
       ...standIn,
       rules: { revision: 0n, policy: readPolicyFile("default: deny").policy },
       records: [],
+      traffic: [],
       secrets: new Map(),
       activity: 0,
       signatures: 0,
@@ -102,6 +103,7 @@ export async function startRig(env = {}, plugins = []) {
         return signIntermediate(root, key, guest.intermediateMs);
       },
       onRecords: (records) => guest.records.push(...records),
+      onTraffic: (totals, timeMs) => guest.traffic.push({ ...totals, timeMs }),
       onActivity: () => guest.activity++,
     };
     await guest.attach();

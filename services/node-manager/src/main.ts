@@ -17,6 +17,7 @@ import { placeSettings, settings } from "./settings.ts";
 import { openStorage, releaseStorage } from "./storage/index.ts";
 
 const SPOOL_MS = 250;
+const ALIVE_MS = 5000;
 
 if (process.argv.includes("--release")) {
   const place = readSettings(placeSettings);
@@ -58,6 +59,7 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
   const parts = { journal, machines, booted, pools, storage, reporter };
   const sandboxes = await openSandboxes({ ...parts, network, credentials, spool, log, signal });
   defer(() => sandboxes.idle());
+  void repeat({ name: "touching the journal", everyMs: ALIVE_MS, signal, log }, journal.touch);
 
   const address = { host: settings.PADDOCK_NODE_HOST, port: settings.PADDOCK_NODE_PORT };
   defer(await serveSplices({ address, nodeToken, sandboxes, signal }));

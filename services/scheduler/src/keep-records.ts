@@ -1,7 +1,7 @@
 import { createRecordSink, subjects } from "#bus";
 import { createRelay } from "#event-log";
 import { repeat } from "#service";
-import { appendRecords, expireRecords, forgetMintedKeys, recordSource } from "#state";
+import { appendRecords, countTraffic, expireRecords, forgetMintedKeys, recordSource } from "#state";
 import type { SchedulerParts } from "./schedule.ts";
 import { forgetAlertWindows, raiseAlerts } from "./tenants/raise-alerts.ts";
 
@@ -18,6 +18,7 @@ export async function keepRecords({ state, bus, settings, log, signal }: Schedul
     onError: (err) => log.warn({ err }, "the relay starts over"),
   });
   bus.answer(subjects.spool(), async ({ sender, message }) => {
+    await countTraffic(state, sender, message);
     await appendRecords(state.sql, sender, message);
     relay.nudge();
     return {};

@@ -7,12 +7,14 @@ import {
   type RecordBatch_Entry,
   RecordBatch_EntrySchema,
   RecordBatchSchema,
+  type TrafficReading,
 } from "#proto/node/v1/spool_pb";
 import { createKeyedQueue, type Logger, newId } from "#service";
 
 /** Bulk records on their way to the log. They wait on disk, so an outage of the control plane loses none. */
 export interface Spool {
   add(source: { sandboxId: string; epoch: number }, records: EgressRecord[]): void;
+  addTraffic(source: { sandboxId: string; epoch: number }, reading: Omit<TrafficReading, "$typeName">): void;
   /** Moves what has been added to the disk. */
   flush(): Promise<void>;
   /** Hands over every batch on the disk, oldest first. It throws at the first that is not taken. */
@@ -65,6 +67,7 @@ export async function openSpool(options: {
     add({ sandboxId, epoch }, records) {
       for (const egress of records) waiting.push(create(RecordBatch_EntrySchema, { sandboxId, epoch, egress }));
     },
+    addTraffic: (source, traffic) => void waiting.push(create(RecordBatch_EntrySchema, { ...source, traffic })),
     flush: () =>
       queue.run("flush", async () => {
         while (waiting.length > 0) {

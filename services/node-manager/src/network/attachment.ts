@@ -8,6 +8,7 @@ import { divertTraffic, type GuestListeners, openListeners } from "./divert.ts";
 import { GatewayLink } from "./gateway-link.ts";
 import { GatewayProcess } from "./gateway-process.ts";
 import type { NetworkCallbacks, NetworkedVm, SandboxRules, VmNetwork } from "./network.ts";
+import { METER_RULES, openTrafficMeter, type TrafficMeter } from "./traffic-meter.ts";
 import { watchDrops } from "./watch-drops.ts";
 
 /** What the attachments of a node share. */
@@ -35,11 +36,13 @@ export class Attachment implements VmNetwork {
   readonly #callbacks: NetworkCallbacks;
   readonly #process: GatewayProcess;
   readonly #takeDrops: ReturnType<typeof watchDrops>;
+  readonly #meter: TrafficMeter;
   readonly #log: Logger;
   #rules: SandboxRules;
   #listeners: GuestListeners | undefined;
   #link: GatewayLink | undefined;
   #nextStart = 0;
+  #metered = false;
   #ended = false;
 
   constructor(
@@ -52,15 +55,22 @@ export class Attachment implements VmNetwork {
     this.#callbacks = callbacks;
     this.#process = new GatewayProcess(site, vm.id);
     this.#takeDrops = watchDrops(vm.namespace);
+    this.#meter = openTrafficMeter(vm.namespace);
     this.#log = site.log.child({ vm: vm.id });
   }
 
   begin(): Promise<void> {
     return this.#inTurn(async () => {
       const running = await this.#process.connect();
-      if (running) return this.#takeOver(running).then(this.#site.raiseFence);
-      await Promise.all([this.#process.remove(), divertTraffic(this.#vm.namespace)]);
-      this.#listen();
+      if (running) {
+        await this.#takeOver(running);
+        // The release that started it may have had no meter.
+        await Promise.all([this.#site.raiseFence(), this.#vm.namespace.run("nft", ["-f", "-"], { input: METER_RULES })]);
+      } else {
+        await Promise.all([this.#process.remove(), divertTraffic(this.#vm.namespace)]);
+        this.#listen();
+      }
+      this.#metered = true;
     });
   }
 
@@ -85,11 +95,20 @@ export class Attachment implements VmNetwork {
       this.#callbacks.onRecords([recordOf(this.#rules.revision, { case: "framesDropped", value: { counts } })]);
   }
 
+  async reportTraffic(timeMs: number): Promise<void> {
+    if (!this.#metered) return;
+    const totals = await this.#meter.read().catch((err: unknown) => {
+      if (!this.#ended) this.#log.warn({ err }, "a VM's traffic was not read");
+    });
+    if (totals) this.#callbacks.onTraffic(totals, timeMs);
+  }
+
   stop(): Promise<void> {
     return this.#site.queue.run(this.#vm.id, async () => {
       if (this.#ended) return;
       // For its last records. It is about to be killed, so its word is not waited for long.
       await Promise.all([this.#link?.order({ case: "resetConnections", value: {} }, 500), this.reportDrops()]);
+      await this.reportTraffic(Date.now());
       this.#letGo();
       await this.#process.remove();
     });
@@ -97,11 +116,15 @@ export class Attachment implements VmNetwork {
 
   /** Leaves the gateway running. */
   detach(): Promise<void> {
-    return this.#site.queue.run(this.#vm.id, async () => this.#letGo());
+    return this.#site.queue.run(this.#vm.id, async () => {
+      await this.reportTraffic(Date.now());
+      this.#letGo();
+    });
   }
 
   #letGo(): void {
     this.#ended = true;
+    this.#meter.close();
     this.#listeners?.close();
     this.#link?.close();
   }

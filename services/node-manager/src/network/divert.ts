@@ -1,5 +1,6 @@
 import { closeSync } from "node:fs";
 import { guestLink, type NetworkNamespace, openListener, watchReadable } from "#host";
+import { METER_RULES } from "./traffic-meter.ts";
 
 const { tap, hostAddress } = guestLink;
 const LISTENERS = {
@@ -34,10 +35,10 @@ table ip gateway {
   }
 }`;
 
-/** Sends all of the guest's TCP and UDP to the gateway's sockets. Safe to repeat. */
+/** Sends all of the guest's TCP and UDP to the gateway's sockets, and counts it. Safe to repeat. */
 export async function divertTraffic(namespace: NetworkNamespace): Promise<void> {
   await Promise.all([
-    namespace.run("nft", ["-f", "-"], { input: RULES }),
+    namespace.run("nft", ["-f", "-"], { input: RULES + METER_RULES }),
     // Every address but the guest's is local. That is no way out: the namespace has no other link.
     namespace.run("ip", ["route", "replace", "local", "default", "dev", "lo", "table", "main"]),
   ]);

@@ -24,6 +24,11 @@ export interface SecretRequest {
 /** The value is wiped once it is sent. The guest reads the reason. */
 export type SecretOutcome = { value: SecretValue } | { refusal: CredentialRefusal; reason: string };
 
+export interface TrafficTotals {
+  egressBytes: bigint;
+  ingressBytes: bigint;
+}
+
 /** They belong to one attachment, so whoever gives them knows the sandbox, and a gateway can speak for no other. */
 export interface NetworkCallbacks {
   /** Each value is one use. A rejection counts as "unavailable". The rule's expiry has been checked. */
@@ -32,6 +37,8 @@ export interface NetworkCallbacks {
   signIntermediate(publicKey: Uint8Array, signal: AbortSignal): Promise<string>;
   /** Checked, stamped and bounded in rate. */
   onRecords(records: EgressRecord[]): void;
+  /** The totals since the VM started: at each interval in which they grew, and at its end. They may come twice. */
+  onTraffic(totals: TrafficTotals, timeMs: number): void;
   onActivity(): void;
 }
 

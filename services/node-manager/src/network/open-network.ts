@@ -27,6 +27,7 @@ export interface NetworkOptions extends Place {
 
 /** How often the worker's addresses and the drop counters are read. */
 const WATCH_MS = 3000;
+const CLOCK_MS = 500;
 const ORDER_MS = 10_000;
 
 /** Changes nothing on the machine until the first gateway starts. */
@@ -59,12 +60,23 @@ export async function openNetwork({ dir, settings, program, log }: NetworkOption
     if (fenced) await raise();
   }
 
+  // At whole multiples of the interval, and dated just before them, so that a period which ends on one gets its bytes.
+  const intervalMs = settings.PADDOCK_TRAFFIC_SECONDS * 1000;
+  const lastBoundaryMs = (): number => Math.floor(Date.now() / intervalMs) * intervalMs;
+  let readAtMs = lastBoundaryMs();
+  async function readTraffic(): Promise<void> {
+    if (readAtMs === lastBoundaryMs()) return;
+    readAtMs = lastBoundaryMs();
+    for (const attachment of [...attachments.values()]) await attachment.reportTraffic(readAtMs - 1);
+  }
+
   const deadlineMs = ORDER_MS * (settings.PADDOCK_DEADLINE_SCALE ?? 1);
   const site: Site = { dir, cgroup, program, deadlineMs, queue, log, worker: () => worker, raiseFence: raise };
   const closing = new AbortController();
   const watching = { everyMs: WATCH_MS, signal: closing.signal, log };
   const watches = [
     repeat({ ...watching, name: "reading the worker's network" }, watchWorker),
+    repeat({ ...watching, everyMs: CLOCK_MS, name: "reading the traffic counters" }, readTraffic),
     repeat({ ...watching, name: "reading the drop counters" }, async () => {
       for (const attachment of [...attachments.values()]) await attachment.reportDrops();
     }),

@@ -45,5 +45,7 @@ export const networkSettings = {
   PADDOCK_UPSTREAM_PROXY: z
     .url({ protocol: /^http$/, error: 'must be a URL such as "http://user:password@proxy.example.com:3128"' })
     .optional(),
+  /** How often a VM's traffic goes into the log. */
+  PADDOCK_TRAFFIC_SECONDS: z.coerce.number().int().min(1).max(3600).default(60),
   NODE_EXTRA_CA_CERTS: z.string().optional(),
 };

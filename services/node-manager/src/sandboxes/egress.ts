@@ -1,4 +1,5 @@
 import { create } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { hasCode } from "#errors";
 import { PolicySchema } from "#proto/events/v1/policy_pb";
 import type { Assignment } from "#proto/node/v1/control_pb";
@@ -34,7 +35,7 @@ export class Egress {
   /** Until then, and if this fails, the machine has no network. */
   attach(machine: Machine): Promise<void> {
     return this.#inTurn(async () => {
-      const attach = (): Promise<VmNetwork> => this.parts.network.attach(machine.vm, this.#rules(), this.#callbacks());
+      const attach = (): Promise<VmNetwork> => this.parts.network.attach(machine.vm, this.#rules(), this.#callbacks(machine.id));
       this.#links.set(machine, await inSpan("node.network", {}, attach));
       void machine.vm.exited.then(() => this.#links.delete(machine));
     });
@@ -66,7 +67,7 @@ export class Egress {
     return { revision: BigInt(policyRevision), policy: create(PolicySchema, policy), ceiling };
   }
 
-  #callbacks(): NetworkCallbacks {
+  #callbacks(vmId: string): NetworkCallbacks {
     const { credentials, spool } = this.parts;
     const { sandboxId, epoch } = this.entry;
     return {
@@ -76,6 +77,8 @@ export class Egress {
       },
       signIntermediate: (publicKey, signal) => credentials.signIntermediate({ sandboxId, epoch, publicKey }, signal),
       onRecords: (records) => spool.add({ sandboxId, epoch }, records),
+      onTraffic: (totals, timeMs) =>
+        spool.addTraffic({ sandboxId, epoch }, { vmId, time: timestampFromMs(timeMs), ...totals }),
       onActivity: () => this.gate.touch(),
     };
   }

@@ -1,4 +1,4 @@
-import { mkdir, readdir, readFile, rename, rm, writeFile } from "node:fs/promises";
+import { mkdir, readdir, readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
@@ -8,6 +8,9 @@ import { createKeyedQueue, type Logger } from "#service";
 export interface Journal {
   /** What an earlier process left. */
   entries: JournalEntry[];
+  /** When that process last wrote or touched the journal. */
+  lastAliveMs: number;
+  touch(): Promise<void>;
   /** Makes `change` to the entry only if the write works. */
   write(entry: JournalEntry, change?: Partial<JournalEntry>): Promise<void>;
   forget(sandboxId: string): Promise<void>;
@@ -19,6 +22,7 @@ const SUFFIX = ".pb";
 /** It is never flushed: it has to outlive only the process, since no VM outlives the machine. */
 export async function openJournal(dir: string, log: Logger): Promise<Journal> {
   await mkdir(dir, { recursive: true, mode: 0o700 });
+  const lastAliveMs = Math.floor((await stat(dir)).mtimeMs);
   const pathOf = (sandboxId: string): string => join(dir, encodeURIComponent(sandboxId) + SUFFIX);
   const queue = createKeyedQueue();
   const entries: JournalEntry[] = [];
@@ -35,6 +39,8 @@ export async function openJournal(dir: string, log: Logger): Promise<Journal> {
   }
   return {
     entries,
+    lastAliveMs,
+    touch: () => utimes(dir, new Date(), new Date()),
     write: (entry, change) =>
       queue.run(entry.sandboxId, async () => {
         const path = pathOf(entry.sandboxId);

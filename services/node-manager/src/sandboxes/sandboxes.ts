@@ -1,4 +1,5 @@
 import { create } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { failureOf, timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
 import { type Assignment, MachineState, type Report, ReportSchema, type Step } from "#proto/node/v1/control_pb";
@@ -96,6 +97,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       policyRevision: held.egress.enforcedRevision,
       machine: machine ? whileHeld : MachineState.GONE,
       failure: entry.failure ?? outcome.failure,
+      lastSeenTime: entry.lastSeenTime,
     });
     if (report.stepId) entry.lastReport = report;
     held.endedMs = machine ? undefined : performance.now();
@@ -178,7 +180,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       reopen(held);
     } else if (entry.machineId) {
       const failure = failureOf(new PaddockError("vmm_failed", "its VM ended while its node was down"));
-      await conclude(held, {}, { machineId: "", failure });
+      await conclude(held, {}, { machineId: "", failure, lastSeenTime: timestampFromMs(journal.lastAliveMs) });
     } else held.endedMs = performance.now();
   }
   await parts.network.removeStrays();

@@ -1,0 +1,54 @@
+import { z } from "zod";
+import { guestLink, type NetworkNamespace, namespaceOf } from "#host";
+import type { TrafficTotals } from "./network.ts";
+import { watchTap } from "./watch-tap.ts";
+
+const { tap, hostAddress } = guestLink;
+
+/**
+ * Safe to repeat: a counter that exists keeps its count. The chains stand outside NAT, so they see the addresses that
+ * the guest sees. What goes to the host's address is for the agent or the resolver, and no gateway relays it.
+ */
+export const METER_RULES = `
+table ip meter {
+  counter egress_bytes {}
+  counter ingress_bytes {}
+  chain from_guest { type filter hook prerouting priority raw; }
+  chain to_guest { type filter hook postrouting priority 200; }
+}
+flush chain ip meter from_guest
+flush chain ip meter to_guest
+add rule ip meter from_guest iifname "${tap}" ip daddr != ${hostAddress} counter name egress_bytes
+add rule ip meter to_guest oifname "${tap}" ip saddr != ${hostAddress} counter name ingress_bytes
+`;
+
+const counterList = z.object({
+  nftables: z.array(z.object({ counter: z.object({ name: z.string(), bytes: z.number() }).optional() })),
+});
+
+/** The kernel counts in the VM's namespace, so no restart of a gateway or node-manager loses or repeats a byte. */
+export interface TrafficMeter {
+  /** The totals since the VM started, if they have grown. It still works once the VM has ended. */
+  read(): Promise<TrafficTotals | undefined>;
+  close(): void;
+}
+
+export function openTrafficMeter(vmNamespace: NetworkNamespace): TrafficMeter {
+  const namespace = vmNamespace.enter(() => namespaceOf("thread-self"));
+  const whenMoved = watchTap(namespace);
+  let lastSum = 0n;
+  return {
+    read: () =>
+      whenMoved(async () => {
+        const text = await namespace.run("nft", ["--json", "list", "counters", "table", "ip", "meter"]);
+        const { nftables } = counterList.parse(JSON.parse(text));
+        const bytes = (name: string): bigint =>
+          BigInt(nftables.find(({ counter }) => counter?.name === name)?.counter?.bytes ?? 0);
+        const totals = { egressBytes: bytes("egress_bytes"), ingressBytes: bytes("ingress_bytes") };
+        if (totals.egressBytes + totals.ingressBytes === lastSum) return undefined;
+        lastSum = totals.egressBytes + totals.ingressBytes;
+        return totals;
+      }),
+    close: () => namespace.close(),
+  };
+}
