@@ -10,16 +10,16 @@ const { tap, hostAddress } = guestLink;
  * the guest sees. What goes to the host's address is for the agent or the resolver, and no gateway relays it.
  */
 export const METER_RULES = `
-table ip meter {
+table ip traffic {
   counter egress_bytes {}
   counter ingress_bytes {}
   chain from_guest { type filter hook prerouting priority raw; }
   chain to_guest { type filter hook postrouting priority 200; }
 }
-flush chain ip meter from_guest
-flush chain ip meter to_guest
-add rule ip meter from_guest iifname "${tap}" ip daddr != ${hostAddress} counter name egress_bytes
-add rule ip meter to_guest oifname "${tap}" ip saddr != ${hostAddress} counter name ingress_bytes
+flush chain ip traffic from_guest
+flush chain ip traffic to_guest
+add rule ip traffic from_guest iifname "${tap}" ip daddr != ${hostAddress} counter name egress_bytes
+add rule ip traffic to_guest oifname "${tap}" ip saddr != ${hostAddress} counter name ingress_bytes
 `;
 
 const counterList = z.object({
@@ -40,7 +40,7 @@ export function openTrafficMeter(vmNamespace: NetworkNamespace): TrafficMeter {
   return {
     read: () =>
       whenMoved(async () => {
-        const text = await namespace.run("nft", ["--json", "list", "counters", "table", "ip", "meter"]);
+        const text = await namespace.run("nft", ["--json", "list", "counters", "table", "ip", "traffic"]);
         const { nftables } = counterList.parse(JSON.parse(text));
         const bytes = (name: string): bigint =>
           BigInt(nftables.find(({ counter }) => counter?.name === name)?.counter?.bytes ?? 0);
