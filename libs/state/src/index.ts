@@ -36,6 +36,7 @@ export {
 } from "./fleet/identities.ts";
 export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
 export { listPools, POOL_STREAM } from "./fleet/pools.ts";
+export { readNodeSeen, writeNodeSeen } from "./fleet/sightings.ts";
 export {
   findOperation,
   findOperationByKey,
@@ -98,4 +99,3 @@ export {
   tenantStream,
 } from "./tenants/tenants.ts";
 export { countTraffic } from "./traffic.ts";
-export { readNodeSeen, writeNodeSeen } from "./fleet/sightings.ts";

@@ -8,24 +8,28 @@ import { startRig } from "./rig.ts";
 const PACKET = 1000n;
 
 describe("a VM's traffic", () => {
-  let rig: never, guest: never;
+  let rig: never, guest: never, socket: never;
   before(async () => {
     rig = await startRig({ PADDOCK_TRAFFIC_SECONDS: "1" });
     guest = await rig.addGuest();
+    // One flow throughout, since a gateway needs its node-manager for a new one.
+    socket = guest.datagrams();
     await guest.setPolicy(`allow: [{ cidr: ${ADDRESSES.raw}, ports: [7] }, { host: ok.test }]`);
   });
-  after(() => rig.stop());
+  after(() => {
+    socket.close();
+    return rig.stop();
+  });
 
   async function echo(count: number) {
-    const socket = guest.datagrams();
     for (let sent = 0; sent < count; sent++) {
       socket.send(Buffer.alloc(972), 7, ADDRESSES.raw);
       await once(socket, "message");
     }
-    socket.close();
   }
   const totals = () => [guest.traffic.at(-1)?.egressBytes, guest.traffic.at(-1)?.ingressBytes];
-  const reaches = (packets: bigint) => eventually(() => assert.deepEqual(totals(), [packets * PACKET, packets * PACKET]));
+  const reaches = (packets: bigint) =>
+    eventually(() => assert.deepEqual(totals(), [packets * PACKET, packets * PACKET]));
 
   it("is counted to the byte, without lookups, and dated before the interval's end", async () => {
     await guest.sh("getent hosts ok.test");

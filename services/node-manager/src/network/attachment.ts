@@ -65,7 +65,10 @@ export class Attachment implements VmNetwork {
       if (running) {
         await this.#takeOver(running);
         // The release that started it may have had no meter.
-        await Promise.all([this.#site.raiseFence(), this.#vm.namespace.run("nft", ["-f", "-"], { input: METER_RULES })]);
+        await Promise.all([
+          this.#site.raiseFence(),
+          this.#vm.namespace.run("nft", ["-f", "-"], { input: METER_RULES }),
+        ]);
       } else {
         await Promise.all([this.#process.remove(), divertTraffic(this.#vm.namespace)]);
         this.#listen();

@@ -35,7 +35,8 @@ export class Egress {
   /** Until then, and if this fails, the machine has no network. */
   attach(machine: Machine): Promise<void> {
     return this.#inTurn(async () => {
-      const attach = (): Promise<VmNetwork> => this.parts.network.attach(machine.vm, this.#rules(), this.#callbacks(machine.id));
+      const attach = (): Promise<VmNetwork> =>
+        this.parts.network.attach(machine.vm, this.#rules(), this.#callbacks(machine.id));
       this.#links.set(machine, await inSpan("node.network", {}, attach));
       void machine.vm.exited.then(() => this.#links.delete(machine));
     });

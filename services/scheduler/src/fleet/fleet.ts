@@ -1,4 +1,5 @@
 import { create, equals } from "@bufbuild/protobuf";
+import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Bus, ensureNodeConsumer, ensureStreams } from "#bus";
 import { type CapacityRules, capacityOf, DEFAULT_SIZE, type Payload, tombstone } from "#domain";
 import { NodeDescriptionSchema, SandboxState } from "#proto/events/v1/types_pb";
@@ -10,9 +11,11 @@ import {
   listNodes,
   listPools,
   nodeStream,
+  readNodeSeen,
   type State,
   sandboxesOn,
   touchSandboxes,
+  writeNodeSeen,
   writeNodeStatus,
 } from "#state";
 import { SCHEDULER } from "../actor.ts";
@@ -36,6 +39,8 @@ const COMPARE_MS = 15_000;
 const RECORD_MS = 500;
 /** Free space changes all the time, and is written only when it has changed by this much. */
 const DISK_STEP_MIB = 64;
+/** How often the database is told that a node still answers. */
+const SEEN_MS = 4000;
 
 export function createFleet(parts: {
   state: State;
@@ -51,6 +56,13 @@ export function createFleet(parts: {
   const synced = new Map<string, { connectionId: string; atMs: number }>();
   const recording = new Set<string>();
   const writtenStatus = new Map<string, string>();
+  const writtenSeen = new Map<string, number>();
+
+  async function writeSeen(nodeId: string, nowMs: number): Promise<void> {
+    if (Math.abs(nowMs - (writtenSeen.get(nodeId) ?? 0)) < SEEN_MS) return;
+    await writeNodeSeen(state.sql, nodeId, new Date(nowMs));
+    writtenSeen.set(nodeId, nowMs);
+  }
 
   async function writeStatus(id: string, { description, freeDiskMib, pools }: Heartbeat): Promise<void> {
     const status = {
@@ -111,10 +123,12 @@ export function createFleet(parts: {
     synced.delete(nodeId);
     const stream = nodeStream(nodeId);
     if (!recorded) await state.transact(SCHEDULER, ({ record }) => record({ stream }, { case: "nodeLost", value: {} }));
+    const seen = await readNodeSeen(state.sql, nodeId);
+    const lost = { kind: "node-lost" as const, nodeId, lastSeenTime: seen && timestampFromDate(seen) };
     for (const { id, state: sandboxState, operations } of await sandboxesOn(state.sql, nodeId)) {
       if (sandboxState === SandboxState.LOST && operations.length === 0) continue;
       // Asked again under the sandbox's lock, which `confirm` takes too: one of the two sees what the other did.
-      await driver.run(id, SCHEDULER, () => (leases.hasExpired(nodeId) ? { kind: "node-lost", nodeId } : undefined));
+      await driver.run(id, SCHEDULER, () => (leases.hasExpired(nodeId) ? lost : undefined));
     }
   }
 
@@ -131,6 +145,7 @@ export function createFleet(parts: {
   async function record(nodeId: string, heartbeat: Heartbeat, confirmed: Map<string, number>): Promise<void> {
     const { connectionId, sandboxes } = heartbeat;
     const activeIds = sandboxes.filter(({ active }) => active).map(({ sandboxId }) => sandboxId);
+    await writeSeen(nodeId, Date.now());
     await touchSandboxes(state.sql, activeIds, new Date());
     await writeStatus(nodeId, heartbeat);
     const last = synced.get(nodeId);
