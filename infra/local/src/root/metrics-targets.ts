@@ -1,0 +1,27 @@
+import { chmodSync, mkdirSync, rmSync } from "node:fs";
+import { basename, join } from "node:path";
+import { writeJson } from "../home/files.ts";
+import { type Layout, RUN_ROOT } from "../home/layout.ts";
+import type { Plan } from "./plan.ts";
+
+/** Stays when its homes go down, so that Prometheus can watch it and a container can mount it. */
+const TARGETS_DIR = join(RUN_ROOT, "metrics");
+
+export function targetsFile({ id }: Layout): string {
+  return join(TARGETS_DIR, `${id}.json`);
+}
+
+/** In the format of Prometheus's `file_sd_configs`. No label holds a port, so series go on across restarts. */
+export function writeTargets(layout: Layout, { supervisor, keeper, healthPorts }: Plan): void {
+  const groups = [...supervisor.programs, ...keeper.programs].map(({ name, argv }) => ({
+    targets: [`127.0.0.1:${healthPorts[name]}`],
+    labels: { installation: layout.id, instance: name, service: basename(argv[1] ?? name, ".mjs") },
+  }));
+  mkdirSync(TARGETS_DIR, { recursive: true });
+  chmodSync(TARGETS_DIR, 0o755);
+  writeJson(targetsFile(layout), groups, { mode: 0o644 });
+}
+
+export function removeTargets(layout: Layout): void {
+  rmSync(targetsFile(layout), { force: true });
+}

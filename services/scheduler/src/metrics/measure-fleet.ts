@@ -1,0 +1,95 @@
+import { DEFAULT_SIZE, stateName } from "#domain";
+import type { Sql } from "#event-log";
+import { SandboxStateSchema } from "#proto/events/v1/types_pb";
+import { collectMetric } from "#service";
+import { countOpenOperations, countSandboxes, listNodes, listPools, type NodeRecord } from "#state";
+
+const MIB = 2 ** 20;
+const NODE_STATES = ["ready", "draining", "unfit", "lost"] as const;
+const NODE_GAUGES: [name: string, help: string, read: (node: NodeRecord) => number][] = [
+  ["capacity_cpus", "The vCPUs that may be placed on a node, with overcommit.", (node) => node.capacity.cpus],
+  ["used_cpus", "The vCPUs of the sandboxes on a node.", (node) => node.used.cpus],
+  ["capacity_memory_bytes", "The memory that may be placed on a node.", (node) => node.capacity.memoryMib * MIB],
+  ["used_memory_bytes", "The memory sizes of the sandboxes on a node.", (node) => node.used.memoryMib * MIB],
+  ["free_disk_bytes", "The room for a node's disks and snapshots.", (node) => node.freeDiskMib * MIB],
+  ["sandboxes", "The sandboxes on a node.", (node) => node.sandboxCount],
+];
+const POOL_GAUGES = {
+  wanted: "The VMs that a pool should have waiting on a node that takes sandboxes.",
+  ready: "The VMs that wait in a pool on such a node.",
+};
+
+/** These are read from Postgres, so every scheduler gives the same. */
+export function measureFleet(sql: Sql): void {
+  const nodes = shared(() => listNodes(sql));
+  const pools = shared(() => listPools(sql));
+  const operations = shared(() => countOpenOperations(sql));
+
+  for (const [name, help, read] of NODE_GAUGES) {
+    collectMetric({ name: `paddock_node_${name}`, help, labels: ["node"] }, async () =>
+      (await nodes()).map((node) => ({ labels: { node: node.id }, value: read(node) })),
+    );
+  }
+  collectMetric(
+    { name: "paddock_node_state", help: "1 for the state that a node is in, else 0.", labels: ["node", "state"] },
+    async () =>
+      (await nodes()).flatMap((node) =>
+        NODE_STATES.map((state) => ({ labels: { node: node.id, state }, value: Number(state === stateOf(node)) })),
+      ),
+  );
+  collectMetric({ name: "paddock_sandboxes", help: "The sandboxes in each state.", labels: ["state"] }, async () => {
+    const counts = await countSandboxes(sql);
+    return SandboxStateSchema.values
+      .flatMap(({ number }) => (number === 0 || stateName(number) === "deleted" ? [] : stateName(number)))
+      .map((state) => ({ labels: { state }, value: counts.find((row) => row.state === state)?.count ?? 0 }));
+  });
+  collectMetric({ name: "paddock_open_operations", help: "The operations that are not done." }, async () => [
+    { labels: {}, value: (await operations()).reduce((sum, { count }) => sum + count, 0) },
+  ]);
+  collectMetric(
+    {
+      name: "paddock_oldest_operation_seconds",
+      help: "The age of the oldest operation of each kind that is not done.",
+      labels: ["operation"],
+    },
+    async () =>
+      (await operations()).map(({ kind, oldest }) => ({
+        labels: { operation: kind },
+        value: Math.max(0, Date.now() - oldest.getTime()) / 1000,
+      })),
+  );
+
+  for (const [name, help] of Object.entries(POOL_GAUGES)) {
+    collectMetric({ name: `paddock_pool_${name}`, help, labels: ["node", "pool"] }, async () => {
+      const [all, wanted] = await Promise.all([nodes(), pools()]);
+      return all
+        .filter((node) => stateOf(node) === "ready")
+        .flatMap((node) =>
+          wanted.map(({ template, size: { cpus, memoryMib } = DEFAULT_SIZE, count }) => {
+            const own = node.pools.find(
+              (pool) => pool.digest === template?.digest && pool.cpus === cpus && pool.memoryMib === memoryMib,
+            );
+            const labels = { node: node.id, pool: `${template?.name}/${cpus}x${memoryMib}` };
+            return { labels, value: name === "wanted" ? count : (own?.ready ?? 0) };
+          }),
+        );
+    });
+  }
+}
+
+function stateOf({ lost, draining, failedChecks }: NodeRecord): (typeof NODE_STATES)[number] {
+  if (lost) return "lost";
+  if (draining) return "draining";
+  return failedChecks?.length ? "unfit" : "ready";
+}
+
+/** The metrics of one scrape are read together, and so share one query. */
+function shared<T>(query: () => Promise<T>): () => Promise<T> {
+  let running: Promise<T> | undefined;
+  return () => {
+    running ??= query().finally(() => {
+      running = undefined;
+    });
+    return running;
+  };
+}
