@@ -88,6 +88,7 @@ export const examples: Record<string, string[]> = {
   "pool ls": ["paddock pool ls"],
   "pool set": ["paddock pool set --count 4 --template base"],
   "pool rm": ["paddock pool rm --template base"],
+  trace: ["paddock trace 4k9w", "paddock trace op-7hq2m1x8zr4k9w0c --json"],
   events: ["paddock events --sandbox 4k9w --follow"],
 };
 

@@ -20,6 +20,7 @@ import { addSnapshotCommands } from "./commands/snapshots.ts";
 import { addStatsCommand } from "./commands/stats.ts";
 import { addTemplateCommands } from "./commands/templates.ts";
 import { addTenantCommands } from "./commands/tenants.ts";
+import { addTraceCommand } from "./commands/trace.ts";
 import { addVerifyCommand } from "./commands/verify.ts";
 import { addExamples } from "./examples.ts";
 import { failureStatus, USAGE_STATUS } from "./exit-status.ts";
@@ -70,6 +71,7 @@ addTenantCommands(program.commandsGroup("Tenants and keys:"));
 addKeyCommands(program);
 addFleetCommands(program.commandsGroup("Nodes and events:"));
 addEventCommands(program);
+addTraceCommand(program);
 addExamples(program);
 
 try {

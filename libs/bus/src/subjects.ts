@@ -9,6 +9,7 @@ import {
   NodeCommandSchema,
   ReportSchema,
 } from "#proto/node/v1/control_pb";
+import { SpanBatchSchema } from "#proto/node/v1/spans_pb";
 import { RecordBatchSchema } from "#proto/node/v1/spool_pb";
 
 /** A node's id is one token of a subject. */
@@ -30,6 +31,7 @@ export const subjects = {
   /** `paddock.records.<tenant>.<type>`: the bulk records. */
   records: (tenant = "*", type = "*") => ({ name: `paddock.records.${tenant}.${type}`, schema: EventSchema }),
   spool: (nodeId = "*") => ({ name: `paddock.spool.${nodeId}`, schema: RecordBatchSchema, reply: EmptySchema }),
+  spans: (nodeId = "*") => ({ name: `paddock.spans.${nodeId}`, schema: SpanBatchSchema, reply: EmptySchema }),
   nudge: { name: "paddock.nudge", schema: EmptySchema },
   commands: (nodeId = "*") => ({ name: `paddock.commands.${nodeId}`, schema: NodeCommandSchema }),
   reports: (nodeId = "*") => ({ name: `paddock.reports.${nodeId}`, schema: ReportSchema }),

@@ -17,6 +17,7 @@ import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
 import { TemplateService } from "#proto/api/v1/template_pb";
 import { TenantService } from "#proto/api/v1/tenant_pb";
+import { continueTrace, type Traceparent } from "./continue-trace.ts";
 import type { Endpoint } from "./find-endpoint.ts";
 import { createRetrier, type Retrier } from "./retrier.ts";
 import { failureError } from "./translate-error.ts";
@@ -68,8 +69,9 @@ export class Connection {
   readonly files: Client<typeof FileService>;
   readonly retrier: Retrier;
 
-  constructor({ url, apiKey }: Endpoint, retryMs: number) {
-    const transport = createTransport(url, (next) => (request) => {
+  constructor({ url, apiKey }: Endpoint, retryMs: number, traceparent?: Traceparent) {
+    const traced = continueTrace(traceparent);
+    const transport = createTransport(url, traced, (next) => (request) => {
       request.header.set("authorization", `Bearer ${apiKey}`);
       return next(request);
     });
@@ -89,8 +91,8 @@ export class Connection {
       tenants: createClient(TenantService, transport),
       containment: createClient(ContainmentService, transport),
     };
-    this.processes = createClient(ProcessService, createTransport(url));
-    this.files = createClient(FileService, createTransport(url));
+    this.processes = createClient(ProcessService, createTransport(url, traced));
+    this.files = createClient(FileService, createTransport(url, traced));
     this.retrier = createRetrier({ url, retryMs });
   }
 

@@ -3,6 +3,7 @@ import type { SandboxFilterSchema } from "#proto/api/v1/sandbox_pb";
 import type { Event } from "#proto/events/v1/event_pb";
 import { type CallOptions, type ChangeOptions, Connection, type Rpc } from "./connection.ts";
 import { type AuditOptions, type AuditReport, audit } from "./containment.ts";
+import type { Traceparent } from "./continue-trace.ts";
 import { createSandbox } from "./create-sandbox.ts";
 import { type EventsOptions, watchEvents } from "./events.ts";
 import { type Endpoint, findEndpoint } from "./find-endpoint.ts";
@@ -17,12 +18,15 @@ import { createSnapshots, type Snapshots } from "./snapshots.ts";
 import { type EventBatch, type SubscribeOptions, subscribe } from "./subscribe.ts";
 import { createTemplates, type Templates } from "./templates/templates.ts";
 import { createTenants, type Tenants } from "./tenants.ts";
+import { readTrace, type Trace } from "./traces.ts";
 import { toTextMap } from "./units.ts";
 
 /** `url` and `apiKey` default to PADDOCK_URL and PADDOCK_API_KEY, then to those of this machine's installation. */
 export interface PaddockOptions extends Partial<Endpoint> {
   /** How long calls and streams wait for a server that has stopped answering. Default: 30,000. */
   retryMs?: number;
+  /** The trace that calls continue. Default: the variable TRACEPARENT. */
+  traceparent?: Traceparent;
 }
 
 /** A sandbox must match every part that is given. */
@@ -48,6 +52,8 @@ export interface Paddock {
   events(options?: EventsOptions): AsyncGenerator<Event, void>;
   /** Events and records in batches, each with a cursor that you can store and go on from. */
   subscribe(options?: SubscribeOptions): AsyncGenerator<EventBatch, void>;
+  /** Where the time of an operation went. A sandbox's id stands for its latest operation. */
+  trace(id: string, options?: CallOptions): Promise<Trace>;
   /** What is open now. It needs the scope admin. */
   audit(options?: AuditOptions): Promise<AuditReport>;
   readonly keys: Keys;
@@ -63,7 +69,11 @@ export interface Paddock {
 /** Makes a client. It connects on first use, and needs no closing. */
 export function createPaddock(options: PaddockOptions = {}): Paddock {
   const endpoint = findEndpoint(options);
-  const connection = new Connection(endpoint, options.retryMs ?? 30_000);
+  const connection = new Connection(
+    endpoint,
+    options.retryMs ?? 30_000,
+    options.traceparent ?? process.env.TRACEPARENT,
+  );
   const { listSandboxes, deleteSandboxes } = connection.rpc.sandboxes;
   return {
     url: endpoint.url,
@@ -81,6 +91,7 @@ export function createPaddock(options: PaddockOptions = {}): Paddock {
     },
     events: (options = {}) => watchEvents(connection, options),
     subscribe: (options = {}) => subscribe(connection, options),
+    trace: (id, options) => readTrace(connection, id, options),
     audit: (options = {}) => audit(connection, options),
     keys: createKeys(connection),
     tenants: createTenants(connection),

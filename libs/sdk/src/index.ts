@@ -3,6 +3,7 @@ export { type Event, EventSchema } from "#proto/events/v1/event_pb";
 export type { AttachOptions, Command, CommandOptions, StartOptions, TerminalSize } from "./commands.ts";
 export type { CallOptions, ChangeOptions, OperationInfo, Rpc } from "./connection.ts";
 export type { AuditFinding, AuditOptions, AuditReport, QuarantineOptions, ReleaseOptions } from "./containment.ts";
+export type { Traceparent } from "./continue-trace.ts";
 export { createPaddock, type Paddock, type PaddockOptions, type SandboxFilter } from "./create-paddock.ts";
 export type { EventsOptions } from "./events.ts";
 export type { FileInfo } from "./files/file-info.ts";
@@ -53,3 +54,4 @@ export type { Cursor, EventBatch, EventType, SubscribeOptions } from "./subscrib
 export type { BuildLogLine, BuildOptions, RegistryLogin } from "./templates/build-options.ts";
 export type { TemplateInfo, Templates } from "./templates/templates.ts";
 export type { Quotas, TenantDetails, TenantInfo, Tenants } from "./tenants.ts";
+export type { Trace, TraceSpan } from "./traces.ts";

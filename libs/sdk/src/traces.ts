@@ -44,8 +44,8 @@ export async function readTrace(connection: Connection, id: string, options?: Ca
     operation: {
       ...operationInfo(operation),
       sandboxId: operation.sandboxId || null,
-      createTime,
-      durationMs: finishTime && Number(finishTime) - Number(createTime),
+      createTime: createTime ?? null,
+      durationMs: finishTime ? Number(finishTime) - Number(createTime) : null,
       errorCode: operation.failure?.code ?? null,
     },
     spans: spans.map(({ id, parentId, name, service, nodeId, sandboxId, duration, errorCode }, index) => ({

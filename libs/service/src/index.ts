@@ -1,5 +1,6 @@
 export { readFramed, writeFramed } from "./framed.ts";
 export { type HttpRoute, isUpgrade, switchProtocols } from "./http-routes.ts";
+export { keepSpans, SPAN_DELAY_MS } from "./keep-spans.ts";
 export { createKeyedQueue, type KeyedQueue } from "./keyed-queue.ts";
 export { listen } from "./listen.ts";
 export { createLogger, type Logger } from "./logger.ts";
@@ -12,7 +13,16 @@ export { createRpcServer, type RpcServer, translateErrors } from "./rpc-server.t
 export { runService, type ServiceContext } from "./run-service.ts";
 export { clusterSettings, port, readSettings, type SettingsOf } from "./settings.ts";
 export { withAnySignal } from "./signals.ts";
-export { currentTraceparent, inSpan, type SpanOptions, traceIdOf } from "./spans.ts";
+export {
+  currentTraceparent,
+  describeSpan,
+  failSpan,
+  inSpan,
+  type SpanOptions,
+  sampledTraceIdOf,
+  spanIdOf,
+  traceIdOf,
+} from "./spans.ts";
 export {
   apiToken,
   builderToken,
@@ -23,3 +33,4 @@ export {
   sameText,
   subscriberToken,
 } from "./tokens.ts";
+export { traceCalls } from "./trace-calls.ts";

@@ -1,15 +1,18 @@
-import { trace } from "@opentelemetry/api";
 import { type Logger, pino } from "pino";
+import { currentTraceparent, spanIdOf, traceIdOf } from "./spans.ts";
 
 export type { Logger };
 
-/** JSON lines on standard output, each with the id of the trace that it belongs to. */
+/** JSON lines on standard output, each with the ids of the trace and the span that it belongs to. */
 export function createLogger(service: string, level = "info"): Logger {
   return pino({
     level,
     base: { service },
     timestamp: pino.stdTimeFunctions.isoTime,
     formatters: { level: (label) => ({ level: label }) },
-    mixin: () => ({ traceId: trace.getActiveSpan()?.spanContext().traceId }),
+    mixin() {
+      const traceparent = currentTraceparent();
+      return traceparent ? { traceId: traceIdOf(traceparent), spanId: spanIdOf(traceparent) } : {};
+    },
   });
 }

@@ -1,5 +1,5 @@
 import { Code, ConnectError } from "@connectrpc/connect";
-import { type ErrorCode, errorCodes, isErrorCode, PaddockError } from "#errors";
+import { type ErrorCode, errorCodes, isErrorCode, PaddockError, toPaddockError } from "#errors";
 import { FailureSchema } from "#proto/events/v1/types_pb";
 
 /** The code travels as a `Failure` detail, and in a header for clients that read no details. */
@@ -15,4 +15,11 @@ export function fromConnectError(reason: unknown, unreachable: ErrorCode = "unav
   const [failure] = error.findDetails(FailureSchema);
   const code = failure && isErrorCode(failure.code) ? failure.code : unreachable;
   return new PaddockError(code, error.rawMessage, { cause: reason });
+}
+
+/** The code of whatever was thrown, also by Connect itself. */
+export function errorCodeOf(error: unknown): ErrorCode {
+  if (!(error instanceof ConnectError)) return toPaddockError(error).code;
+  const status = Code[error.code].replace(/\B[A-Z]/g, "_$&").toLowerCase();
+  return fromConnectError(error, isErrorCode(status) ? status : "internal").code;
 }

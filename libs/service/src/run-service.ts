@@ -4,6 +4,7 @@ import { PaddockError, toPaddockError } from "#errors";
 import { createHealthServer } from "./health-server.ts";
 import { listen } from "./listen.ts";
 import { createLogger, type Logger } from "./logger.ts";
+import { measureProcess } from "./measure-process.ts";
 import { port, readSettings, type SettingsOf } from "./settings.ts";
 import { startTelemetry } from "./telemetry.ts";
 
@@ -67,7 +68,8 @@ export async function runService<Shape extends z.ZodRawShape>(
     const common = readSettings(commonSettings);
     const settings = readSettings(options.settings);
     log.level = common.PADDOCK_LOG_LEVEL;
-    releases.push(await startTelemetry(options.name));
+    releases.push(await startTelemetry(options.name, log));
+    measureProcess(() => ready);
     const { PADDOCK_HEALTH_HOST: host, PADDOCK_HEALTH_PORT: healthPort } = common;
     const health = createHealthServer(() => ready);
     if (healthPort) await listen(health, { host, port: healthPort });

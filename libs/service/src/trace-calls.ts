@@ -12,7 +12,7 @@ const calls = defineCounter({
 /** Counts each call, and gives it a span named `<prefix>.<method>` that lasts to the end of its stream. */
 export function traceCalls(
   prefix: string,
-  options: { /** The callers are clients, not services. */ entry?: boolean; /** Only counted. */ skip?: string[] } = {},
+  options: { /** The callers are clients, not services. */ entry?: boolean /** Only counted. */; skip?: string[] } = {},
 ): Interceptor {
   return (next) => async (request) => {
     const method = request.method.name;

@@ -15,6 +15,7 @@ export {
   SCOPES,
   type Scope,
 } from "./api-keys.ts";
+export { countEvents, countOpenOperations, countSandboxes, countStoredSnapshots } from "./counts.ts";
 export { addE2bBuild, type E2bBuildRow, findE2bBuild, findE2bBuildIds, updateE2bBuild } from "./e2b/builds.ts";
 export {
   addE2bGrant,
@@ -38,6 +39,7 @@ export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } fro
 export { listPools, POOL_STREAM } from "./fleet/pools.ts";
 export { readNodeSeen, writeNodeSeen } from "./fleet/sightings.ts";
 export {
+  findLatestOperation,
   findOperation,
   findOperationByKey,
   listOperations,
@@ -72,6 +74,7 @@ export {
   writeSealedSecret,
 } from "./secrets/secrets.ts";
 export { countSpends, spendsStream } from "./secrets/spends.ts";
+export { findSpansUnder, storeSpans } from "./spans.ts";
 export { openState, projections, type State, type StateTransaction, stateSettings } from "./state.ts";
 export {
   findNeededSnapshots,

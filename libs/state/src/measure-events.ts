@@ -33,9 +33,12 @@ export async function measureEvents(sql: Sql, events: Event[]): Promise<void> {
   for (const event of events) {
     appended.add({ type: payloadType(event) });
     const { payload, operationId, time } = event;
-    if (payload.case === "operationAccepted") accepted.set(operationId, { kind: payload.value.kind, atMs: timeMsOf(time) });
+    if (payload.case === "operationAccepted")
+      accepted.set(operationId, { kind: payload.value.kind, atMs: timeMsOf(time) });
   }
-  const marks = events.filter(({ payload }) => payload.case === "operationStarted" || payload.case === "operationFinished");
+  const marks = events.filter(
+    ({ payload }) => payload.case === "operationStarted" || payload.case === "operationFinished",
+  );
   const earlierIds = marks.map(({ operationId }) => operationId).filter((id) => !accepted.has(id));
   for (const { operation } of earlierIds.length > 0 ? await listOperations(sql, earlierIds) : []) {
     accepted.set(operation.id, { kind: operation.kind, atMs: timeMsOf(operation.createTime) });

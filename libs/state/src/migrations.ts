@@ -2,6 +2,7 @@ import type { Migration } from "#event-log";
 import { e2bMigration } from "./e2b/migration.ts";
 import { sightingsMigration } from "./fleet/sightings.ts";
 import { secretsMigration } from "./secrets/migration.ts";
+import { spansMigration } from "./spans.ts";
 import { storeMigration } from "./store/migration.ts";
 import { templatesMigration } from "./templates/migration.ts";
 import { tenantsMigration } from "./tenants/migration.ts";
@@ -50,4 +51,5 @@ export const migrations: Migration[] = [
   sightingsMigration,
   templatesMigration,
   e2bMigration,
+  spansMigration,
 ];

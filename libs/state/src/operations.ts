@@ -1,7 +1,8 @@
-import { create } from "@bufbuild/protobuf";
+import { create, fromBinary } from "@bufbuild/protobuf";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { Projection, Sql } from "#event-log";
 import { type Operation, OperationSchema } from "#proto/api/v1/operation_pb";
+import { EventSchema } from "#proto/events/v1/event_pb";
 import { traceIdOf } from "#service";
 import { idIn, projectEvents } from "./event-codec.ts";
 
@@ -86,6 +87,13 @@ export async function findOperation(sql: Sql, id: string): Promise<OperationReco
 
 export async function listOperations(sql: Sql, ids: string[]): Promise<OperationRecord[]> {
   return (await sql<Row[]>`select * from operations where id = any(${ids}::text[])`).map(recordOf);
+}
+
+/** The last that was accepted on the stream. */
+export async function findLatestOperation(sql: Sql, stream: string): Promise<OperationRecord | undefined> {
+  const [row] = await sql<{ data: Uint8Array }[]>`
+    select data from events where stream = ${stream} and type = 'operation_accepted' order by version desc limit 1`;
+  return row && findOperation(sql, fromBinary(EventSchema, row.data).operationId);
 }
 
 export async function findOperationByKey(sql: Sql, tenant: string, key: string): Promise<OperationRecord | undefined> {

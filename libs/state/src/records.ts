@@ -1,14 +1,17 @@
 import { create, fromBinary } from "@bufbuild/protobuf";
 import { type Sandbox, sandboxStream } from "#domain";
 import type { Database, OrderedRecord, ReadOptions, Sql } from "#event-log";
+import type { EgressRecord } from "#proto/events/v1/egress_pb";
 import { EventSchema } from "#proto/events/v1/event_pb";
 import type { RecordBatch } from "#proto/node/v1/spool_pb";
 import { recordOf } from "./event-codec.ts";
 import { nodeStream } from "./fleet/nodes.ts";
+import { measureRecord } from "./measure-records.ts";
 import { findSandbox } from "./sandboxes/queries.ts";
 
 /** Appends a node's bulk records, once however often it sends the batch. No projection reads them. */
 export async function appendRecords(database: Database, nodeId: string, { id, entries }: RecordBatch): Promise<void> {
+  const taken: [tenant: string, record: EgressRecord][] = [];
   await database.begin(async (sql) => {
     // This row is the lock that makes positions follow the order of commits.
     const [head] = await sql<[{ position: number }]>`select position::float8 from record_head for update`;
@@ -28,12 +31,14 @@ export async function appendRecords(database: Database, nodeId: string, { id, en
       const { type, time, data } = recordOf(
         create(EventSchema, { ...fields, payload: { case: "egress", value: egress } }),
       );
+      taken.push([tenant, egress]);
       rows.push({ position: ++head.position, stream, tenant, type, time, data });
     }
     if (rows.length === 0) return;
     await sql`insert into records ${sql(rows)}`;
     await sql`update record_head set position = ${head.position}`;
   });
+  for (const [tenant, record] of taken) measureRecord(tenant, record);
 }
 
 /** A spool can be sent long after the sandbox has left, so an earlier placement counts too, if it was on this node. */

@@ -2,11 +2,12 @@ import { z } from "zod";
 import { type DecisionContext, newEvent, type Payload } from "#domain";
 import { connectDatabase, type Database, type EventLog, openEventLog, type Projection, type Sql } from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";
-import { currentTraceparent } from "#service";
-import { recordOf } from "./event-codec.ts";
+import { currentTraceparent, describeSpan } from "#service";
+import { idIn, recordOf } from "./event-codec.ts";
 import { identityProjection } from "./fleet/identities.ts";
 import { nodeProjection } from "./fleet/nodes.ts";
 import { poolProjection } from "./fleet/pools.ts";
+import { measureEvents } from "./measure-events.ts";
 import { migrations } from "./migrations.ts";
 import { operationProjection } from "./operations.ts";
 import { previewProjection } from "./sandboxes/previews.ts";
@@ -65,13 +66,16 @@ export async function openState(options: { databaseUrl: string; onAppend?: () =>
     sql: database,
     log,
     close,
-    transact(actor, work) {
+    async transact(actor, work) {
       const traceparent = currentTraceparent();
-      return log.transact((transaction) => {
+      let appended: Event[] = [];
+      const result = await log.transact((transaction) => {
+        appended = [];
         const context = { actor, traceparent, nowMs: Date.now() };
         async function append(events: Event[]): Promise<void> {
           const [first] = events;
           if (first) await transaction.append(first.stream, first.version - 1, events.map(recordOf));
+          appended.push(...events);
         }
         return work({
           sql: transaction.sql,
@@ -87,6 +91,13 @@ export async function openState(options: { databaseUrl: string; onAppend?: () =>
           },
         });
       });
+      for (const { payload, operationId, stream } of appended) {
+        if (payload.case !== "operationAccepted") continue;
+        describeSpan({ operationId, operation: payload.value.kind, sandboxId: idIn(stream, "sandbox") });
+      }
+      // A measurement is not worth a wait, or a failure.
+      if (appended.length > 0) measureEvents(database, appended).catch(() => {});
+      return result;
     },
   };
 }

@@ -1,7 +1,7 @@
 import { busCredentials, connectBus, subjects } from "#bus";
 import { createGrpcClient } from "#grpc-client";
-import { apiToken, createRpcServer, repeat, runService } from "#service";
-import { addApiKey, openState } from "#state";
+import { apiToken, createRpcServer, keepSpans, repeat, runService } from "#service";
+import { addApiKey, openState, storeSpans } from "#state";
 import { createCalls } from "./auth/calls.ts";
 import { createChanges } from "./changes.ts";
 import { createE2bAdapter, createE2bAuditor, e2bSettings } from "./e2b/index.ts";
@@ -28,6 +28,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     onAppend: () => bus.notify(subjects.nudge, {}),
   });
   defer(() => state.close());
+  defer(keepSpans("api", (spans) => storeSpans(state.sql, spans)));
   const sha256 = settings.PADDOCK_FIRST_KEY_SHA256;
   // Nothing is added under an id or a hash that is taken, so the second id serves only a key that replaces the first.
   if (sha256)

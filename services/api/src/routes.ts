@@ -17,7 +17,7 @@ import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
 import { TemplateService } from "#proto/api/v1/template_pb";
 import { TenantService } from "#proto/api/v1/tenant_pb";
-import { type HttpRoute, inSpan } from "#service";
+import { type HttpRoute, traceCalls } from "#service";
 import { needOf } from "./auth/access.ts";
 import { authenticate } from "./auth/authenticate.ts";
 import { fileRoutes } from "./data/file-routes.ts";
@@ -73,12 +73,10 @@ export function httpRoutes(parts: Parts): HttpRoute[] {
 
 /** They stand before every route, so a new one cannot be left without a check. */
 export function createInterceptors(parts: Parts): Interceptor[] {
-  const trace: Interceptor = (next) => (request) =>
-    inSpan(`api.${request.method.name}`, { traceparent: request.header.get("traceparent") ?? "" }, () => next(request));
   const explainOutage: Interceptor = (next) => (request) =>
     next(request).catch((cause: unknown) => {
       if (!isConnectionFault(cause)) throw cause;
       throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
     });
-  return [trace, explainOutage, authenticate(parts)];
+  return [traceCalls("api", { entry: true }), explainOutage, authenticate(parts)];
 }

@@ -11,6 +11,7 @@ import { ceilingTests } from "./tenants/ceilings.ts";
 import { keyTests } from "./tenants/keys.ts";
 import { quarantineTests } from "./tenants/quarantine.ts";
 import { quotaTests } from "./tenants/quotas.ts";
+import { traceTests } from "./tenants/traces.ts";
 
 describe("tenants", function () {
   this.timeout(180_000);
@@ -47,5 +48,6 @@ describe("tenants", function () {
   describe("ceilings", () => ceilingTests(rig));
   describe("quarantine", () => quarantineTests(rig));
   describe("alerts", () => alertTests(rig));
+  describe("an operation's trace", () => traceTests(rig));
   describe("the audit", () => auditTests(rig));
 });

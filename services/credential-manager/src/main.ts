@@ -1,6 +1,6 @@
 import { busCredentials, connectBus, subjects } from "#bus";
-import { createRpcServer, repeat, runService } from "#service";
-import { openState } from "#state";
+import { createRpcServer, keepSpans, repeat, runService } from "#service";
+import { openState, storeSpans } from "#state";
 import { createKeyRing } from "./keys/key-ring.ts";
 import { reseal } from "./keys/reseal.ts";
 import { openRoot } from "./keys/root-authority.ts";
@@ -21,6 +21,7 @@ await runService({ name: "credential-manager", settings }, async ({ settings, lo
   const onAppend = (): void => bus.notify(subjects.nudge, {});
   const state = await openState({ databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
   defer(state.close);
+  defer(keepSpans("credential-manager", (spans) => storeSpans(state.sql, spans)));
 
   const ring = createKeyRing(settings.PADDOCK_SECRETS_KEYS);
   const root = await openRoot(state.sql, ring);

@@ -4,7 +4,7 @@ import { PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { CredentialService, SealService } from "#proto/node/v1/credentials_pb";
 import { SecretValue } from "#secret";
-import { apiToken, inSpan, nodeToken, sameText } from "#service";
+import { apiToken, nodeToken, sameText, traceCalls } from "#service";
 import { secretPurpose } from "./keys/key-ring.ts";
 import type { Parts } from "./parts.ts";
 import { requireHeld } from "./secrets/authorise.ts";
@@ -63,11 +63,10 @@ export function routes(router: ConnectRouter, parts: Parts): void {
 }
 
 export const interceptors: Interceptor[] = [
+  traceCalls("credential-manager"),
   (next) => (request) =>
-    inSpan(`credential-manager.${request.method.name}`, { traceparent: request.header.get("traceparent") ?? "" }, () =>
-      next(request).catch((cause: unknown) => {
-        if (!isConnectionFault(cause)) throw cause;
-        throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
-      }),
-    ),
+    next(request).catch((cause: unknown) => {
+      if (!isConnectionFault(cause)) throw cause;
+      throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
+    }),
 ];

@@ -1,6 +1,6 @@
 import { dirname, join } from "node:path";
 import { connectBus, subjects } from "#bus";
-import { readSettings, repeat, runService } from "#service";
+import { collectMetric, keepSpans, readSettings, repeat, runService } from "#service";
 import { createVmmDriver, releaseVms } from "#vmm";
 import { createReporter } from "./control/reporter.ts";
 import { serveControl } from "./control/serve-control.ts";
@@ -36,6 +36,7 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
   defer(() => storage.close());
   const bus = await connectBus({ ...settings, creds: settings.PADDOCK_NATS_CREDS }, log);
   defer(() => bus.close());
+  defer(keepSpans("node-manager", (spans) => bus.request(subjects.spans(nodeId), { spans })));
   const credentials = createCredentials({ settings, nodeId, nodeToken });
   defer(() => credentials.close());
   const spool = await openSpool({
@@ -44,6 +45,9 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
     log,
   });
   defer(spool.flush);
+  collectMetric({ name: "paddock_spool_bytes", help: "The bulk records that wait on a node's disk." }, () => [
+    { labels: {}, value: spool.bytes() },
+  ]);
   void repeat({ name: "writing records", everyMs: SPOOL_MS, signal, log }, spool.flush);
   void repeat({ name: "sending records", everyMs: SPOOL_MS, signal, log }, spool.drain);
   const program = join(dirname(process.argv[1] ?? ""), "gateway.mjs");

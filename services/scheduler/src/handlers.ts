@@ -28,11 +28,13 @@ export interface Handlers {
 /** What arrives on the bus. An event only says where to look: the work follows from the sandbox as it is now. */
 export function createHandlers({ state, driver, fleet }: { state: State; driver: Driver; fleet: Fleet }): Handlers {
   return {
-    async event({ message: { stream, payload } }) {
+    async event({ message: { stream, payload, traceparent } }) {
       switch (payload.case) {
         case "operationAccepted": {
           const sandboxId = idIn(stream, "sandbox");
-          return sandboxId ? driver.advance(sandboxId) : undefined;
+          if (!sandboxId) return;
+          const span = { traceparent, sandboxId, operation: payload.value.kind };
+          return inSpan("scheduler.advance", span, () => driver.advance(sandboxId));
         }
         case "nodeDrained":
         case "nodeUndrained":
@@ -47,7 +49,7 @@ export function createHandlers({ state, driver, fleet }: { state: State; driver:
 
     report({ message: report, sender: nodeId, traceparent }) {
       const { sandboxId, epoch, taskExitCode: exitCode } = report;
-      return inSpan("scheduler.report", { traceparent, attributes: { "paddock.sandbox.id": sandboxId } }, async () => {
+      return inSpan("scheduler.report", { traceparent, sandboxId }, async () => {
         await driver.run(sandboxId, nodeStream(nodeId), () => ({ kind: "report", nodeId, report }));
         if (exitCode === undefined) return;
         const intent = create(IntentSchema, { kind: { case: "delete", value: {} } });

@@ -1,10 +1,13 @@
 import { busCredentials, connectAccountPublisher, connectBus, ensureStreams, subjects } from "#bus";
-import { runService } from "#service";
-import { openState } from "#state";
+import { keepSpans, runService } from "#service";
+import { openState, storeSpans } from "#state";
 import { keepAccounts } from "./keep-accounts.ts";
 import { keepRecords } from "./keep-records.ts";
+import { measureFleet } from "./metrics/measure-fleet.ts";
+import { measureLag } from "./metrics/measure-lag.ts";
 import { schedule } from "./schedule.ts";
 import { settings } from "./settings.ts";
+import { takeSpans } from "./take-spans.ts";
 
 await runService({ name: "scheduler", settings }, async ({ settings, log, signal, defer }) => {
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "scheduler" });
@@ -14,8 +17,12 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
   const databaseUrl = settings.PADDOCK_DATABASE_URL;
   const state = await openState({ databaseUrl, onAppend: () => bus.notify(subjects.nudge, {}) });
   defer(() => state.close());
+  defer(keepSpans("scheduler", (spans) => storeSpans(state.sql, spans)));
   const publisher = await connectAccountPublisher(settings, settings.PADDOCK_CLUSTER_SECRET);
   defer(publisher.close);
+  takeSpans(state.sql, bus);
+  measureFleet(state.sql);
+  measureLag(state.sql, bus);
 
   const parts = { state, bus, settings, log, signal };
   const loops = [schedule(parts), keepRecords(parts), keepAccounts({ ...parts, publisher })];

@@ -1,9 +1,10 @@
 import { busCredentials, connectBus, subjects } from "#bus";
-import { createRpcServer, repeat, runService } from "#service";
-import { openState } from "#state";
+import { createRpcServer, keepSpans, repeat, runService, traceCalls } from "#service";
+import { openState, storeSpans } from "#state";
 import { openBackend } from "./backends/open-backend.ts";
 import { collectGarbage } from "./catalogue/collect-garbage.ts";
 import { takeInTemplates } from "./catalogue/take-in-templates.ts";
+import { measureStore } from "./measure-store.ts";
 import { nodeRoutes } from "./node-routes.ts";
 import { storeSettings } from "./settings.ts";
 
@@ -18,6 +19,8 @@ await runService({ name: "snapshot-store", settings: storeSettings }, async ({ s
   const onAppend = (): void => bus.notify(subjects.nudge, {});
   const state = await openState({ databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
   defer(state.close);
+  defer(keepSpans("snapshot-store", (spans) => storeSpans(state.sql, spans)));
+  measureStore(state.sql);
 
   const catalogue = { state, backend, settings };
   await takeInTemplates(catalogue, signal);
@@ -27,6 +30,7 @@ await runService({ name: "snapshot-store", settings: storeSettings }, async ({ s
     log,
     readMaxBytes: MAX_REQUEST_BYTES,
     routes: nodeRoutes(catalogue),
+    interceptors: [traceCalls("store", { skip: ["Poll", "Grant"] })],
     fallback: backend.serve,
   });
   defer(server.close);

@@ -1,7 +1,7 @@
 import type { ConnectRouter, HandlerContext } from "@connectrpc/connect";
 import { PaddockError } from "#errors";
 import { SnapshotStoreService } from "#proto/node/v1/store_pb";
-import { inSpan, nodeToken, sameText } from "#service";
+import { nodeToken, sameText } from "#service";
 import { checkStorageId } from "#snapshot-format";
 import type { Catalogue } from "./catalogue/catalogue.ts";
 import { grantPart } from "./catalogue/grants.ts";
@@ -44,10 +44,7 @@ export function nodeRoutes(catalogue: Catalogue): (router: ConnectRouter) => voi
       async commitUpload({ objectId, contents }, context) {
         const nodeId = authenticate(context);
         if (!contents) throw new PaddockError("invalid_argument", "a commit needs the object's contents");
-        const traceparent = context.requestHeader.get("traceparent") ?? "";
-        await inSpan("commit upload", { traceparent }, () =>
-          commitUpload(catalogue, checkStorageId(objectId), nodeId, contents),
-        );
+        await commitUpload(catalogue, checkStorageId(objectId), nodeId, contents);
         commits.wake();
         return {};
       },

@@ -12,6 +12,7 @@ import { identify, type ProcessId } from "../home/process-id.ts";
 import { alreadyRunning, isUp, RUN_VERSION, type Run, readRun, writeRun } from "../home/run-file.ts";
 import { claimApiPort, claimUids } from "./claims.ts";
 import { endProcesses } from "./end-processes.ts";
+import { writeTargets } from "./metrics-targets.ts";
 import {
   checkTrusted,
   lockHome,
@@ -84,6 +85,7 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal, ke
     healthPorts: plan.healthPorts,
     settings: request.given,
   };
+  writeTargets(layout, plan);
   const { bin, data, serviceLogs, nodeLogs } = layout.mounted;
   for (const logDir of [serviceLogs, nodeLogs]) rmSync(join(logDir, "children.json"), { force: true });
 

@@ -9,6 +9,7 @@ import { type Layout, layoutOf } from "../home/layout.ts";
 import { readRun } from "../home/run-file.ts";
 import { releaseClaims } from "./claims.ts";
 import { endProcesses } from "./end-processes.ts";
+import { removeTargets } from "./metrics-targets.ts";
 import { lockHome } from "./open-home.ts";
 import type { Env } from "./operator-settings.ts";
 import { removeRunDir } from "./run-dir.ts";
@@ -25,6 +26,7 @@ export async function stopHome(home: string): Promise<void> {
 export async function releaseHome(layout: Layout): Promise<void> {
   const run = readRun(layout);
   if (run) await endProcesses(layout, run);
+  removeTargets(layout);
   const results = await Promise.allSettled(readNodes(layout).map(releaseNode));
   for (const result of results) if (result.status === "rejected") throw result.reason;
   releaseClaims(layout.id);

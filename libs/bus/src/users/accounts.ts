@@ -27,7 +27,9 @@ const JETSTREAM: Shared[] = [
 const IMPORTS: Record<OuterAccount, Shared[]> = {
   nodes: [
     ...JETSTREAM,
-    ...[subjects.reports(), subjects.heartbeat(), subjects.environment(), subjects.spool()].map(service),
+    ...[subjects.reports(), subjects.heartbeat(), subjects.environment(), subjects.spool(), subjects.spans()].map(
+      service,
+    ),
   ],
   subscribers: JETSTREAM,
 };

@@ -42,7 +42,13 @@ function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
           subjects.records().name,
           subjects.commands().name,
         ],
-        subscribe: [subjects.nudge.name, subjects.heartbeat().name, subjects.environment().name, subjects.spool().name],
+        subscribe: [
+          subjects.nudge.name,
+          subjects.heartbeat().name,
+          subjects.environment().name,
+          subjects.spool().name,
+          subjects.spans().name,
+        ],
       };
     case "node-manager": {
       const { nodeId } = role;
@@ -53,6 +59,7 @@ function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
           subjects.heartbeat(nodeId).name,
           subjects.environment(nodeId).name,
           subjects.spool(nodeId).name,
+          subjects.spans(nodeId).name,
           `$JS.API.CONSUMER.INFO.${stream}.${name}`,
           `$JS.API.CONSUMER.MSG.NEXT.${stream}.${name}`,
           `$JS.ACK.${stream}.${name}.>`,

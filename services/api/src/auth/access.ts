@@ -36,7 +36,11 @@ const NEEDS = new Map<DescMethod, Need>([
     keepSandboxAlive: evenLimited("run"),
     createAttachment: evenLimited("run"),
   }),
-  ...needs(OperationService, { getOperation: evenLimited("read"), waitOperation: evenLimited("read") }),
+  ...needs(OperationService, {
+    getOperation: evenLimited("read"),
+    waitOperation: evenLimited("read"),
+    getTrace: evenLimited("read"),
+  }),
   ...needs(EventService, { watchEvents: evenLimited("read"), subscribe: { scope: "read", subscribers: true } }),
   ...needs(SnapshotService, {
     listSnapshots: evenLimited("read"),

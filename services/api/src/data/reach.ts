@@ -3,7 +3,7 @@ import { errorOf, goneError, isDeleting, type Sandbox, sandboxStream, stateName 
 import { PaddockError } from "#errors";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { SandboxState } from "#proto/events/v1/types_pb";
-import { newId } from "#service";
+import { inSpan, newId } from "#service";
 import { findSandbox, lockSandbox, runCommand } from "#state";
 import type { Caller } from "../auth/authenticate.ts";
 import { ownSandbox } from "../own-sandbox.ts";
@@ -37,7 +37,7 @@ export function reach(
     if (spec?.manualWake) {
       throw new PaddockError("wrong_state", `sandbox ${sandboxId} is ${stateName(state)}; wake it first`);
     }
-    await wake(parts, caller, signal);
+    await inSpan("api.wake", { entry: true }, () => wake(parts, caller, signal));
     return undefined;
   });
 }

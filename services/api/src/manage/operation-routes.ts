@@ -1,14 +1,17 @@
 import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { sandboxStream } from "#domain";
 import { PaddockError } from "#errors";
 import type { OperationService } from "#proto/api/v1/operation_pb";
-import { findOperation, findSandbox, type OperationRecord } from "#state";
+import { findLatestOperation, findOperation, findSandbox, type OperationRecord } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
 import type { Caller } from "../auth/caller.ts";
 import { reaches } from "../auth/limits.ts";
 import { isOperator } from "../auth/need.ts";
-import { check, id } from "../inputs.ts";
+import { check, id, optionalId } from "../inputs.ts";
+import { ownSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
 import { waitForOperation } from "../wait-for-operation.ts";
+import { readTrace } from "./read-trace.ts";
 
 export function operationRoutes(parts: Parts): ServiceImpl<typeof OperationService> {
   async function maySee(caller: Caller, { tenant, operation }: OperationRecord): Promise<boolean> {
@@ -24,7 +27,23 @@ export function operationRoutes(parts: Parts): ServiceImpl<typeof OperationServi
     throw new PaddockError("operation_not_found", `operation "${operationId}" not found; use the id that a call gave`);
   }
 
+  async function findLatest(sandboxId: string, context: HandlerContext): Promise<OperationRecord> {
+    const { sql } = parts.state;
+    ownSandbox(callerOf(context), sandboxId, await findSandbox(sql, sandboxId));
+    const record = await findLatestOperation(sql, sandboxStream(sandboxId));
+    if (record) return record;
+    throw new PaddockError("operation_not_found", `sandbox ${sandboxId} has no operation`);
+  }
+
   return {
+    async getTrace(request, context) {
+      const { operationId, sandboxId } = check(request, { operationId: optionalId, sandboxId: optionalId });
+      if (!operationId === !sandboxId) {
+        throw new PaddockError("invalid_argument", "give either operation_id or sandbox_id");
+      }
+      const record = await (sandboxId ? findLatest(sandboxId, context) : find(request, context));
+      return { operation: record.operation, ...(await readTrace(parts.state.sql, record, context.signal)) };
+    },
     getOperation: async (request, context) => ({ operation: (await find(request, context)).operation }),
     async waitOperation(request, context) {
       const { operation, stream } = await find(request, context);

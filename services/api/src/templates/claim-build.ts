@@ -4,7 +4,7 @@ import { failureOf } from "#domain";
 import { hasCode } from "#errors";
 import type { Sql } from "#event-log";
 import type { BuildJobSchema } from "#proto/api/v1/builder_pb";
-import { addApiKey, findApiKeys, hashKey, lockApiKeys } from "#state";
+import { addApiKey, findApiKeys, findOperation, hashKey, lockApiKeys } from "#state";
 import { keyFault, keyIdOf } from "../auth/standing.ts";
 import type { Parts } from "../parts.ts";
 import { BUILDER, type Build, buildStream, finishBuild, lockOpenBuild } from "./builds.ts";
@@ -30,7 +30,7 @@ export async function claimBuild({
       await sql`update builds set report_time = ${new Date()} where id = ${id}`;
       const target = { stream: buildStream(id), tenant: build.tenant, operationId: id };
       await record(target, { case: "buildStarted", value: { keyId: id } });
-      return { id, apiKey, request };
+      return { id, apiKey, request, traceparent: (await findOperation(sql, id))?.traceparent ?? "" };
     } catch (error) {
       if (!hasCode(error, "secret_unreadable", "unauthenticated")) throw error;
       await finishBuild(transaction, build, { failure: failureOf(error) });

@@ -54,6 +54,7 @@ export const METHODS: Record<string, [need: string, ...requests: ((ids) => objec
   "SandboxService/CreateAttachment": ["run", sandbox],
   "OperationService/GetOperation": ["read", operation],
   "OperationService/WaitOperation": ["read", operation],
+  "OperationService/GetTrace": ["read", operation, sandbox],
   "EventService/WatchEvents": ["read", sandbox],
   "EventService/Subscribe": ["read", tenant],
   "SnapshotService/ListSnapshots": ["read", sandbox],

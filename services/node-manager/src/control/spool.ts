@@ -19,6 +19,8 @@ export interface Spool {
   flush(): Promise<void>;
   /** Hands over every batch on the disk, oldest first. It throws at the first that is not taken. */
   drain(): Promise<void>;
+  /** What waits on the disk. */
+  bytes(): number;
 }
 
 const VERSION = 1;
@@ -64,6 +66,7 @@ export async function openSpool(options: {
   }
 
   return {
+    bytes: () => spooledBytes,
     add({ sandboxId, epoch }, records) {
       for (const egress of records) waiting.push(create(RecordBatch_EntrySchema, { sandboxId, epoch, egress }));
     },

@@ -4,7 +4,7 @@ import { failureOf, timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
 import { type Assignment, MachineState, type Report, ReportSchema, type Step } from "#proto/node/v1/control_pb";
 import { type JournalEntry, JournalEntrySchema } from "#proto/node/v1/journal_pb";
-import { createKeyedQueue, inSpan, withAnySignal } from "#service";
+import { createKeyedQueue, failSpan, inSpan, withAnySignal } from "#service";
 import type { Machine } from "../machines/machines.ts";
 import { Egress } from "./egress.ts";
 import { Gate } from "./gate.ts";
@@ -161,6 +161,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       });
     } catch (error) {
       log.warn({ err: error, sandboxId: held.entry.sandboxId, step: step.id }, "a step failed");
+      failSpan(error);
       return { failure: failureOf(error) };
     } finally {
       held.step = undefined;
@@ -200,13 +201,13 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       }
       if (held?.step && step?.canceled && !isLate(held.entry, assignment, generation)) held.step.abort(quarantined());
       if (held?.step && held.entry.epoch === assignment.epoch && held.egress.offer(assignment)) {
-        inSpan("node.policy", { traceparent }, () => enforceAtOnce(held)).catch((err: unknown) =>
+        inSpan("node.policy", { traceparent, sandboxId }, () => enforceAtOnce(held)).catch((err: unknown) =>
           log.error({ err, sandboxId }, "a policy was not enforced"),
         );
       }
-      const attributes = { "paddock.sandbox.id": sandboxId };
+      const span = { traceparent, sandboxId, operation: assignment.operationKind };
       const name = `node.${step?.goal.case ?? "check"}`;
-      enqueue(sandboxId, () => inSpan(name, { traceparent, attributes }, () => handle(assignment, generation)));
+      enqueue(sandboxId, () => inSpan(name, span, () => handle(assignment, generation)));
     },
 
     async whenFree(sandboxId) {

@@ -11,6 +11,7 @@ import { createSharedWork, type SharedWork } from "./shared-work.ts";
 import type { Shelf } from "./shelf.ts";
 import { commitFilesystem, deleteSlot } from "./slots.ts";
 import type { StoreClient } from "./store-client.ts";
+import { transferredBytes } from "./transferred-bytes.ts";
 
 interface Located {
   id: string;
@@ -39,7 +40,7 @@ export async function openDownloads(parts: {
     await shelf.whilePinned([baseId], async () => {
       if (baseId) await downloads.run(baseId, signal);
       const attributes = { "paddock.snapshot": id, "paddock.bytes": Number(located.contents.storedBytes) };
-      await limit(() => inSpan("download snapshot", { attributes }, () => download(located, signal)));
+      await limit(() => inSpan("node.download", { attributes }, () => download(located, signal)));
     });
   });
 
@@ -77,6 +78,7 @@ export async function openDownloads(parts: {
       const sealed = await (next ?? store.get(object.id, index, signal));
       next = index + 1 < contents.partHashes.length ? store.get(object.id, index + 1, signal) : undefined;
       next?.catch(() => {});
+      transferredBytes.add({ direction: "download" }, sealed.length);
       await filesystem.requireRoom(PART_BYTES);
       yield openPart(sealed, { key: object.key, snapshotId: id, index, hash });
     }

@@ -8,6 +8,7 @@ import { createSharedWork, type SharedWork } from "./shared-work.ts";
 import type { LocalSnapshot, Shelf } from "./shelf.ts";
 import { cacheFirstPage, subvolumeOf } from "./slots.ts";
 import type { StoreClient } from "./store-client.ts";
+import { transferredBytes } from "./transferred-bytes.ts";
 
 const PARALLEL_UPLOADS = 4;
 const ABORT_TIMEOUT_MS = 1000;
@@ -22,7 +23,7 @@ export function createUploads({ shelf, store }: { shelf: Shelf; store: StoreClie
     await shelf.whilePinned([id, ...bases], async () => {
       await awaitNearestBase(bases, signal);
       const attributes = { "paddock.snapshot": id };
-      await limit(() => inSpan("upload snapshot", { attributes }, () => upload(snapshot, bases, signal)));
+      await limit(() => inSpan("node.send", { attributes }, () => upload(snapshot, bases, signal)));
     });
   });
 
@@ -70,6 +71,7 @@ export function createUploads({ shelf, store }: { shelf: Shelf; store: StoreClie
       snapshotId: id,
       put: (index, sealed) => store.put(object.id, index, sealed, signal),
     });
+    transferredBytes.add({ direction: "upload" }, Number(written.storedBytes));
     const request = { objectId: object.id, contents: { ...written, streamBytes: BigInt(inputBytes()) } };
     await store.call(signal, (rpc, options) => rpc.commitUpload(request, options));
     return inputBytes();

@@ -5,6 +5,7 @@ import type { Sql } from "#event-log";
 import type { NodeCommandSchema } from "#proto/node/v1/control_pb";
 import { inSpan } from "#service";
 import { findCeiling } from "#state";
+import { operationSpan } from "./operation-span.ts";
 
 export interface Dispatcher {
   send(nodeId: string, kind: MessageInitShape<typeof NodeCommandSchema>["kind"]): Promise<void>;
@@ -22,12 +23,15 @@ export function createDispatcher({ bus, sql, generation }: { bus: Bus; sql: Sql;
   const send: Dispatcher["send"] = (nodeId, kind) => bus.publish(subjects.commands(nodeId), { generation, kind });
 
   function assign(sandbox: Sandbox): Promise<void> {
-    const { id, nodeId, operations } = sandbox;
-    const attributes = { "paddock.sandbox.id": id, "paddock.node.id": nodeId };
-    return inSpan("scheduler.dispatch", { traceparent: operations[0]?.traceparent, attributes }, async () => {
+    const { nodeId } = sandbox;
+    const span = { ...operationSpan(sandbox), attributes: { "paddock.node.id": nodeId } };
+    return inSpan("scheduler.dispatch", span, async () => {
       // Read after the sandbox, so it is never older than the policy's revision says.
       const ceiling = await findCeiling(sql, sandbox.tenant);
-      await send(nodeId, { case: "assignment", value: { ...assignmentOf(sandbox), ceiling } });
+      await send(nodeId, {
+        case: "assignment",
+        value: { ...assignmentOf(sandbox), ceiling, operationKind: span.operation ?? "" },
+      });
     });
   }
 

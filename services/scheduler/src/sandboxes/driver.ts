@@ -3,11 +3,12 @@ import { type Command, childCommands, failureOf, initialSandbox, nextAction, typ
 import { PaddockError } from "#errors";
 import { ChildResultSchema } from "#proto/events/v1/sandbox_pb";
 import { SandboxState } from "#proto/events/v1/types_pb";
-import { createKeyedQueue, inSpan, type Logger } from "#service";
+import { createKeyedQueue, describeSpan, inSpan, type Logger } from "#service";
 import { busySandboxIds, listOperations, lockSandbox, runCommand, type State, type StateTransaction } from "#state";
 import { SCHEDULER } from "../actor.ts";
 import type { Leases } from "../fleet/leases.ts";
 import type { Dispatcher } from "./dispatcher.ts";
+import { operationSpan } from "./operation-span.ts";
 import { findRoom } from "./place.ts";
 
 /** Moves sandboxes' operations on. */
@@ -29,6 +30,7 @@ export function createDriver(parts: { state: State; dispatcher: Dispatcher; leas
       const outcome = await state.transact(actor, async (transaction) => {
         const before = await lockSandbox(transaction.sql, sandboxId);
         if (!before) return undefined;
+        describeSpan(operationSpan(before));
         const command = choose(before);
         const sandbox = command ? await runCommand(transaction, before, command) : before;
         const related = isForkChild(before) && !isForkChild(sandbox) ? sandbox.ancestorIds.slice(-1) : [];
@@ -65,8 +67,9 @@ export function createDriver(parts: { state: State; dispatcher: Dispatcher; leas
     if (action.kind === "spawn") return { kind: "spawn" };
     if (action.kind === "place") {
       try {
-        const { traceparent } = operation;
-        const { id, vmm } = await inSpan("scheduler.place", { traceparent }, () => findRoom(sql, action.need, leases));
+        const { id, vmm } = await inSpan("scheduler.place", operationSpan(sandbox), () =>
+          findRoom(sql, action.need, leases),
+        );
         return { kind: "place", nodeId: id, vmm };
       } catch (error) {
         if (error instanceof PaddockError) return { kind: "no-place", failure: failureOf(error) };

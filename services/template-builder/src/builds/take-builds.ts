@@ -4,7 +4,7 @@ import { failureOf } from "#domain";
 import { hasCode, toPaddockError } from "#errors";
 import type { BuildJob } from "#proto/api/v1/builder_pb";
 import { createPaddock } from "#sdk";
-import { inSpan, type Logger, repeat, withAnySignal } from "#service";
+import { currentTraceparent, inSpan, type Logger, repeat, withAnySignal } from "#service";
 import type { Settings } from "../settings.ts";
 import { StepError } from "../steps/step.ts";
 import { openBuildLog } from "./build-log.ts";
@@ -36,8 +36,8 @@ export async function takeBuilds(parts: Parts): Promise<void> {
       if (running.size >= settings.PADDOCK_BUILDS_AT_ONCE) await Promise.race(running);
       const { job } = await persist(api.claimBuild, {}, signal);
       if (!job) continue;
-      const attributes = { "paddock.operation.id": job.id };
-      const build: Promise<void> = inSpan("builder.build", { attributes }, () => serve(parts, job))
+      const span = { traceparent: job.traceparent, operationId: job.id };
+      const build: Promise<void> = inSpan("builder.build", span, () => serve(parts, job))
         .catch((err: unknown) => log.warn({ err, buildId: job.id }, "a build's end was not reported"))
         .finally(() => running.delete(build));
       running.add(build);
@@ -50,7 +50,7 @@ async function serve({ settings, api, log, signal: stopping }: Parts, job: Build
   const { id, apiKey, request } = job;
   if (!request) return;
   const dir = join(settings.PADDOCK_BUILD_DIR, id);
-  const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey });
+  const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey, traceparent: currentTraceparent() });
   const buildLog = openBuildLog(api, id);
   const outcome = await withAnySignal({ signals: [stopping, buildLog.ended] }, async (signal) => {
     await mkdir(dir);

@@ -37,7 +37,7 @@ export async function serveControl(
       query: Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name).join()])),
       body: await readJson(request),
     };
-    const span = { traceparent: headerOf(request, "traceparent") };
+    const span = { traceparent: headerOf(request, "traceparent"), entry: true };
     const { status, body, headers } = await withAnySignal(
       { signals: [closingOf(response), admitted.signal] },
       (signal) => inSpan(`e2b.${route.method} ${route.path}`, span, () => route.serve({ ...call, signal })),

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { goneError, isDeleting, type Sandbox, sandboxStream, stateName } from "#domain";
 import { SandboxState } from "#proto/events/v1/types_pb";
-import { withAnySignal } from "#service";
+import { inSpan, withAnySignal } from "#service";
 import { findSandbox, readEnvironment } from "#state";
 import type { Grant } from "../../auth/grant.ts";
 import { closingOf } from "../../http-answers.ts";
@@ -10,7 +10,7 @@ import { proxyToPort } from "../../previews/proxy-to-port.ts";
 import type { Adapter } from "../adapter.ts";
 import { isPaused } from "../control/views.ts";
 import { notRunning } from "../errors.ts";
-import { sendJson, targetOf } from "../http.ts";
+import { headerOf, sendJson, targetOf } from "../http.ts";
 import { readSettings } from "../sandbox-settings.ts";
 import { destinationOf, ENVD_PORT, INTERPRETER_PORT, isForSandbox } from "./destination.ts";
 import { download } from "./download.ts";
@@ -29,7 +29,12 @@ interface Exchange {
 const SLEEPS: unknown[] = ["sandboxSuspended", "sandboxStopped"];
 
 /** Serves what E2B would send on to a sandbox: its agent's routes, a signed link, or one of its ports. */
-export async function serveSandbox(adapter: Adapter, serveRpc: ServeRpc, exchange: Exchange): Promise<void> {
+export function serveSandbox(adapter: Adapter, serveRpc: ServeRpc, exchange: Exchange): Promise<void> {
+  const span = { traceparent: headerOf(exchange.request, "traceparent"), entry: true };
+  return inSpan("e2b.sandbox", span, () => serve(adapter, serveRpc, exchange));
+}
+
+async function serve(adapter: Adapter, serveRpc: ServeRpc, exchange: Exchange): Promise<void> {
   const { request, response } = exchange;
   const { parts } = adapter;
   const closing = closingOf(response);
