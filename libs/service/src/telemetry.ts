@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { context, trace } from "@opentelemetry/api";
 import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
-import { setGlobalErrorHandler } from "@opentelemetry/core";
+import { setGlobalErrorHandler, globalErrorHandler } from "@opentelemetry/core";
 import { BasicTracerProvider } from "@opentelemetry/sdk-trace-base";
 import type { Logger } from "./logger.ts";
 import { defineCounter } from "./metrics.ts";
@@ -47,5 +47,6 @@ async function startSdk(serviceName: string, log: Logger): Promise<() => Promise
   const resource = resources.defaultResource().merge(resources.resourceFromAttributes(own));
   const sdk = new NodeSDK({ serviceName, resource, metricReaders: [], logRecordProcessors: [] });
   sdk.start();
-  return () => Promise.race([sdk.shutdown(), new Promise<void>((resolve) => setTimeout(resolve, LAST_EXPORT_MS))]);
+  const shutdown = (): Promise<void> => sdk.shutdown().catch(globalErrorHandler);
+  return () => Promise.race([shutdown(), new Promise<void>((resolve) => setTimeout(resolve, LAST_EXPORT_MS))]);
 }
