@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { context, trace } from "@opentelemetry/api";
 import { AsyncLocalStorageContextManager } from "@opentelemetry/context-async-hooks";
-import { setGlobalErrorHandler, globalErrorHandler } from "@opentelemetry/core";
+import { globalErrorHandler, setGlobalErrorHandler } from "@opentelemetry/core";
 import { BasicTracerProvider } from "@opentelemetry/sdk-trace-base";
 import type { Logger } from "./logger.ts";
 import { defineCounter } from "./metrics.ts";

@@ -1,0 +1,15 @@
+import { dashboard, graph } from "./panels.ts";
+
+const DECISIONS = "paddock_egress_decisions_total";
+
+function rates(title: string, by: string, metric: string, filter = ""): ReturnType<typeof graph> {
+  const query = `sum by (${by}) (rate(${metric}{tenant=~"$tenant"${filter}}[$__rate_interval]))`;
+  return graph({ title, unit: "cps", stacked: true, queries: { [`{{${by}}}`]: query } });
+}
+
+export const egress = dashboard("egress", { label: "tenant", metric: DECISIONS })
+  .withPanel(rates("Decisions", "result", DECISIONS))
+  .withPanel(rates("Denials by the kind of rule", "rule", DECISIONS, ', result="denied"'))
+  .withPanel(rates("Denials by tenant", "tenant", DECISIONS, ', result="denied"'))
+  .withPanel(rates("Requests for secrets", "result", "paddock_credential_uses_total"))
+  .withPanel(rates("Frames dropped on sandboxes' links", "tenant", "paddock_frames_dropped_total"));
