@@ -17,6 +17,7 @@ export const examples: Record<string, string[]> = {
   logs: ["paddock logs api scheduler --follow"],
   doctor: ["paddock doctor"],
   verify: ["paddock verify", "paddock verify --policy policy.yaml --only policy/ --junit > verify.xml"],
+  bench: ["paddock bench", "paddock bench --only create,exec --json"],
   env: ['eval "$(paddock env)"'],
   completion: ["source <(paddock completion bash)", "paddock completion fish | source"],
   create: ["paddock create --lifetime 1h --label task=fix", "paddock create --policy policy.yaml --memory 1024"],

@@ -2,6 +2,7 @@
 import { Command, CommanderError } from "commander";
 import { PaddockError, toPaddockError } from "#errors";
 import { hasColour, paint } from "./colour.ts";
+import { addBenchCommand } from "./commands/bench.ts";
 import { addCompletionCommands } from "./commands/completion.ts";
 import { addContainmentCommands } from "./commands/containment.ts";
 import { addCopyCommand } from "./commands/copy.ts";
@@ -55,6 +56,7 @@ function usageMessage(text: string): string {
 addInstallationCommands(program.commandsGroup("This machine:"));
 addCompletionCommands(program);
 addVerifyCommand(program);
+addBenchCommand(program);
 addSandboxCommands(program.commandsGroup("Sandboxes:"));
 addStatsCommand(program);
 addProcessCommands(program.commandsGroup("Commands in a sandbox:"));

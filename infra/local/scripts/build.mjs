@@ -16,7 +16,7 @@ import { basename, dirname, join, relative } from "node:path";
 import { build } from "esbuild";
 
 const manifest = JSON.parse(readFileSync("package.json", "utf8"));
-const VERIFY = ["verify-sealed", "infra/verify/src/verify-sealed.ts"];
+const SEALED = ["verify", "bench"].map((name) => [`${name}-sealed`, `infra/${name}/src/${name}-sealed.ts`]);
 const SDK_DEPENDENCIES = [
   "@balena/dockerignore",
   "@bufbuild/protobuf",
@@ -50,7 +50,7 @@ async function buildPrograms() {
   await Promise.all([
     build({
       ...options,
-      entryPoints: Object.fromEntries([...services, ...local, VERIFY].filter(([, path]) => existsSync(path))),
+      entryPoints: Object.fromEntries([...services, ...local, ...SEALED].filter(([, path]) => existsSync(path))),
     }),
     build({
       ...options,

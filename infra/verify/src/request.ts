@@ -1,8 +1,7 @@
-import { type ErrorCode, PaddockError } from "#errors";
-import type { Assets } from "../../local/src/setup/index.ts";
+import { PaddockError } from "#errors";
+import type { Machine } from "../../local/src/sealed/ask-sealed.ts";
 import type { Check } from "./check.ts";
 import { allChecks } from "./checks/index.ts";
-import type { Report } from "./report.ts";
 
 export interface VerifyChoices {
   version: string;
@@ -12,12 +11,7 @@ export interface VerifyChoices {
 }
 
 /** What the sealed process gets on its standard input. */
-export interface VerifyRequest extends VerifyChoices {
-  assets: Assets;
-  env: Record<string, string>;
-}
-
-export type VerifyReply = { report: Report } | { failure: { code: ErrorCode; message: string } };
+export type VerifyRequest = VerifyChoices & Machine;
 
 export function chooseChecks({ policy, only = [""] }: VerifyChoices): Check[] {
   const checks = allChecks(policy?.text);

@@ -5,6 +5,8 @@ import { systemCall } from "./system-calls.ts";
 
 /** A network namespace held by a descriptor. It ends with its last descriptor, socket and process. */
 export interface NetworkNamespace {
+  /** Names it to another program, for as long as it is open. */
+  readonly path: string;
   /** Runs synchronous code there: the sockets and processes that it makes stay in the namespace. */
   enter<T>(action: () => T): T;
   run(program: string, args: readonly string[], options?: RunOptions): Promise<string>;
@@ -49,6 +51,7 @@ function holding(fd: number): NetworkNamespace {
     });
   }
   return {
+    path: `/proc/${process.pid}/fd/${fd}`,
     enter,
     run: async (program, args, options) => enter(() => run(program, args, options)),
     close(): void {

@@ -49,7 +49,9 @@ dpkg --configure -a || true
 apt-get update || true
 status=0
 apt-get install -y -f --no-remove --no-install-recommends -o DPkg::Lock::Timeout=600 "$@" || status=$?
-case " $* " in *" nats-server "*) rm -f /etc/systemd/system/*.wants/nats-server.service ;; esac
+for name; do
+  case $name in nats-server | haproxy) rm -f /etc/systemd/system/*.wants/$name.service ;; esac
+done
 if grep -q PADDOCK_INSTALLING $policy; then rm $policy; fi
 rm "$no_cluster"
 exit $status

@@ -1,0 +1,71 @@
+import { eventually } from "#testbed/eventually";
+import { type Comparison, interleave, type Sample, Stopwatch, untilQuiet } from "../samples.ts";
+import { runBare } from "./floor.ts";
+import { ECHO, type MachineRig, restoreAndRun, runIn } from "./rig.ts";
+
+const POOL_FILL_MS = 300_000;
+
+export async function createAndRun({ client }: MachineRig, node?: string): Promise<Sample> {
+  const watch = new Stopwatch();
+  const sandbox = await watch.lap("create", () => client.create({ node }));
+  await runIn(sandbox, watch);
+  await sandbox.delete();
+  return watch;
+}
+
+export function measureCreate(rig: MachineRig): Promise<Comparison> {
+  return interleave({
+    rounds: rig.rounds(20),
+    warmUps: 3,
+    signal: rig.signal,
+    ours: () => createAndRun(rig),
+    async baseline() {
+      const watch = new Stopwatch();
+      await (await restoreAndRun(rig, rig.floor.booted, watch)).remove();
+      return watch;
+    },
+  });
+}
+
+export async function measureCreateWarm(rig: MachineRig): Promise<Comparison> {
+  const { client, signal } = rig;
+  const running = await client.create();
+  await client.pools.set({ count: 1 });
+  try {
+    return await interleave({
+      rounds: rig.rounds(20),
+      signal,
+      async ours() {
+        await eventually(async () => (await client.pools.list()).some(({ ready }) => ready > 0), {
+          timeoutMs: POOL_FILL_MS,
+        });
+        await untilQuiet(signal);
+        return createAndRun(rig);
+      },
+      async baseline() {
+        const watch = new Stopwatch();
+        await runIn(running, watch);
+        return watch;
+      },
+    });
+  } finally {
+    await Promise.all([client.pools.delete(), running.delete()]);
+  }
+}
+
+export async function measureExec({ client, floor, signal, rounds }: MachineRig): Promise<Comparison> {
+  const [sandbox, bare] = [await client.create(), await floor.restore(floor.booted)];
+  const timed = async (run: (watch: Stopwatch) => Promise<void>): Promise<Sample> => {
+    const watch = new Stopwatch();
+    await run(watch);
+    return { value: watch.value };
+  };
+  return interleave({
+    rounds: rounds(300),
+    warmUps: rounds(100),
+    settle: false,
+    signal,
+    ours: () => timed((watch) => runIn(sandbox, watch)),
+    baseline: () => timed((watch) => runBare(bare, { argv: ECHO, watch, signal })),
+  }).finally(() => Promise.all([sandbox.delete(), bare.remove()]));
+}
