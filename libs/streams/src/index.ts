@@ -1,1 +1,2 @@
 export { joinStreams } from "./join-streams.ts";
+export { noticeReset } from "./notice-reset.ts";

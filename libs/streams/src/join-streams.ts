@@ -1,5 +1,6 @@
 import { Socket } from "node:net";
 import type { Duplex } from "node:stream";
+import { noticeReset } from "./notice-reset.ts";
 
 /** Carries bytes both ways until both have closed. Each half ends by itself. If one breaks off, the other is reset. */
 export async function joinStreams(one: Duplex, other: Duplex): Promise<void> {
@@ -14,6 +15,7 @@ function carry(from: Duplex, to: Duplex): Promise<void> {
     };
     from.on("error", () => {});
     if (from.destroyed) return closed();
+    if (from instanceof Socket) noticeReset(from);
     from.once("close", closed).pipe(to);
   });
 }

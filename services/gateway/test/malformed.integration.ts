@@ -1,5 +1,8 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
+import { connect as connectHttp2 } from "node:http2";
+import { Duplex, PassThrough } from "node:stream";
+import { buffer } from "node:stream/consumers";
 import packet from "dns-packet";
 import fc from "fast-check";
 import { eventually } from "#testbed";
@@ -8,6 +11,7 @@ import { closed, withGuest } from "./rig.ts";
 import { clientHello, damaged } from "./samples.ts";
 
 const { web } = ADDRESSES;
+const LARGE = 32 * 2 ** 20;
 const DNS = packet.encode({ type: "query", id: 1, questions: [{ name: "ok.test", type: "A" }] });
 const HTTP1 = [
   "POST /upload HTTP/1.1\r\nHost: ok.test\r\nExpect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n0\r\nA: b\r\n\r\nGET /echo HTTP/1.1\r\nHost: ok.test\r\n\r\n",
@@ -77,7 +81,7 @@ describe("a gateway under malformed input and floods", function () {
           const socket = await open();
           socket.resume().write(bytes);
           setTimeout(() => (politely ? socket.end() : socket.destroy()), lingerMs);
-          // Node does not read on after it has sent GOAWAY for a protocol error, so it misses the end.
+          // Broken framing takes the gateway seconds to notice.
           if (what.startsWith("HTTP/2")) setTimeout(() => socket.destroy(), 300);
           await closed(socket);
         });
@@ -85,6 +89,36 @@ describe("a gateway under malformed input and floods", function () {
       }
     });
   }
+
+  it("closes a connection whose HTTP/2 framing is broken, and keeps one whose guest has stopped reading", async () => {
+    const opens = [() => guest.connect(web, 80), secured("h2")];
+    const stalled = await Promise.all(
+      opens.map(async (open, index) => {
+        const socket = await open();
+        const createConnection = () => Duplex.from({ readable: socket.pipe(valve), writable: socket });
+        const valve = new PassThrough();
+        const settings = { initialWindowSize: 2 ** 30 };
+        const session = connectHttp2(`${index ? "https" : "http"}://ok.test`, { createConnection, settings });
+        await once(session, "connect");
+        session.setLocalWindowSize(2 ** 30);
+        const reply = session.request({ ":path": `/bytes?count=${LARGE}` });
+        await once(reply, "response");
+        socket.unpipe(valve).pause();
+        return async () => {
+          socket.pipe(valve);
+          assert.equal((await buffer(reply)).length, LARGE);
+          session.destroy();
+        };
+      }),
+    );
+    const dataOnStreamZero = Buffer.from("00000100000000000078", "hex");
+    for (const _ of ["while the others stall", "and for as long again"]) {
+      const sockets = await Promise.all(opens.map((open) => open()));
+      for (const socket of sockets) socket.resume().write(Buffer.concat([HTTP2, dataOnStreamZero]));
+      await Promise.all(sockets.map(closed));
+    }
+    for (const readOn of stalled) await readOn();
+  });
 
   it("stays up under damaged DNS over UDP", async () => {
     const socket = guest.datagrams();

@@ -3,7 +3,7 @@ import type { Duplex } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { PaddockError } from "#errors";
 import { isUpgrade, switchProtocols, withAnySignal } from "#service";
-import { joinStreams } from "#streams";
+import { joinStreams, noticeReset } from "#streams";
 import type { Caller } from "../auth/authenticate.ts";
 import { openPort } from "../data/open-port.ts";
 import { closingOf } from "../http-answers.ts";
@@ -60,6 +60,7 @@ function send(guest: Duplex, { request, port, path, headers: changes }: ProxyOpt
     if (!upgrade) {
       // A server may answer before it has read the body. The visitor must still be able to finish sending.
       outgoing.once("close", () => request.unpipe(outgoing).resume());
+      noticeReset(request.socket);
       return void request.pipe(outgoing);
     }
     outgoing.end().on("upgrade", (answer, _, head) => {

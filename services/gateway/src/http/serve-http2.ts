@@ -6,6 +6,7 @@ import { codeOf, protocolFault } from "../refusal.ts";
 import type { Exchange, GuestConnection, Reply } from "./exchange.ts";
 import { fromHttp2, type Header, toHttp2 } from "./headers.ts";
 import { http2Body } from "./http2-body.ts";
+import { watchHttp2 } from "./watch-http2.ts";
 
 export function serveHttp2(gate: Gate, connection: GuestConnection, handle: (exchange: Exchange) => void): void {
   connection.socket.allowHalfOpen = false;
@@ -24,6 +25,10 @@ export function serveHttp2(gate: Gate, connection: GuestConnection, handle: (exc
       targetOf(connection.flow),
       protocolFault("malformed-http", `the HTTP/2 connection failed (${codeOf(error)})`),
     );
+  });
+  watchHttp2(session, connection.socket, () => {
+    gate.refuse(targetOf(connection.flow), protocolFault("malformed-http", "the HTTP/2 framing is broken"));
+    connection.socket.destroy();
   });
   session.on("stream", (stream, headers) =>
     handle(

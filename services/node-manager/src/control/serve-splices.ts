@@ -4,6 +4,7 @@ import { messageOf, PaddockError } from "#errors";
 import { AGENT_PORT } from "#guest-client";
 import { SpliceRequestSchema, SpliceResponseSchema } from "#proto/node/v1/control_pb";
 import { listen, readFramed, sameText, withAnySignal, writeFramed } from "#service";
+import { noticeReset } from "#streams";
 import type { HeldSandbox } from "../sandboxes/held-sandbox.ts";
 import { measure } from "../sandboxes/measure.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
@@ -56,6 +57,7 @@ export async function serveSplices(parts: {
       client.once("close", () => guest.destroy());
       // What the guest sent before a clean close must still reach the client, which `pipe` sees to.
       guest.once("close", () => guest.readableEnded || client.destroy());
+      noticeReset(client);
       client.pipe(guest).pipe(client);
     } catch (error) {
       writeFramed(client, SpliceResponseSchema, { failure: failureOf(error) });
