@@ -23,8 +23,9 @@ export interface CliResult {
 export interface TestHome {
   home: string;
   /** Runs the built CLI to its end. */
-  cli(args: string[], options?: { input?: string | Uint8Array; env?: Env }): Promise<CliResult>;
-  spawnCli(args: string[], env?: Env): ChildProcessWithoutNullStreams;
+  cli(args: string[], options?: { input?: string | Uint8Array; env?: Env; program?: string }): Promise<CliResult>;
+  /** `program` is another release's CLI. */
+  spawnCli(args: string[], env?: Env, program?: string): ChildProcessWithoutNullStreams;
   /** Of "postgres", "nats", "api", "scheduler", "snapshot-store", "supervisor", "node-1" and so on. */
   pidOf(service: string): Promise<number>;
   /** As the node-manager sees it, with its mounts. */
@@ -46,9 +47,10 @@ export async function makeHome(env: Env = {}): Promise<TestHome> {
   if (process.env.PADDOCK_SEALED !== "1") throw new Error("run this test with `npm run sealed`");
   const home = await mkdtemp(join(tmpdir(), "paddock-home-"));
   const own = { PADDOCK_URL: undefined, PADDOCK_API_KEY: undefined, PADDOCK_HOME: home };
-  const spawnCli: TestHome["spawnCli"] = (args, more) =>
-    spawn(process.execPath, [CLI, ...args], { env: { ...process.env, ...own, ...env, ...more } });
-  const cli: TestHome["cli"] = (args, options = {}) => finish(spawnCli(args, options.env), options.input);
+  const spawnCli: TestHome["spawnCli"] = (args, more, program = CLI) =>
+    spawn(process.execPath, [program, ...args], { env: { ...process.env, ...own, ...env, ...more } });
+  const cli: TestHome["cli"] = (args, options = {}) =>
+    finish(spawnCli(args, options.env, options.program), options.input);
   return {
     home,
     cli,

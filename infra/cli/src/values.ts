@@ -65,6 +65,12 @@ export function addLabel(text: string, earlier: Record<string, string> = {}): Re
   return { ...earlier, [text.slice(0, at)]: text.slice(at + 1) };
 }
 
+export function formatLabels(labels: Record<string, string>): string {
+  return Object.entries(labels)
+    .map(([key, value]) => `${key}=${value}`)
+    .join(",");
+}
+
 /** NAME alone takes the value from this process, which keeps it off the command line. */
 export function addVariable(text: string, earlier: Record<string, string> = {}): Record<string, string> {
   const at = text.indexOf("=");

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, statfsSync } from "node:fs";
 import { totalmem } from "node:os";
 import { dirname } from "node:path";
 import { messageOf } from "#errors";
-import { findHierarchy } from "#host";
+import { findDiskWeighing, findHierarchy } from "#host";
 import { createPaddock } from "#sdk";
 import { findProgram } from "#servers";
 import { readSettings } from "#service";
@@ -78,6 +78,12 @@ function machineProbes(home: string): Probes {
       return /^\S+ \S+ cgroup2? rw/m.test(readFileSync("/proc/mounts", "utf8"))
         ? ["ok", `version ${version}, with the cpu, memory and pids controllers`]
         : ["fail", "no writable cgroup filesystem; in a container, make it privileged"];
+    },
+    async "disk-weights"() {
+      const found = await findDiskWeighing(await findHierarchy());
+      return found.length > 0
+        ? ["ok", `sandboxes share a disk by weight with ${found.join(", ")}`]
+        : ["warn", "only each sandbox's own disk limits apply; sharing by weight needs cgroup v2, and BFQ or io.cost"];
     },
     memory: () => enough(totalmem(), 2, "of memory", "a sandbox takes 512 MiB, and the host keeps 1 GiB"),
     disk() {

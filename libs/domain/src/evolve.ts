@@ -102,8 +102,9 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
     case "sandboxReleased":
       return { nodeId: "", placement: Placement.UNSPECIFIED, baseSnapshotId: "" };
     case "sandboxRunning": {
-      const { source, processesReplaced } = payload.value;
+      const { source, processesReplaced, vmm = sandbox.vmm } = payload.value;
       return {
+        vmm,
         ...hold(SandboxState.RUNNING, source),
         ...(operation?.intent?.kind.case === "rollback" && edit({ snapshot: source })),
         timeline: sandbox.timeline + Number(processesReplaced),

@@ -17,7 +17,16 @@ export {
   longestGrantMs,
 } from "./lease.ts";
 export { type Action, assignmentOf, nextAction, tombstone } from "./next-action.ts";
-export { type Candidate, type CapacityRules, capacityOf, checkSizeFits, chooseNode, type Need } from "./placement.ts";
+export { type Labels, takesTenant } from "./node-labels.ts";
+export {
+  type Candidate,
+  type CapacityRules,
+  capacityOf,
+  checkSizeFits,
+  chooseNode,
+  type Need,
+  vmmFor,
+} from "./placement.ts";
 export {
   goneError,
   heldSnapshots,

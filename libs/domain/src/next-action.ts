@@ -48,7 +48,10 @@ export function nextAction(sandbox: Sandbox): Action {
     case "wake":
       if (state === SandboxState.RUNNING) return FINISH;
       if (state === SandboxState.PAUSED) return step(sandbox, operation, { case: "resume", value: {} });
-      return start(sandbox, operation, restorePoint, { nodeId: kind.value.nodeId });
+      return start(sandbox, operation, restorePoint, {
+        nodeId: kind.value.nodeId,
+        allowReboot: kind.value.allowReboot,
+      });
     case "move": {
       const { snapshotId, fromNodeId } = kind.value;
       if (!operation.snapshot) return sandbox.nodeId === fromNodeId ? sleep(snapshotId, true) : FINISH;
@@ -82,14 +85,15 @@ function start(
   sandbox: Sandbox,
   operation: PendingOperation,
   source: SnapshotRef | undefined,
-  where: Pick<Need, "nodeId" | "notNodeId" | "evenIfDraining">,
+  where: Pick<Need, "nodeId" | "notNodeId" | "evenIfDraining" | "allowReboot">,
 ): Action {
   const fromTemplate = source?.id === sandbox.template?.digest;
   if (sandbox.placement !== Placement.STARTING && !isAwake(sandbox)) {
     return { kind: "place", need: { size: sandbox.spec?.size ?? DEFAULT_SIZE, source, ...where } };
   }
   const paused = operation.intent?.kind.case === "move" && operation.fromState === SandboxState.PAUSED;
-  return step(sandbox, operation, { case: "start", value: { source, fromTemplate, paused } });
+  const fromDisk = where.allowReboot && source?.hasMemory && source.compatibility !== sandbox.vmm?.compatibility;
+  return step(sandbox, operation, { case: "start", value: { source, fromTemplate, paused, fromDisk } });
 }
 
 function step({ epoch, quarantine }: Sandbox, { id, deadline, cause, intent }: PendingOperation, goal: Goal): Action {

@@ -1,5 +1,6 @@
 import { PaddockError } from "#errors";
 import type { SnapshotRef, Vmm } from "#proto/events/v1/types_pb";
+import { describeLabels, type Labels, takesTenant } from "./node-labels.ts";
 
 interface Size {
   cpus: number;
@@ -19,7 +20,12 @@ export interface Need {
   /** Only this node will do. */
   nodeId?: string;
   notNodeId?: string;
+  /** It goes back to where it was, whatever has closed that node to it. */
   evenIfDraining?: boolean;
+  /** What its tenant is kept to. */
+  nodeLabels?: Labels;
+  /** If no open node can load the source's memory, its disk will do. */
+  allowReboot?: boolean;
 }
 
 export interface Candidate {
@@ -28,6 +34,8 @@ export interface Candidate {
   draining: boolean;
   failedChecks: string[];
   vmm: Vmm;
+  previousVmm?: Vmm;
+  labels?: Labels;
   /** The machine itself. */
   host: Size;
   capacity: Size;
@@ -54,12 +62,16 @@ export function checkSizeFits(size: Size, nodes: Candidate[]): void {
 
 /** Prefers a warm node, and then the emptiest. */
 export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): Node {
-  const { size, source, nodeId, notNodeId, evenIfDraining } = need;
+  const { size, source, nodeId, notNodeId, evenIfDraining, nodeLabels = {} } = need;
   const named = nodes.filter(({ id }) => id !== notNodeId && (!nodeId || id === nodeId));
   if (named.length === 0) throw new PaddockError("no_capacity", "there is no other node; add one");
-  const open = named.filter(({ lost, draining }) => !lost && (evenIfDraining || !draining));
+  const allowed = named.filter(({ labels = {} }) => evenIfDraining || takesTenant(labels, nodeLabels));
+  if (allowed.length === 0) throw outsidePool(need);
+  const open = allowed.filter(({ lost, draining }) => !lost && (evenIfDraining || !draining));
   if (open.length === 0) {
-    const subject = nodeId ? `${nodeId} is` : `every ${notNodeId ? "other " : ""}node is`;
+    const subject = nodeId
+      ? `${nodeId} is`
+      : `every ${notNodeId ? "other " : ""}node${allowed.length < named.length ? " of the tenant's" : ""} is`;
     throw new PaddockError(
       "no_capacity",
       `${subject} draining or lost; see \`paddock node ls\`, and open one with \`paddock node undrain\``,
@@ -73,10 +85,16 @@ export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): N
       `each open node fails a required check (${checks}); run \`paddock doctor\` there`,
     );
   }
-  const compatible = fit.filter(({ vmm }) => !source?.hasMemory || vmm.compatibility === source.compatibility);
+  const loading = fit.filter(
+    (node) => !source?.hasMemory || vmmFor(source, node).compatibility === source.compatibility,
+  );
+  const compatible = loading.length === 0 && need.allowReboot ? fit : loading;
   if (compatible.length === 0) {
     const needed = `the snapshot's memory needs "${source?.compatibility}"`;
-    throw new PaddockError("no_compatible_node", `${needed}, which no open node has; add a node with that VMM and CPU`);
+    throw new PaddockError(
+      "no_compatible_node",
+      `${needed}, which no open node has; add a node with that VMM and CPU, or wake it from its disk with --allow-reboot`,
+    );
   }
   const roomy = compatible.filter((node) => fits(size, largest(node)) && fits(plus(size, node.used), node.capacity));
   // Each sandbox's memory must fit on the disk, or it could not be suspended.
@@ -89,6 +107,21 @@ export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): N
   throw new PaddockError(
     "no_capacity",
     `${subject} ${lacking} ${describe(size)} more; delete or suspend a sandbox, or add a node`,
+  );
+}
+
+/** The VMM with which the node would start from the source. */
+export function vmmFor(source: SnapshotRef | undefined, { vmm, previousVmm }: Candidate): Vmm {
+  return source?.hasMemory && previousVmm?.compatibility === source.compatibility ? previousVmm : vmm;
+}
+
+function outsidePool({ nodeId, notNodeId, nodeLabels = {} }: Need): PaddockError {
+  const wanted = describeLabels(nodeLabels);
+  const rule = wanted ? `the tenant is kept to nodes with ${wanted}` : "the tenant is kept off dedicated nodes";
+  const fact = nodeId ? `${nodeId} is not for it` : `no ${notNodeId ? "other " : ""}node is for it`;
+  return new PaddockError(
+    "no_capacity",
+    `${rule}, and ${fact}; an operator can change that with \`paddock node label\``,
   );
 }
 

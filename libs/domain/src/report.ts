@@ -77,10 +77,11 @@ function completeStep(draft: Draft, { goal }: Step, report: Report): void {
   if (goal.case === "resume") draft.emit({ case: "sandboxRunning", value: {} });
   if (goal.case === "save") completeSave(draft, goal.value, report);
   if (goal.case === "start") {
-    const { source, paused } = goal.value;
+    const { source, paused, fromDisk } = goal.value;
+    const vmm = report.vmm?.compatibility === draft.sandbox.vmm?.compatibility ? undefined : report.vmm;
     const continues = state === SandboxState.CREATING || (state === SandboxState.SUSPENDED && kind !== "rollback");
     if (paused) draft.emit({ case: "sandboxPaused", value: { source } });
-    else draft.emit({ case: "sandboxRunning", value: { source, processesReplaced: !continues } });
+    else draft.emit({ case: "sandboxRunning", value: { source, processesReplaced: !continues || fromDisk, vmm } });
   }
 }
 

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { capacityOf, checkSizeFits, chooseNode } from "#domain";
+import { capacityOf, checkSizeFits, chooseNode, vmmFor } from "#domain";
 import { vmm } from "./given.ts";
 
 const size = { cpus: 1, memoryMib: 512 };
@@ -45,6 +45,36 @@ describe("placement", () => {
     assert.equal(chooseNode({ size, source }, nodes).id, "b");
     assert.throws(() => chooseNode({ size, source, nodeId: "a" }, nodes), { code: "no_compatible_node" });
     assert.equal(chooseNode({ size, source: { ...source, hasMemory: false } }, nodes).id, "a");
+  });
+
+  it("restores with a node's previous VMM, and starts all else with its current one", () => {
+    const previousVmm = { compatibility: "qemu-6" };
+    const both = node("b", { ...using(512), previousVmm });
+    const source = { id: "snap", hasMemory: true, compatibility: "qemu-6" };
+    assert.equal(chooseNode({ size, source }, [node("a"), both]), both);
+    assert.equal(vmmFor(source, both), previousVmm);
+    assert.equal(vmmFor({ ...source, hasMemory: false }, both), vmm);
+  });
+
+  it("gives up a snapshot's memory only if that is allowed and no open node can load it", () => {
+    const need = { size, source: { id: "snap", hasMemory: true, compatibility: "qemu-6" }, allowReboot: true };
+    const old = (fields) => [node("a"), node("b", { vmm: { compatibility: "qemu-6" }, ...fields })];
+    assert.equal(chooseNode(need, old(using(512))).id, "b");
+    assert.throws(() => chooseNode(need, old(using(2048))), { code: "no_capacity" });
+    assert.equal(chooseNode(need, old({ draining: true })).id, "a");
+  });
+
+  it("keeps a tenant to the nodes with all of its labels, and others off a dedicated node", () => {
+    const nodes = [
+      node("a", { warm: true, labels: { zone: "x", dedicated: "acme" } }),
+      node("b", { labels: { zone: "y" } }),
+      node("c", { ...using(512), labels: { zone: "x" } }),
+    ];
+    const chosen = (nodeLabels, more = {}) => chooseNode({ size, nodeLabels, ...more }, nodes).id;
+    assert.deepEqual([chosen({}), chosen({ zone: "x" }), chosen({ dedicated: "acme" })], ["b", "c", "a"]);
+    assert.throws(() => chosen({ zone: "y", dedicated: "acme" }), /kept to nodes with zone=y, dedicated=acme/);
+    assert.throws(() => chosen({}, { nodeId: "a" }), /kept off dedicated nodes, and a is not for it/);
+    assert.equal(chosen({}, { nodeId: "a", evenIfDraining: true }), "a");
   });
 
   it("passes over draining and lost nodes", () => {

@@ -1,4 +1,4 @@
-import { readFile } from "node:fs/promises";
+import { readdir, readFile } from "node:fs/promises";
 import { PaddockError } from "#errors";
 
 export const controllers = ["cpu", "memory", "pids"] as const;
@@ -10,12 +10,16 @@ export interface CgroupLimits {
   memoryMib: number;
   /** Processes and threads together. */
   tasks: number;
+  /** Its share of CPU time and disk bandwidth, when its siblings want them too. From 1 to 100. Default: 1. */
+  weight?: number;
 }
 
 /** Where each controller is mounted. In version 2 they share one folder. */
 export interface Hierarchy {
   version: 1 | 2;
   roots: Record<Controller, string>;
+  /** Whether the io controller is there. In version 1 it does not see buffered writes, so it is not used. */
+  hasIo: boolean;
 }
 
 export async function findHierarchy(): Promise<Hierarchy> {
@@ -23,12 +27,12 @@ export async function findHierarchy(): Promise<Hierarchy> {
   const [cpu, memory, pids] = controllers.map(
     (name) => mounts.find(([, , type, flags]) => type === "cgroup" && flags?.split(",").includes(name))?.[1],
   );
-  if (cpu && memory && pids) return { version: 1, roots: { cpu, memory, pids } };
+  if (cpu && memory && pids) return { version: 1, roots: { cpu, memory, pids }, hasIo: false };
 
   const root = mounts.find(([, , type]) => type === "cgroup2")?.[1];
   const offered = root ? (await readFile(`${root}/cgroup.controllers`, "utf8")).split(/\s/) : [];
   if (root && controllers.every((name) => offered.includes(name))) {
-    return { version: 2, roots: { cpu: root, memory: root, pids: root } };
+    return { version: 2, roots: { cpu: root, memory: root, pids: root }, hasIo: offered.includes("io") };
   }
   throw new PaddockError(
     "unsupported_host",
@@ -36,11 +40,25 @@ export async function findHierarchy(): Promise<Hierarchy> {
   );
 }
 
+/** What makes the kernel share disks by cgroups' weights, such as "BFQ on sda". Empty if nothing does. */
+export async function findDiskWeighing({ hasIo, roots }: Hierarchy): Promise<string[]> {
+  if (!hasIo) return [];
+  const read = (path: string): Promise<string> => readFile(path, "utf8").catch(() => "");
+  const costs = await read(`${roots.cpu}/io.cost.qos`);
+  const found: string[] = [];
+  for (const disk of await readdir("/sys/block")) {
+    if ((await read(`/sys/block/${disk}/queue/scheduler`)).includes("[bfq]")) found.push(`BFQ on ${disk}`);
+    const number = (await read(`/sys/block/${disk}/dev`)).trim();
+    if (costs.split("\n").some((line) => line.startsWith(`${number} enable=1`))) found.push(`io.cost on ${disk}`);
+  }
+  return found;
+}
+
 export interface LimitFile {
   controller: Controller;
   name: string;
   value: string;
-  /** Absent on a kernel that does not count swap. */
+  /** Absent on a kernel without that feature. */
   optional?: boolean;
 }
 
@@ -50,18 +68,24 @@ const periodMicros = 100_000;
 export function limitFiles(version: 1 | 2, limits: CgroupLimits): LimitFile[] {
   const quota = Math.round(limits.cpus * periodMicros);
   const bytes = String(limits.memoryMib * 2 ** 20);
+  const { weight = 1 } = limits;
   const tasks: LimitFile = { controller: "pids", name: "pids.max", value: String(limits.tasks) };
   if (version === 2) {
     return [
       { controller: "cpu", name: "cpu.max", value: `${quota} ${periodMicros}` },
       { controller: "memory", name: "memory.max", value: bytes },
       { controller: "memory", name: "memory.swap.max", value: "0", optional: true },
+      { controller: "cpu", name: "cpu.weight", value: String(100 * weight) },
+      // All controllers share one folder. The first file serves the io.cost policy, and the second the BFQ scheduler.
+      { controller: "cpu", name: "io.weight", value: String(100 * weight), optional: true },
+      { controller: "cpu", name: "io.bfq.weight", value: String(Math.min(100 * weight, 1000)), optional: true },
       tasks,
     ];
   }
   return [
     { controller: "cpu", name: "cpu.cfs_period_us", value: String(periodMicros) },
     { controller: "cpu", name: "cpu.cfs_quota_us", value: String(quota) },
+    { controller: "cpu", name: "cpu.shares", value: String(1024 * weight) },
     { controller: "memory", name: "memory.limit_in_bytes", value: bytes },
     { controller: "memory", name: "memory.memsw.limit_in_bytes", value: bytes, optional: true },
     tasks,

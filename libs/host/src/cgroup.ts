@@ -29,7 +29,7 @@ export async function topCgroup(name: string): Promise<Cgroup> {
 }
 
 function cgroupAt(hierarchy: Hierarchy, path: string[]): Cgroup {
-  const { version, roots } = hierarchy;
+  const { version, roots, hasIo } = hierarchy;
   if (!path.every((name) => /^\w[\w.-]{0,127}$/.test(name))) {
     throw new PaddockError(
       "invalid_argument",
@@ -62,7 +62,10 @@ function cgroupAt(hierarchy: Hierarchy, path: string[]): Cgroup {
     async create(limits) {
       for (const folder of folders) await mkdir(folder, { recursive: true });
       for (let depth = 0; version === 2 && depth < path.length; depth++) {
-        await writeFile(join(roots.cpu, ...path.slice(0, depth), "cgroup.subtree_control"), "+cpu +memory +pids");
+        await writeFile(
+          join(roots.cpu, ...path.slice(0, depth), "cgroup.subtree_control"),
+          `+cpu +memory +pids${hasIo ? " +io" : ""}`,
+        );
       }
       for (const { controller, name, value, optional } of limitFiles(version, limits)) {
         const file = join(roots[controller], ...path, name);

@@ -1,5 +1,5 @@
 export { type Cgroup, topCgroup } from "./cgroup.ts";
-export { type CgroupLimits, findHierarchy } from "./cgroup-hierarchy.ts";
+export { type CgroupLimits, findDiskWeighing, findHierarchy } from "./cgroup-hierarchy.ts";
 export { createDeadEnd, type DropCounts, guestLink, readDropCounts } from "./dead-end.ts";
 export { listenOnPath, openListener } from "./listeners.ts";
 export { createNamespace, type NetworkNamespace, namespaceOf } from "./namespace.ts";

@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { existsSync } from "node:fs";
-import { type Cgroup, run, topCgroup } from "#host";
+import { existsSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { type Cgroup, findHierarchy, run, topCgroup } from "#host";
 import { eventually } from "#testbed";
 
 describe("a cgroup", () => {
@@ -29,6 +30,17 @@ describe("a cgroup", () => {
     const line = "for i in 1 2 3 4 5 6 7 8; do sleep 60 >/dev/null 2>&1 & done";
     await runWithin({}, line);
     await assert.rejects(runWithin({ tasks: 4 }, line), /fork/);
+  });
+
+  it("has its weight for CPU time, and for disks where the kernel has the controller", async () => {
+    const { version, hasIo, roots } = await findHierarchy();
+    const cgroup = top.child("heavy");
+    await cgroup.create({ cpus: 1, memoryMib: 64, tasks: 8, weight: 4 });
+    const folder = dirname(cgroup.joinFiles.find((file) => file.startsWith(`${roots.cpu}/`)));
+    const read = (name: string) => readFileSync(join(folder, name), "utf8").trim();
+    assert.equal(read(version === 1 ? "cpu.shares" : "cpu.weight"), version === 1 ? "4096" : "400");
+    const weighsDisks = hasIo && existsSync(join(roots.cpu, "io.cost.qos"));
+    if (weighsDisks) assert.equal(read("io.weight"), "default 400");
   });
 
   it("is removed with every process below it, also twice at once", async () => {

@@ -1,5 +1,5 @@
 import { type Node, NodeState, type PoolStatus } from "#proto/api/v1/node_pb";
-import type { Size } from "#proto/events/v1/types_pb";
+import type { Size, Vmm } from "#proto/events/v1/types_pb";
 import {
   type CallOptions,
   type ChangeOptions,
@@ -17,6 +17,9 @@ export interface NodeInfo {
   state: "ready" | "draining" | "unfit" | "lost" | "unknown";
   isolation: Isolation | null;
   vmm: { name: string; version: string; cpu: string };
+  /** A second VMM, which only restores the snapshots that `vmm` cannot load. */
+  previousVmm: NodeInfo["vmm"] | null;
+  labels: Record<string, string>;
   /** After the reserve and the overcommit ratios. */
   capacity: Required<SizeOptions>;
   used: Required<SizeOptions>;
@@ -31,6 +34,8 @@ export interface Nodes {
   /** Closes a node to new sandboxes and moves its own away alive. */
   drain(id: string, options?: ChangeOptions): Promise<OperationInfo>;
   undrain(id: string, options?: ChangeOptions): Promise<OperationInfo>;
+  /** Adds labels to those that it has. Null removes one. */
+  label(id: string, labels: Record<string, string | null>, options?: ChangeOptions): Promise<OperationInfo>;
   /** Suspends every tenant's sandboxes, except quarantined ones, and returns their ids. */
   suspendAll(options?: CallOptions): Promise<string[]>;
 }
@@ -64,6 +69,14 @@ export function createNodes(connection: Connection): Nodes {
     list: async (options) => (await connection.call(listNodes, {}, options)).nodes.map(nodeInfo),
     drain: (nodeId, options) => connection.change(drainNode, { nodeId }, options).then(operationInfo),
     undrain: (nodeId, options) => connection.change(undrainNode, { nodeId }, options).then(operationInfo),
+    label(nodeId, given, options) {
+      const entries = Object.entries(given);
+      const labels = Object.fromEntries(entries.filter((entry): entry is [string, string] => entry[1] !== null));
+      const remove = entries.filter(([, value]) => value === null).map(([key]) => key);
+      return connection
+        .change(connection.rpc.nodes.setNodeLabels, { nodeId, labels, remove }, options)
+        .then(operationInfo);
+    },
     suspendAll: (options) => suspendAll(connection, options),
   };
 }
@@ -94,18 +107,34 @@ const nodeStates: Partial<Record<NodeState, NodeInfo["state"]>> = {
   [NodeState.LOST]: "lost",
 };
 
-function nodeInfo({ id, state, vmm, capacity, used, sandboxCount, freeDiskMib, failedChecks }: Node): NodeInfo {
+function nodeInfo({
+  id,
+  state,
+  vmm,
+  capacity,
+  used,
+  sandboxCount,
+  freeDiskMib,
+  failedChecks,
+  ...node
+}: Node): NodeInfo {
   return {
     id,
     state: nodeStates[state] ?? "unknown",
     isolation: isolationOf(vmm?.isolation),
-    vmm: { name: vmm?.name ?? "", version: vmm?.version ?? "", cpu: vmm?.cpu ?? "" },
+    vmm: vmmInfo(vmm),
+    previousVmm: node.previousVmm ? vmmInfo(node.previousVmm) : null,
+    labels: node.labels,
     capacity: sizeOf(capacity),
     used: sizeOf(used),
     sandboxCount,
     freeDiskMib: Number(freeDiskMib),
     failedChecks,
   };
+}
+
+function vmmInfo(vmm: Vmm | undefined): NodeInfo["vmm"] {
+  return { name: vmm?.name ?? "", version: vmm?.version ?? "", cpu: vmm?.cpu ?? "" };
 }
 
 function poolInfo({ pool, ready, nodeIds }: PoolStatus): PoolInfo {

@@ -27,6 +27,8 @@ export interface WakeOptions extends ChangeOptions {
   node?: string;
   /** Needed for a lost sandbox, which may still be running on its node. */
   force?: boolean;
+  /** If no open node can load its memory, boot its disk. Its processes end, and what it had not flushed is lost. */
+  allowReboot?: boolean;
 }
 
 export interface CheckpointOptions extends ChangeOptions {
@@ -140,7 +142,12 @@ export class Sandbox implements AsyncDisposable {
   }
 
   wake(options: WakeOptions = {}): Promise<OperationInfo> {
-    const request = { sandboxId: this.id, nodeId: options.node, force: options.force };
+    const request = {
+      sandboxId: this.id,
+      nodeId: options.node,
+      force: options.force,
+      allowReboot: options.allowReboot,
+    };
     return this.#connection.change(this.#rpc.wakeSandbox, request, options).then(operationInfo);
   }
 

@@ -21,6 +21,8 @@ export interface TenantInfo {
   quotas: Quotas;
   used: Record<"sandboxes" | "cpus" | "memoryMib" | "storedBytes", number>;
   hasCeiling: boolean;
+  /** What a node must have to take its sandboxes. */
+  nodeLabels: Record<string, string>;
 }
 
 export interface TenantDetails extends TenantInfo {
@@ -37,6 +39,8 @@ export interface Tenants {
   list(options?: CallOptions): Promise<TenantInfo[]>;
   /** What is absent stays as it is. */
   setQuotas(name: string, quotas: Partial<Quotas>, options?: ChangeOptions): Promise<OperationInfo>;
+  /** Keeps its sandboxes to the nodes that have all of these labels, from their next placement on. `{}` frees it. */
+  setNodes(name: string, nodeLabels: Record<string, string>, options?: ChangeOptions): Promise<OperationInfo>;
   /** Returns once all of the tenant's sandboxes are held to it. Null removes it. */
   setCeiling(
     name: string,
@@ -46,7 +50,7 @@ export interface Tenants {
 }
 
 export function createTenants(connection: Connection): Tenants {
-  const { createTenant, getTenant, listTenants, setQuotas, setCeiling } = connection.rpc.tenants;
+  const { createTenant, getTenant, listTenants, setQuotas, setCeiling, setTenantNodes } = connection.rpc.tenants;
   return {
     create: (name, options) => connection.change(createTenant, { name }, options).then(operationInfo),
     async get(name, options) {
@@ -59,6 +63,8 @@ export function createTenants(connection: Connection): Tenants {
       const request = { tenant, quotas: toQuotas(given), remove: QUOTAS.filter((quota) => given[quota] === null) };
       return operationInfo(await connection.change(setQuotas, request, options));
     },
+    setNodes: (tenant, nodeLabels, options) =>
+      connection.change(setTenantNodes, { tenant, nodeLabels }, options).then(operationInfo),
     async setCeiling(tenant, policy, options) {
       const ceiling = policy === null ? undefined : toPolicyInput({ policy, policyName: options?.policyName });
       return operationInfo(await connection.change(setCeiling, { tenant, ceiling, remove: policy === null }, options));
@@ -83,7 +89,7 @@ function toQuotas(given: Partial<Quotas>): Omit<QuotasMessage, "$typeName" | "$u
   };
 }
 
-function tenantInfo({ name, quotas, used, hasCeiling }: Tenant): TenantInfo {
+function tenantInfo({ name, quotas, used, hasCeiling, nodeLabels }: Tenant): TenantInfo {
   const limits = QUOTAS.map((quota) => [quota, quotas?.[quota] === undefined ? null : Number(quotas[quota])]);
   const { sandboxes = 0, cpus = 0, memoryMib = 0, storedBytes = 0 } = used ?? {};
   return {
@@ -91,5 +97,6 @@ function tenantInfo({ name, quotas, used, hasCeiling }: Tenant): TenantInfo {
     quotas: Object.fromEntries(limits),
     used: { sandboxes, cpus, memoryMib, storedBytes: Number(storedBytes) },
     hasCeiling,
+    nodeLabels,
   };
 }

@@ -1,3 +1,4 @@
+export { createFairQueue, type FairQueue } from "./fair-queue.ts";
 export { readFramed, writeFramed } from "./framed.ts";
 export { type HttpRoute, isUpgrade, switchProtocols } from "./http-routes.ts";
 export { keepSpans, SPAN_DELAY_MS } from "./keep-spans.ts";

@@ -35,6 +35,7 @@ export {
   listIdentities,
   type NodeIdentity,
 } from "./fleet/identities.ts";
+export { nodeLabelsOf } from "./fleet/labels.ts";
 export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
 export { listPools, POOL_STREAM } from "./fleet/pools.ts";
 export { readNodeSeen, writeNodeSeen } from "./fleet/sightings.ts";

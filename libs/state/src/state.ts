@@ -5,6 +5,7 @@ import type { Event } from "#proto/events/v1/event_pb";
 import { currentTraceparent, describeSpan } from "#service";
 import { idIn, recordOf } from "./event-codec.ts";
 import { identityProjection } from "./fleet/identities.ts";
+import { labelProjection } from "./fleet/labels.ts";
 import { nodeProjection } from "./fleet/nodes.ts";
 import { poolProjection } from "./fleet/pools.ts";
 import { measureEvents } from "./measure-events.ts";
@@ -26,6 +27,7 @@ export const projections: Projection[] = [
   operationProjection,
   nodeProjection,
   identityProjection,
+  labelProjection,
   poolProjection,
   templateProjection,
   storedSnapshotProjection,

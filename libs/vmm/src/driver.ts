@@ -2,13 +2,12 @@ import { mkdir, readdir, realpath, rm } from "node:fs/promises";
 import { join } from "node:path";
 import { PaddockError } from "#errors";
 import { namespaceOf, topCgroup } from "#host";
-import type { GuestImage } from "./backend.ts";
-import { createFirecrackerBackend } from "./firecracker/backend.ts";
+import type { Backend, GuestImage } from "./backend.ts";
 import { firecrackerMonitor } from "./firecracker/monitor.ts";
 import { type Jail, removeJail } from "./jail/jail.ts";
 import { findVmmPid, whenEnded } from "./jail/process.ts";
 import { readRecord } from "./jail/record.ts";
-import { createQemuBackend } from "./qemu/backend.ts";
+import { openBackends } from "./open-backends.ts";
 import { qemuMonitor } from "./qemu/monitor.ts";
 import { runningVm, type VmParts } from "./running-vm.ts";
 import type { VmmSettings } from "./settings.ts";
@@ -26,13 +25,12 @@ export interface VmmDriverOptions extends NodePlace, GuestImage {
   settings: VmmSettings;
 }
 
-const backends = { firecracker: createFirecrackerBackend, qemu: createQemuBackend };
 const monitors = { firecracker: firecrackerMonitor, qemu: qemuMonitor };
 const answerDeadlineMs = 20_000;
 
 export async function createVmmDriver(options: VmmDriverOptions): Promise<VmmDriver> {
   const { settings } = options;
-  const backend = await backends[settings.PADDOCK_VMM](settings, options);
+  const { current, previous } = await openBackends(settings, options);
   const nodeCgroup = await topCgroup(options.cgroup);
   await mkdir(options.dir, { recursive: true, mode: 0o700 });
   const dir = await realpath(options.dir);
@@ -49,7 +47,7 @@ export async function createVmmDriver(options: VmmDriverOptions): Promise<VmmDri
     return vm;
   }
 
-  async function start(vm: VmOptions, from?: MemoryFiles): Promise<Vm> {
+  async function start(backend: Backend, vm: VmOptions, from?: MemoryFiles): Promise<Vm> {
     if (!/^[a-z0-9-]{1,40}$/i.test(vm.id) || !Number.isInteger(vm.uid) || vm.uid < 1) {
       throw new PaddockError("invalid_argument", "a VM needs an id of up to 40 letters, digits and hyphens, and a uid");
     }
@@ -75,9 +73,10 @@ export async function createVmmDriver(options: VmmDriverOptions): Promise<VmmDri
   }
 
   return {
-    info: backend.info,
-    boot: (vm) => start(vm),
-    restore: (vm) => start(vm, vm),
+    info: current.info,
+    previous: previous?.info,
+    boot: (vm) => start(current, vm),
+    restore: (vm) => start(previous && previous.info.compatibility === vm.compatibility ? previous : current, vm, vm),
     async adopt() {
       await Promise.allSettled(starting);
       const inCgroups = (await nodeCgroup.children()).filter((name) => name.startsWith("vm-"));

@@ -9,6 +9,13 @@ export const vmmSettings = {
   PADDOCK_VMM: z.enum(["firecracker", "qemu"]).default("firecracker"),
   PADDOCK_FIRECRACKER: path.optional(),
   PADDOCK_JAILER: path.optional(),
+  /** Default: the one on the path. Its installation is the folder above its `bin`. */
+  PADDOCK_QEMU: path.optional(),
+  /** Another version of the same VMM, for the snapshots that it made. */
+  PADDOCK_PREVIOUS_FIRECRACKER: path.optional(),
+  PADDOCK_PREVIOUS_JAILER: path.optional(),
+  PADDOCK_PREVIOUS_SECCOMP_FILTER: path.optional(),
+  PADDOCK_PREVIOUS_QEMU: path.optional(),
   /** A compiled filter, for a Firecracker that was built without one. */
   PADDOCK_SECCOMP_FILTER: path.optional(),
   PADDOCK_DISK_IOPS: rate.default(10_000),

@@ -33,7 +33,7 @@ export async function startVm(
       const root = backend.rootIn(folder, id);
       await mkdir(root, { recursive: true });
       for (const path of [root, diskPath]) await chown(path, uid, uid);
-      await cgroup.create(backend.limits(size));
+      await cgroup.create({ ...backend.limits(size), weight: size.cpus });
       namespace = await createDeadEnd({ uid, signal });
 
       const maxFileBytes = Math.max((await stat(diskPath)).size, size.memoryMib * 2 ** 20);

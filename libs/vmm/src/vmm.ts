@@ -70,10 +70,12 @@ export interface Vm {
 /** A start that fails leaves nothing behind, and its error ends with the console's tail. */
 export interface VmmDriver {
   readonly info: VmmInfo;
+  /** A second version, which only restores the snapshots that the first cannot load. */
+  readonly previous?: VmmInfo;
   /** Starts the kernel. The guest is running but may not be ready. */
   boot(options: VmOptions): Promise<Vm>;
   /** Maps the memory file privately and resumes the guest. Neither file is ever written. */
-  restore(options: VmOptions & MemoryFiles): Promise<Vm>;
+  restore(options: VmOptions & MemoryFiles & { compatibility?: string }): Promise<Vm>;
   /** Takes over the VMs that an earlier process left running, and removes what is left of the dead ones. */
   adopt(): Promise<Vm[]>;
   /** Stops every VM of this node, adopted or not, and removes the node's cgroup with all that is in it. */

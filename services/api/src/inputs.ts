@@ -67,6 +67,17 @@ export const labels = z
   .record(line(128).min(1, "a key must not be empty"), line(1024))
   .refine((map) => Object.keys(map).length <= 64, "must be at most 64");
 
+export const nodeLabelText = z
+  .string()
+  .regex(
+    /^[A-Za-z0-9][\w./-]{0,62}$/,
+    'must be up to 63 letters, digits and "._/-", and begin with a letter or a digit',
+  );
+
+export const nodeLabels = z
+  .record(nodeLabelText, nodeLabelText)
+  .refine((map) => Object.keys(map).length <= 64, "must be at most 64");
+
 export const env = z
   .record(anyText.regex(/^[^=]+$/, "a name must not be empty or hold ="), anyText)
   .refine((map) => bytesOf(Object.entries(map).flat()) <= 256 * KIB, "must be at most 256 KiB in all");

@@ -5,6 +5,7 @@ import { addApiKey, openState, storeSpans } from "#state";
 import { createCalls } from "./auth/calls.ts";
 import { createChanges } from "./changes.ts";
 import { createE2bAdapter, createE2bAuditor, e2bSettings } from "./e2b/index.ts";
+import { createChangeQueue } from "./manage/change-queue.ts";
 import { createInterceptors, httpRoutes, routes } from "./routes.ts";
 import { settings as apiSettings } from "./settings.ts";
 import { createSubscribers } from "./subscribers/subscribers.ts";
@@ -62,7 +63,17 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     webhooks: settings.PADDOCK_WEBHOOKS_URL,
   };
   const subscribers = createSubscribers({ state, secret, urls });
-  const parts = { subscribers, previewUrl, state, changes, calls, credentialManager, auditor, secret };
+  const parts = {
+    subscribers,
+    previewUrl,
+    state,
+    changes,
+    changeQueue: createChangeQueue(),
+    calls,
+    credentialManager,
+    auditor,
+    secret,
+  };
   const e2b = createE2bAdapter({ parts, settings, log });
   const sweepingE2b = repeat({ name: "the sweep for E2B's API", everyMs: E2B_SWEEP_MS, signal, log }, e2b.sweep);
   defer(() => sweepingE2b);

@@ -1,4 +1,5 @@
 import type { GrpcClient } from "#grpc-client";
+import type { FairQueue } from "#service";
 import type { State } from "#state";
 import type { Calls } from "./auth/calls.ts";
 import type { Changes } from "./changes.ts";
@@ -10,6 +11,7 @@ export interface Parts {
   state: State;
   changes: Changes;
   calls: Calls;
+  changeQueue: FairQueue;
   credentialManager: GrpcClient;
   auditor: Auditor;
   subscribers: Subscribers;

@@ -9,6 +9,8 @@ import { alertTests } from "./tenants/alerts.ts";
 import { auditTests } from "./tenants/audit.ts";
 import { ceilingTests } from "./tenants/ceilings.ts";
 import { keyTests } from "./tenants/keys.ts";
+import { nodePoolTests } from "./tenants/node-pools.ts";
+import { overloadTests } from "./tenants/overload.ts";
 import { quarantineTests } from "./tenants/quarantine.ts";
 import { quotaTests } from "./tenants/quotas.ts";
 import { traceTests } from "./tenants/traces.ts";
@@ -45,6 +47,8 @@ describe("tenants", function () {
   });
   describe("keys", () => keyTests(rig));
   describe("quotas", () => quotaTests(rig));
+  describe("overload", () => overloadTests(rig));
+  describe("pools of nodes", () => nodePoolTests(rig));
   describe("ceilings", () => ceilingTests(rig));
   describe("quarantine", () => quarantineTests(rig));
   describe("alerts", () => alertTests(rig));

@@ -18,6 +18,7 @@ import { openStorage, releaseStorage } from "./storage/index.ts";
 
 const SPOOL_MS = 250;
 const ALIVE_MS = 5000;
+const DISK_MS = 250;
 
 if (process.argv.includes("--release")) {
   const place = readSettings(placeSettings);
@@ -64,8 +65,19 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
   const sandboxes = await openSandboxes({ ...parts, network, credentials, spool, log, signal });
   defer(() => sandboxes.idle());
   void repeat({ name: "touching the journal", everyMs: ALIVE_MS, signal, log }, journal.touch);
+  void repeat({ name: "guarding the disk", everyMs: DISK_MS, signal, log }, sandboxes.guardDisk);
 
   const address = { host: settings.PADDOCK_NODE_HOST, port: settings.PADDOCK_NODE_PORT };
   defer(await serveSplices({ address, nodeToken, sandboxes, signal }));
-  await serveControl({ bus, settings, vmm: driver.info, sandboxes, pools, storage, log, signal });
+  await serveControl({
+    bus,
+    settings,
+    vmm: driver.info,
+    previousVmm: driver.previous,
+    sandboxes,
+    pools,
+    storage,
+    log,
+    signal,
+  });
 });

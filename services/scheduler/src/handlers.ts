@@ -1,6 +1,6 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { Delivery } from "#bus";
-import { failureOf } from "#domain";
+import { failureOf, isAwake, isDeleting } from "#domain";
 import { PaddockError } from "#errors";
 import type { EventSchema } from "#proto/events/v1/event_pb";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
@@ -38,6 +38,8 @@ export function createHandlers({ state, driver, fleet }: { state: State; driver:
         }
         case "nodeDrained":
         case "nodeUndrained":
+        case "nodeLabelsSet":
+        case "tenantNodesSet":
         case "poolSet":
         case "poolDeleted":
         case "templateTagged":
@@ -51,6 +53,14 @@ export function createHandlers({ state, driver, fleet }: { state: State; driver:
       const { sandboxId, epoch, taskExitCode: exitCode } = report;
       return inSpan("scheduler.report", { traceparent, sandboxId }, async () => {
         await driver.run(sandboxId, nodeStream(nodeId), () => ({ kind: "report", nodeId, report }));
+        if (report.fillsDisk) {
+          const intent = create(IntentSchema, { kind: { case: "pause", value: {} } });
+          const request = { operationId: newId("op"), intent, cause: "disk" };
+          await driver.run(sandboxId, nodeStream(nodeId), (sandbox) => {
+            const isThere = sandbox.nodeId === nodeId && sandbox.epoch === epoch && isAwake(sandbox);
+            return isThere && !sandbox.quarantine && !isDeleting(sandbox) ? { kind: "request", request } : undefined;
+          });
+        }
         if (exitCode === undefined) return;
         const intent = create(IntentSchema, { kind: { case: "delete", value: {} } });
         const request = { operationId: newId("op"), intent, cause: "task" };

@@ -1,8 +1,9 @@
 import type { Command } from "commander";
+import { PaddockError } from "#errors";
 import { createPaddock, type PoolOptions } from "#sdk";
 import { type SizeFlags, sizeOptions, withSizeFlags } from "../flags.ts";
 import { print, printList } from "../print.ts";
-import { formatSize, notEmpty, wholeNumber } from "../values.ts";
+import { addLabel, formatLabels, formatSize, notEmpty, wholeNumber } from "../values.ts";
 
 type PoolFlags = SizeFlags & { template?: string };
 
@@ -16,11 +17,12 @@ export function addFleetCommands(program: Command): void {
         ID: (item) => item.id,
         STATE: (item) => item.state,
         ISOLATION: (item) => item.isolation,
-        VMM: ({ vmm }) => `${vmm.name} ${vmm.version}`,
+        VMM: ({ vmm, previousVmm }) => `${vmm.name} ${vmm.version}${previousVmm ? `, ${previousVmm.version}` : ""}`,
         SANDBOXES: (item) => item.sandboxCount,
         CPUS: ({ used, capacity }) => `${used.cpus}/${capacity.cpus}`,
         "MEMORY MIB": ({ used, capacity }) => `${used.memoryMib}/${capacity.memoryMib}`,
         "FREE DISK MIB": (item) => item.freeDiskMib,
+        LABELS: (item) => formatLabels(item.labels),
       }),
     );
   node
@@ -31,6 +33,17 @@ export function addFleetCommands(program: Command): void {
     .command("undrain <node>")
     .description("open a node again")
     .action(async (id: string) => print(await createPaddock().nodes.undrain(id)));
+  node
+    .command("label <node>")
+    .argument("[key=value...]", "labels to add", addLabel)
+    .description("change a node's labels, by which tenants are kept to nodes")
+    .option("--remove <key...>", "labels to remove")
+    .action(async (id: string, labels: Record<string, string>, { remove = [] }: { remove?: string[] }) => {
+      const changes = { ...Object.fromEntries(remove.map((key) => [key, null])), ...labels };
+      if (Object.keys(changes).length === 0)
+        throw new PaddockError("invalid_argument", "give KEY=VALUE or --remove KEY");
+      await print(await createPaddock().nodes.label(id, changes));
+    });
 
   const pool = program.command("pool").description("keep VMs ready, so that a create is quick");
   pool

@@ -21,6 +21,7 @@ export function addLifecycleCommands(program: Command): void {
   add("wake <id>", "bring it back to running")
     .option("--node <id>", "on this node", notEmpty)
     .option("--force", "even if it is lost, and may still run on its node")
+    .option("--allow-reboot", "boot its disk if no node can load its memory, which ends its processes")
     .action((id: string, flags: WakeOptions) => change(id, (sandbox) => sandbox.wake(flags)));
 
   add("fork <id>", "copy it with its memory and processes, and print the children's ids")

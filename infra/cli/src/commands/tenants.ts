@@ -4,7 +4,7 @@ import { createPaddock, type TenantInfo } from "#sdk";
 import { hasAny, keyOption } from "../flags.ts";
 import { nameOfFile, readText } from "../policy-file.ts";
 import { align, print, printList } from "../print.ts";
-import { formatBytes, notEmpty, parseBytes, wholeNumber } from "../values.ts";
+import { addLabel, formatBytes, formatLabels, notEmpty, parseBytes, wholeNumber } from "../values.ts";
 
 type Limit = number | "none";
 type QuotaFlags = Partial<Record<"sandboxes" | "cpus" | "memory" | "storage" | "rate", Limit>>;
@@ -17,6 +17,7 @@ const COLUMNS: Record<string, (tenant: TenantInfo) => string> = {
   STORAGE: ({ used, quotas }) => share(used.storedBytes, quotas.storedBytes, formatBytes),
   RATE: ({ quotas }) => (quotas.requestsPerMinute ? `${quotas.requestsPerMinute}/min` : "any"),
   CEILING: ({ hasCeiling }) => (hasCeiling ? "set" : "none"),
+  NODES: ({ nodeLabels }) => formatLabels(nodeLabels) || "any",
 };
 
 export function addTenantCommands(program: Command): void {
@@ -58,6 +59,18 @@ export function addTenantCommands(program: Command): void {
       const sizes = { cpus: of("cpus"), memoryMib: of("memory"), storedBytes: of("storage") };
       const quotas = { ...sizes, sandboxes: of("sandboxes"), requestsPerMinute: of("rate") };
       await print(await createPaddock().tenants.setQuotas(name, quotas));
+    });
+  tenant
+    .command("nodes")
+    .argument("<name>", "the tenant", notEmpty)
+    .argument("[key=value...]", "the labels that a node must have", addLabel)
+    .description("keep a tenant's sandboxes to the nodes that have some labels")
+    .option("--any", "let it use any node that is not dedicated")
+    .action(async (name: string, given: Record<string, string>, { any = false }: { any?: boolean }) => {
+      const labels = { ...given };
+      if (Object.keys(labels).length > 0 === any)
+        throw new PaddockError("invalid_argument", "give either labels or --any");
+      await print(await createPaddock().tenants.setNodes(name, labels));
     });
   tenant
     .command("ceiling")

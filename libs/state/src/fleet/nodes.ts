@@ -1,5 +1,5 @@
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
-import type { Candidate } from "#domain";
+import type { Candidate, Labels } from "#domain";
 import type { Projection, Sql } from "#event-log";
 import { type NodeDescription, NodeDescriptionSchema, VmmSchema } from "#proto/events/v1/types_pb";
 import { idIn, projectEvents } from "../event-codec.ts";
@@ -60,11 +60,12 @@ interface Row {
   cpus: number;
   memoryMib: number;
   sandboxCount: number;
+  labels: Labels | null;
 }
 
 export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]> {
   const rows = await sql<Row[]>`
-    select * from nodes join node_status on node_id = id, lateral (
+    select * from nodes join node_status on node_id = id left join node_labels on stream = 'node/' || id, lateral (
       select coalesce(sum(cpus), 0)::int as cpus, coalesce(sum(memory_mib), 0)::int as memory_mib,
         count(*)::int as sandbox_count
       from sandboxes where sandboxes.node_id = nodes.id
@@ -76,6 +77,8 @@ export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]
     return {
       ...{ id, lost, draining, freeDiskMib, pools, sandboxCount, description },
       vmm: create(VmmSchema, description.vmm),
+      previousVmm: description.previousVmm,
+      labels: row.labels ?? {},
       host: description,
       failedChecks: description.failedChecks,
       capacity: { cpus: row.capacityCpus, memoryMib: row.capacityMemoryMib },

@@ -1,5 +1,5 @@
 import { create, fromBinary } from "@bufbuild/protobuf";
-import { DEFAULT_SIZE } from "#domain";
+import { DEFAULT_SIZE, type Labels } from "#domain";
 import type { Projection, Sql } from "#event-log";
 import { TemplateAddedSchema } from "#proto/events/v1/template_pb";
 import { type Pool, PoolSchema } from "#proto/events/v1/types_pb";
@@ -33,16 +33,30 @@ export const poolProjection: Projection = {
   }),
 };
 
+/** `nodeLabels` is what the template's tenant is kept to, and is absent for a template of the installation. */
+export type PoolRecord = Pool & { nodeLabels?: Labels };
+
+interface Row {
+  name: string;
+  digest: string;
+  cpus: number;
+  memoryMib: number;
+  count: number;
+  record: Uint8Array | null;
+  owner: string;
+  labels: Labels | null;
+}
+
 /** A pool follows its template's tag, so the digest and the disk are today's. */
-export async function listPools(sql: Sql): Promise<Pool[]> {
-  const rows = await sql<
-    { name: string; digest: string; cpus: number; memoryMib: number; count: number; record: Uint8Array | null }[]
-  >`
-    select name, digest, cpus, memory_mib, count, record
+export async function listPools(sql: Sql): Promise<PoolRecord[]> {
+  const rows = await sql<Row[]>`
+    select name, digest, cpus, memory_mib, count, record, templates.tenant as owner, labels
     from pools join templates using (name) left join built_templates using (digest)
+      left join node_labels on stream = 'tenants/' || templates.tenant
     where templates.tenant in ('', pools.tenant) order by name, cpus, memory_mib`;
-  return rows.map(({ name, digest, cpus, memoryMib, count, record }) => {
+  return rows.map(({ name, digest, cpus, memoryMib, count, record, owner, labels }) => {
     const diskMib = record ? fromBinary(TemplateAddedSchema, record).size?.diskMib : 0;
-    return create(PoolSchema, { template: { name, digest }, size: { cpus, memoryMib, diskMib }, count });
+    const pool = create(PoolSchema, { template: { name, digest }, size: { cpus, memoryMib, diskMib }, count });
+    return owner ? { ...pool, nodeLabels: labels ?? {} } : pool;
   });
 }

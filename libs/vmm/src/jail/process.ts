@@ -10,11 +10,13 @@ import type { Command } from "../backend.ts";
 
 /**
  * Joins the cgroups, then runs the VMM with its output in two files of 32 KiB that take turns. The shell holds
- * descriptor 5, the lifeline, until the VMM has ended and its last words are written.
+ * descriptor 5, the lifeline, until the VMM has ended and its last words are written. A host that runs out of memory
+ * ends a VM before a service.
  */
 const launcher = `
 while [ "$1" != -- ]; do echo 0 2>>console >"$1" || exit; shift; done; shift
 ulimit -c 0
+echo 500 >/proc/self/oom_score_adj
 "$@" 2>&1 5>&- 6>&1 | split --bytes=32K --filter='mv -f console console.old 2>/dev/null; exec cat >console' 3>&- 4>&-`;
 
 const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

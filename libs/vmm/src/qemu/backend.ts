@@ -1,9 +1,10 @@
 import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
-import { truncate, writeFile } from "node:fs/promises";
-import { join } from "node:path";
+import { realpath, truncate, writeFile } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
 import { addAbortSignal } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import { PaddockError } from "#errors";
 import { guestLink, openTap, run } from "#host";
 import { type Backend, type GuestImage, jailFiles, type Launch, maxOpenFiles } from "../backend.ts";
 import { readHostCpu } from "../host-cpu.ts";
@@ -14,8 +15,17 @@ import { memoryFilter } from "./memory-filter.ts";
 import { qemuStatus, qmp } from "./qmp.ts";
 
 export async function createQemuBackend(settings: VmmSettings, image: GuestImage): Promise<Backend> {
+  const own = settings.PADDOCK_QEMU && (await realpath(settings.PADDOCK_QEMU));
+  const program = own || qemuProgram;
+  const installation = own ? dirname(dirname(own)) : undefined;
+  if (own && (basename(dirname(own)) !== "bin" || installation === "/")) {
+    throw new PaddockError(
+      "unsupported_host",
+      `PADDOCK_QEMU must lie in the bin folder of its installation, unlike ${own}`,
+    );
+  }
   const [banner, { tscKhz }] = await Promise.all([
-    run(qemuProgram, ["--version"]),
+    run(program, ["--version"]),
     readHostCpu(),
     run("bwrap", ["--version"]),
   ]);
@@ -47,7 +57,7 @@ export async function createQemuBackend(settings: VmmSettings, image: GuestImage
         await writeFile(blankPath, "");
         await truncate(blankPath, launch.size.memoryMib * 2 ** 20);
       }
-      const argv = [...confinement(launch, image), qemuProgram, ...qemuArguments(launch, settings, tscKhz)];
+      const argv = [...confinement(launch, image, installation), program, ...qemuArguments(launch, settings, tscKhz)];
       const descriptors: Record<number, number> = {};
       try {
         descriptors[0] = openSync(launch.snapshot?.memoryPath ?? blankPath, "r");
@@ -73,7 +83,7 @@ export async function createQemuBackend(settings: VmmSettings, image: GuestImage
 }
 
 /** Bubblewrap is to QEMU what the jailer is to Firecracker. QEMU itself never runs as root. */
-function confinement(launch: Launch, image: GuestImage): string[] {
+function confinement(launch: Launch, image: GuestImage, installation?: string): string[] {
   const bootFiles = [
     ["--ro-bind", image.kernelPath, `/${jailFiles.kernel}`],
     ["--ro-bind", image.initramfsPath, `/${jailFiles.initramfs}`],
@@ -82,6 +92,7 @@ function confinement(launch: Launch, image: GuestImage): string[] {
     ["prlimit", `--nofile=${maxOpenFiles}`, `--fsize=${launch.maxFileBytes}`],
     ["bwrap", "--unshare-pid", "--as-pid-1", "--unshare-ipc", "--seccomp", "4", "--bind", launch.root, "/"],
     ...["/usr", "/lib", "/lib64"].map((path) => ["--ro-bind-try", path, path]),
+    installation ? ["--perms", "0755", "--dir", installation, "--ro-bind", installation, installation] : [],
     ["--bind", launch.diskPath, `/${jailFiles.disk}`],
     ...(launch.snapshot ? [] : bootFiles),
     [

@@ -84,6 +84,7 @@ const NEEDS = new Map<DescMethod, Need>([
     listTenants: "operator",
     setQuotas: "operator",
     setCeiling: "operator",
+    setTenantNodes: "operator",
   }),
   ...needs(ContainmentService, {
     audit: "admin",

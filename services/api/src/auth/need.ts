@@ -31,6 +31,11 @@ export function keyNeedOf(need: Exclude<Need, "attachment" | "builder">): KeyNee
   return typeof need === "string" ? { scope: need } : need;
 }
 
+/** An operator's call, or one that takes access away. It waits in no queue. */
+export function isUrgent(need: Need): boolean {
+  return need === "operator" || (typeof need === "object" && need.urgent === true);
+}
+
 export function includesScope(held: Scope, wanted: Scope): boolean {
   return SCOPES.indexOf(held) >= SCOPES.indexOf(wanted);
 }

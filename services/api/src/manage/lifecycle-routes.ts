@@ -35,7 +35,7 @@ export function lifecycleRoutes(parts: Parts): Partial<ServiceImpl<typeof Sandbo
     wakeSandbox: asking(async (request, { sql }) => {
       const { nodeId } = check(request, { nodeId: optionalId });
       if (nodeId) await requireNode(sql, nodeId);
-      return { case: "wake", value: { nodeId, force: request.force } };
+      return { case: "wake", value: { nodeId, force: request.force, allowReboot: request.allowReboot } };
     }),
 
     checkpointSandbox: asking(async (request, mutation, sandbox) => {

@@ -12,8 +12,17 @@ import { PaddockError } from "#errors";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { keyedHash, newId } from "#service";
-import { findOperation, findOperationByKey, lockSandbox, runCommand, type StateTransaction } from "#state";
+import {
+  findOperation,
+  findOperationByKey,
+  lockSandbox,
+  type OperationRecord,
+  runCommand,
+  type StateTransaction,
+} from "#state";
+import { needOf } from "../auth/access.ts";
 import { type Caller, callerOf } from "../auth/authenticate.ts";
+import { isUrgent } from "../auth/need.ts";
 import { check, optionalId } from "../inputs.ts";
 import { ownSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
@@ -37,7 +46,7 @@ export interface Mutation extends StateTransaction {
 
 /** Runs `work` once for each idempotency key, and returns its operation. */
 export async function mutate(
-  { state, secret }: Parts,
+  { state, secret, changeQueue }: Parts,
   call: {
     context: HandlerContext;
     request: { idempotencyKey: string };
@@ -58,7 +67,7 @@ export async function mutate(
   const requestHash = key ? keyedHash(secret, "request", canonical(context.method.input, request)) : undefined;
   const operationId = newId("op");
 
-  const record = await state.transact(caller.actor, async (transaction) => {
+  const change = async (transaction: StateTransaction): Promise<OperationRecord | undefined> => {
     const { sql } = transaction;
     if (requestHash) {
       await sql`select pg_advisory_xact_lock(hashtextextended(${`${tenant}/${idempotencyKey}`}, 0))`;
@@ -84,7 +93,11 @@ export async function mutate(
     };
     await work(mutation);
     return findOperation(sql, operationId);
-  });
+  };
+  const commit = (): Promise<OperationRecord | undefined> => state.transact(caller.actor, change);
+  const record = await (isUrgent(needOf(context.method))
+    ? commit()
+    : changeQueue.run(caller.tenant, context.signal, commit));
   if (!record) throw new Error(`${context.method.name} accepted no operation`);
   return record.operation;
 }

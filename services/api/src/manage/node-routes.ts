@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { z } from "zod";
 import { checkSizeFits, failureOf, type Payload } from "#domain";
 import { PaddockError } from "#errors";
 import {
@@ -21,7 +22,7 @@ import {
   POOL_STREAM,
   resolveTemplate,
 } from "#state";
-import { between, check, id, optionalId, size } from "../inputs.ts";
+import { between, check, id, nodeLabels, nodeLabelText, optionalId, size } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
 import { type Mutation, mutate } from "./mutate.ts";
 import { requireNode } from "./require.ts";
@@ -61,6 +62,18 @@ export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
       return { stream, payloads: atOnce("undrain", { case: "nodeUndrained", value: {} }) };
     }),
 
+    setNodeLabels: recording(async (request, { sql, atOnce }) => {
+      const given = check(request, { nodeId: id, labels: nodeLabels, remove: z.array(nodeLabelText).max(64) });
+      const stream = nodeStream(given.nodeId);
+      // Two changes at once must not each start from the same labels.
+      await sql`select pg_advisory_xact_lock(hashtextextended(${stream}, 1))`;
+      const kept = Object.entries((await requireNode(sql, given.nodeId)).labels ?? {}).filter(
+        ([key]) => !given.remove.includes(key),
+      );
+      const value = check({ labels: { ...Object.fromEntries(kept), ...given.labels } }, { labels: nodeLabels });
+      return { stream, payloads: atOnce("label", { case: "nodeLabelsSet", value }) };
+    }),
+
     suspendAwake: async (request, context) => ({ operations: await suspendAwake(parts, request, context) }),
 
     setPool: recording(async (request, mutation) => {
@@ -95,9 +108,20 @@ async function poolOf(
 }
 
 function nodeView(node: NodeRecord): Node {
-  const { id, vmm, capacity, used, sandboxCount, failedChecks } = node;
+  const { id, vmm, capacity, used, sandboxCount, failedChecks, labels, previousVmm } = node;
   const freeDiskMib = BigInt(node.freeDiskMib);
-  return create(NodeSchema, { id, state: stateOf(node), vmm, capacity, used, sandboxCount, freeDiskMib, failedChecks });
+  return create(NodeSchema, {
+    id,
+    state: stateOf(node),
+    vmm,
+    capacity,
+    used,
+    sandboxCount,
+    freeDiskMib,
+    failedChecks,
+    labels,
+    previousVmm,
+  });
 }
 
 function stateOf({ lost, draining, failedChecks }: NodeRecord): NodeState {

@@ -6,9 +6,18 @@ import { PaddockError } from "#errors";
 import { toPolicyDocument, writePolicyFile } from "#policy";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import { TenantSchema, type TenantService, type Tenant as TenantView } from "#proto/api/v1/tenant_pb";
-import { findCeiling, findTenant, listTenants, lockTenant, type Tenant, tenantStream, usageOf } from "#state";
+import {
+  findCeiling,
+  findTenant,
+  listTenants,
+  lockTenant,
+  nodeLabelsOf,
+  type Tenant,
+  tenantStream,
+  usageOf,
+} from "#state";
 import { callerOf } from "../auth/authenticate.ts";
-import { check } from "../inputs.ts";
+import { check, nodeLabels } from "../inputs.ts";
 import { type Mutation, mutate } from "../manage/mutate.ts";
 import { parsePolicy } from "../manage/read-policy.ts";
 import type { Parts } from "../parts.ts";
@@ -52,7 +61,11 @@ export function tenantRoutes(parts: Parts): ServiceImpl<typeof TenantService> {
 
   async function view(tenant: Tenant): Promise<TenantView> {
     const used = await usageOf(sql, tenant.name);
-    return create(TenantSchema, { ...tenant, used: { ...used, storedBytes: BigInt(used.storedBytes) } });
+    return create(TenantSchema, {
+      ...tenant,
+      nodeLabels: await nodeLabelsOf(sql, tenant.name),
+      used: { ...used, storedBytes: BigInt(used.storedBytes) },
+    });
   }
 
   return {
@@ -88,6 +101,14 @@ export function tenantRoutes(parts: Parts): ServiceImpl<typeof TenantService> {
         );
         return atOnce("set-quotas", { case: "quotasSet", value: { quotas } });
       });
+    },
+
+    async setTenantNodes(request, context) {
+      const value = check(request, { nodeLabels });
+      const tenant = await namedTenant(sql, callerOf(context), request);
+      return record({ request, context, tenant: tenant.name }, ({ atOnce }) =>
+        atOnce("set-nodes", { case: "tenantNodesSet", value }),
+      );
     },
 
     async setCeiling(request, context) {

@@ -95,6 +95,7 @@ export const METHODS: Record<string, [need: string, ...requests: ((ids) => objec
   "TenantService/GetTenant": ["read", tenant],
   "TenantService/ListTenants": ["operator"],
   "TenantService/SetQuotas": ["operator", tenant],
+  "TenantService/SetTenantNodes": ["operator", tenant],
   "TenantService/SetCeiling": ["operator", ({ tenant }) => ({ tenant, ceiling: policy })],
   "ContainmentService/Audit": ["admin", tenant],
   "ContainmentService/QuarantineSandbox": ["manage", sandbox, ({ sandboxId }) => ({ sandboxId, forks: true })],

@@ -1,7 +1,7 @@
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { busCredentials, connectBus, consumers, subjects } from "#bus";
 import { Isolation } from "#proto/events/v1/types_pb";
-import { type Assignment, MachineState, Step_Upload } from "#proto/node/v1/control_pb";
+import { type Assignment, MachineState, type NodePlan, Step_Upload } from "#proto/node/v1/control_pb";
 import { createLogger, newId } from "#service";
 import { type State, snapshotStream } from "#state";
 import { eventually, type TestNats } from "#testbed";
@@ -24,6 +24,7 @@ export async function startStandInNode(nats: TestNats, state: State) {
   const stopped = new AbortController();
   const assignments = new Map<string, Assignment>();
   const machines = new Map<string, MachineState>();
+  let plan: NodePlan | undefined;
   let held = Promise.resolve();
 
   async function follow(assignment: Assignment) {
@@ -53,13 +54,15 @@ export async function startStandInNode(nats: TestNats, state: State) {
 
   // One is enough: the rig's leases last a day.
   await eventually(() => bus.request(subjects.heartbeat(NODE), { description, freeDiskMib: 1n << 30n }));
-  void bus.consume(consumers.commands(NODE), stopped.signal, ({ message: { kind } }) =>
-    kind.case === "assignment" ? follow(kind.value) : undefined,
-  );
+  void bus.consume(consumers.commands(NODE), stopped.signal, ({ message: { kind } }) => {
+    if (kind.case === "plan" && kind.value.revision >= (plan?.revision ?? 0n)) plan = kind.value;
+    return kind.case === "assignment" ? follow(kind.value) : undefined;
+  });
 
   return {
     /** The latest for each sandbox. */
     assignments,
+    plan: () => plan,
     /** Reports nothing until the returned function is called. */
     hold() {
       let resume = () => {};

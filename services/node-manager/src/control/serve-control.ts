@@ -1,8 +1,8 @@
 import { type Bus, consumers, subjects } from "#bus";
-import { Isolation } from "#proto/events/v1/types_pb";
 import type { NodePlan } from "#proto/node/v1/control_pb";
 import { type Logger, newId, repeat } from "#service";
 import type { VmmInfo } from "#vmm";
+import { describeVmm } from "../machines/describe-vmm.ts";
 import type { Pools } from "../machines/pools.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Settings } from "../settings.ts";
@@ -20,6 +20,7 @@ export async function serveControl(parts: {
   bus: Bus;
   settings: Settings;
   vmm: VmmInfo;
+  previousVmm?: VmmInfo;
   sandboxes: Sandboxes;
   pools: Pools;
   storage: NodeStorage;
@@ -32,7 +33,8 @@ export async function serveControl(parts: {
     address: `${settings.PADDOCK_NODE_HOST}:${settings.PADDOCK_NODE_PORT}`,
     cpus: settings.PADDOCK_NODE_CPUS,
     memoryMib: settings.PADDOCK_NODE_MEMORY_MIB,
-    vmm: { ...vmm, isolation: vmm.isolation === "kvm" ? Isolation.KVM : Isolation.EMULATED },
+    vmm: describeVmm(vmm),
+    previousVmm: parts.previousVmm && describeVmm(parts.previousVmm),
     failedChecks: await findFailedChecks(settings, vmm, log),
   };
   let connectionId = newId("link");

@@ -1,7 +1,7 @@
 import { stat, truncate } from "node:fs/promises";
 import { messageOf, PaddockError } from "#errors";
 import { AGENT_PORT, createGuestClient, GUEST_PROTOCOL, type GuestClient } from "#guest-client";
-import { inSpan, type Logger, newId, withAnySignal } from "#service";
+import { createFairQueue, inSpan, type Logger, newId, withAnySignal } from "#service";
 import type { MachineSize, Vm, VmmDriver } from "#vmm";
 import type { Credentials } from "../credentials/index.ts";
 import type { Settings } from "../settings.ts";
@@ -19,8 +19,15 @@ export interface Machine {
 }
 
 export interface Machines {
-  /** Restores the snapshot, or boots it if it has only a disk. A start that fails leaves nothing. */
-  start(options: { snapshotId: string; size: SandboxSize; hostname: string; signal: AbortSignal }): Promise<Machine>;
+  /** Restores the snapshot, or boots it if it has only a disk or `fromDisk` is set. A start that fails leaves nothing. */
+  start(options: {
+    /** Whose turn it takes. Default: the node's own. */ tenant?: string;
+    snapshotId: string;
+    fromDisk?: boolean;
+    size: SandboxSize;
+    hostname: string;
+    signal: AbortSignal;
+  }): Promise<Machine>;
   /** Waits for the guest, and gives it the time, new randomness and its name. */
   greet(machine: Machine, hostname: string, signal: AbortSignal): Promise<void>;
   /** The VM must be paused. */
@@ -40,6 +47,9 @@ export interface Machines {
 
 const READY_MS = 30_000;
 const EMULATION_FACTOR = 4;
+const STARTS_AT_ONCE = 16;
+/** A start that takes longer waits for a download or for its guest, and no longer for the node. */
+const TURN_MS = 5000;
 const UID_COUNT = 32_768;
 
 export function createMachines(parts: {
@@ -53,6 +63,13 @@ export function createMachines(parts: {
   const { driver, storage, credentials, settings, log } = parts;
   const uids = new Map<string, number>();
   const scale = settings.PADDOCK_DEADLINE_SCALE * (driver.info.isolation === "emulated" ? EMULATION_FACTOR : 1);
+  const starts = createFairQueue({
+    slots: STARTS_AT_ONCE,
+    maxWaiting: 1024,
+    maxWaitingForOne: 256,
+    holdMs: TURN_MS * scale,
+    refusal: () => new PaddockError("no_capacity", "too many sandboxes are waiting to start on the node; try again"),
+  });
   let turn = 0;
 
   /** Takes them in turn, so that a uid rests for long before it is used again. */
@@ -80,7 +97,7 @@ export function createMachines(parts: {
       if (diskBytes > (await stat(diskPath)).size) await truncate(diskPath, diskBytes);
       return inSpan("node.boot", {}, () => driver.boot(options));
     }
-    if (memory.compatibility !== driver.info.compatibility) {
+    if (![driver.info, driver.previous].some((vmm) => vmm?.compatibility === memory.compatibility)) {
       const versus = `"${memory.compatibility}", but this node has "${driver.info.compatibility}"`;
       throw new PaddockError("snapshot_incompatible", `the snapshot's memory needs ${versus}`);
     }
@@ -116,20 +133,23 @@ export function createMachines(parts: {
     remove,
     scaled: (ms) => ms * scale,
 
-    async start({ snapshotId, size, hostname, signal }) {
-      const id = newId("vm");
-      const volume = await inSpan("node.clone", {}, () => storage.createVolume({ id, snapshotId, signal }));
-      let vm: Vm | undefined;
-      try {
-        vm = await startVm(volume, size, signal);
-        const machine = machineOf(vm, volume);
-        await greet(machine, hostname, signal);
-        return machine;
-      } catch (error) {
-        await remove({ id, vm, volume }).catch((err: unknown) => log.error({ err, id }, "a failed VM was not removed"));
-        throw error;
-      }
-    },
+    start: ({ tenant = "", snapshotId, fromDisk, size, hostname, signal }) =>
+      starts.run(tenant, signal, async () => {
+        const id = newId("vm");
+        const volume = await inSpan("node.clone", {}, () => storage.createVolume({ id, snapshotId, fromDisk, signal }));
+        let vm: Vm | undefined;
+        try {
+          vm = await startVm(volume, size, signal);
+          const machine = machineOf(vm, volume);
+          await greet(machine, hostname, signal);
+          return machine;
+        } catch (error) {
+          await remove({ id, vm, volume }).catch((err: unknown) =>
+            log.error({ err, id }, "a failed VM was not removed"),
+          );
+          throw error;
+        }
+      }),
 
     save: ({ vm, volume }, { withMemory, signal, ...facts }) =>
       inSpan("node.snapshot", {}, () =>

@@ -19,6 +19,8 @@ export interface HeldSandbox {
   reopen(): void;
   /** Aborts the step in progress. */
   step?: AbortController;
+  /** What its disk took when the node became short of space. */
+  diskWhenShort?: { machineId: string; mib: number };
   /** When its epoch ended here, on the clock of `performance.now()`. */
   endedMs?: number;
 }

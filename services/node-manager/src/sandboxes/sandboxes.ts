@@ -5,12 +5,14 @@ import { PaddockError } from "#errors";
 import { type Assignment, MachineState, type Report, ReportSchema, type Step } from "#proto/node/v1/control_pb";
 import { type JournalEntry, JournalEntrySchema } from "#proto/node/v1/journal_pb";
 import { createKeyedQueue, failSpan, inSpan, withAnySignal } from "#service";
+import { describeVmm } from "../machines/describe-vmm.ts";
 import type { Machine } from "../machines/machines.ts";
+import { isOverAllowance } from "./disk-allowance.ts";
 import { Egress } from "./egress.ts";
 import { Gate } from "./gate.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
 import { waitForTask } from "./hooks.ts";
-import { doStep } from "./steps.ts";
+import { doStep, freeze } from "./steps.ts";
 
 /** The node's sandboxes. Each does one thing at a time, and reports after each. */
 export interface Sandboxes {
@@ -21,6 +23,8 @@ export interface Sandboxes {
   live(): HeldSandbox[];
   /** Forgets the sandboxes that ended so long ago that no command for them can still come. */
   prune(): Promise<void>;
+  /** Pauses those that are taking the last of the node's disk. */
+  guardDisk(): Promise<void>;
   idle(): Promise<void>;
 }
 
@@ -95,6 +99,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       ...(outcome as Report),
       ...{ sandboxId, epoch, revision, taskExitCode },
       policyRevision: held.egress.enforcedRevision,
+      vmm: machine && describeVmm(machine.vm.info),
       machine: machine ? whileHeld : MachineState.GONE,
       failure: entry.failure ?? outcome.failure,
       lastSeenTime: entry.lastSeenTime,
@@ -213,6 +218,20 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     async whenFree(sandboxId) {
       const held = all.get(sandboxId);
       return !held || held.gate.machine ? held : queue.run(sandboxId, async () => all.get(sandboxId));
+    },
+
+    async guardDisk() {
+      const { freeMib } = await parts.storage.status();
+      for (const held of live()) {
+        if (!(await isOverAllowance(held, freeMib)) || held.entry.paused) continue;
+        const { machine, entry } = held;
+        enqueue(entry.sandboxId, async () => {
+          if (!machine || held.machine !== machine || entry.paused) return;
+          log.warn({ sandboxId: entry.sandboxId, freeMib }, "pausing a sandbox that is filling the disk");
+          await freeze(held, machine, parts.signal);
+          await conclude(held, { fillsDisk: true });
+        });
+      }
     },
 
     async prune() {

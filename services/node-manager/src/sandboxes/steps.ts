@@ -4,6 +4,7 @@ import { PaddockError } from "#errors";
 import { type Report, type Step, type Step_Save, type Step_Start, Step_Upload } from "#proto/node/v1/control_pb";
 import { inSpan } from "#service";
 import type { Machine } from "../machines/machines.ts";
+import { checkDiskAllowance } from "./disk-allowance.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
 import { runHooks } from "./hooks.ts";
 
@@ -31,6 +32,7 @@ export async function doStep(
       await freeze(held, machine, signal);
       return {};
     case "resume":
+      await checkDiskAllowance(parts, held);
       await thaw(parts, held, machine);
       return {};
     case "save":
@@ -40,7 +42,7 @@ export async function doStep(
   }
 }
 
-async function freeze(held: HeldSandbox, { vm }: Machine, signal: AbortSignal): Promise<void> {
+export async function freeze(held: HeldSandbox, { vm }: Machine, signal: AbortSignal): Promise<void> {
   held.gate.shut();
   await inSpan("node.freeze", {}, () => vm.pause(signal));
   held.entry.paused = true;
@@ -79,7 +81,7 @@ async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, sign
 async function newMachine(
   { machines, booted, pools, log }: NodeParts,
   { entry }: HeldSandbox,
-  { source, fromTemplate }: Step_Start,
+  { source, fromTemplate, fromDisk }: Step_Start,
   signal: AbortSignal,
 ): Promise<Machine> {
   const { sandboxId: hostname, spec } = entry;
@@ -96,7 +98,7 @@ async function newMachine(
     }
   }
   const snapshotId = fromTemplate ? await booted.ensure(sourceId, size, signal) : sourceId;
-  return machines.start({ snapshotId, size, hostname, signal });
+  return machines.start({ tenant: entry.tenant, snapshotId, fromDisk, size, hostname, signal });
 }
 
 async function save(

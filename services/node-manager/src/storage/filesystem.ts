@@ -1,5 +1,5 @@
 import { existsSync } from "node:fs";
-import { chmod, mkdir, rename, stat, statfs, truncate, writeFile } from "node:fs/promises";
+import { chmod, mkdir, readFile, rename, stat, statfs, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, PaddockError } from "#errors";
 import { run } from "#host";
@@ -35,7 +35,9 @@ export async function openFilesystem(dir: string, sizeMib: number | undefined): 
 
   const roomBelow = async (): Promise<number> =>
     onLoop ? Math.max(0, (await availableBytes(dir)) - RESERVE_BELOW_BYTES) : Number.POSITIVE_INFINITY;
-  const freeBytes = async (): Promise<number> => Math.min(await availableBytes(root), await roomBelow());
+  const uuid = (await run("findmnt", ["--noheadings", "--first-only", "--output", "UUID", "--target", root])).trim();
+  const freeBytes = async (): Promise<number> =>
+    Math.max(0, Math.min(await availableBytes(root), await roomBelow()) - (await unwrittenBytes(uuid)));
   const { blocks, bsize } = await statfs(root);
   return {
     root,
@@ -103,6 +105,11 @@ function pathsOf(dir: string): { root: string; image: string } {
 
 async function isMounted(dir: string): Promise<boolean> {
   return (await stat(pathsOf(dir).root)).dev !== (await stat(dir)).dev;
+}
+
+/** What is still in the page cache. `statfs` counts it as free. */
+async function unwrittenBytes(uuid: string): Promise<number> {
+  return Number(await readFile(`/sys/fs/btrfs/${uuid}/allocation/data/bytes_may_use`, "utf8").catch(() => 0));
 }
 
 async function availableBytes(path: string): Promise<number> {

@@ -40,8 +40,8 @@ export interface StorageStatus {
 
 /** A node's btrfs volume, and its traffic with the snapshot store. It collects its own garbage. */
 export interface NodeStorage {
-  /** Clones a snapshot, fetching it first if it is not here. A template's id is its digest. */
-  createVolume(options: { id: string; snapshotId: string; signal: AbortSignal }): Promise<Volume>;
+  /** Clones a snapshot, fetching it first if it is not here. A template's id is its digest. `fromDisk` ignores its memory. */
+  createVolume(options: { id: string; snapshotId: string; fromDisk?: boolean; signal: AbortSignal }): Promise<Volume>;
   /** The volumes that an earlier process left. Their next memory snapshot is a full one if the last is in doubt. */
   adoptVolumes(): Promise<Volume[]>;
   /** The id of a booted template on this node. */

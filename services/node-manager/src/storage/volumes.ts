@@ -44,9 +44,9 @@ export async function openVolumes(parts: {
     else await deleteSlot(slot);
   }
 
-  function volumeOf(id: string, state: VolumeState): Volume {
+  function volumeOf(id: string, state: VolumeState, fromDisk = false): Volume {
     const { sourceId } = state.record;
-    const { memory, maker } = shelf.snapshots.get(sourceId)?.manifest ?? {};
+    const { memory, maker } = (fromDisk ? undefined : shelf.snapshots.get(sourceId)?.manifest) ?? {};
     return {
       id,
       diskPath: join(subvolumeOf(state.slot), fileNames.disk),
@@ -65,11 +65,11 @@ export async function openVolumes(parts: {
     };
   }
 
-  async function clone(slot: string, sourceId: string): Promise<VolumeState> {
+  async function clone(slot: string, sourceId: string, fromDisk = false): Promise<VolumeState> {
     const source = shelf.snapshots.get(sourceId)?.manifest;
     if (!source) throw new Error(`snapshot ${sourceId} went while it was pinned`);
     const lineage = [sourceId, ...source.ancestors];
-    const canDiff = source.memory !== undefined;
+    const canDiff = source.memory !== undefined && !fromDisk;
     const memoryLineage = canDiff ? lineage : [];
     // A built template is a snapshot of a sandbox too, and its own manifest names the template that it was built on.
     const template = isDigest(sourceId) ? sourceId : source.template;
@@ -86,7 +86,7 @@ export async function openVolumes(parts: {
   }
 
   return {
-    create: ({ id, snapshotId, signal }) =>
+    create: ({ id, snapshotId, fromDisk, signal }) =>
       shelf.whilePinned([snapshotId], () =>
         inTurn(id, async () => {
           const slot = join(dir, checkStorageId(id));
@@ -98,11 +98,11 @@ export async function openVolumes(parts: {
             await parts.fetchSnapshot(checkStorageId(snapshotId), signal);
             state = await limit(() => {
               signal.throwIfAborted();
-              return clone(slot, snapshotId);
+              return clone(slot, snapshotId, fromDisk);
             });
             states.set(id, state);
           }
-          return volumeOf(id, state);
+          return volumeOf(id, state, fromDisk);
         }),
       ),
     all: () => [...states].map(([id, state]) => volumeOf(id, state)),

@@ -74,10 +74,10 @@ async function moveSome(
 }
 
 async function requestMove({ state, driver, leases }: Parts, sandbox: Sandbox, drainId: string): Promise<void> {
-  const { id, nodeId, spec, vmm } = sandbox;
+  const { id, tenant, nodeId, spec, vmm } = sandbox;
   // Nothing is frozen unless there is somewhere for it to go.
   const source = create(SnapshotRefSchema, { hasMemory: true, compatibility: vmm?.compatibility });
-  await findRoom(state.sql, { size: spec?.size ?? DEFAULT_SIZE, source, notNodeId: nodeId }, leases);
+  await findRoom(state.sql, { tenant, size: spec?.size ?? DEFAULT_SIZE, source, notNodeId: nodeId }, leases);
   const value = { snapshotId: newId("snap"), fromNodeId: nodeId };
   const intent = create(IntentSchema, { kind: { case: "move", value } });
   const request = { operationId: `${drainId}-${id}`, intent, cause: "drain" };

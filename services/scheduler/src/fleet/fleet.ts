@@ -1,7 +1,7 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Bus, ensureNodeConsumer, ensureStreams } from "#bus";
-import { type CapacityRules, capacityOf, DEFAULT_SIZE, type Payload, tombstone } from "#domain";
+import { type CapacityRules, capacityOf, DEFAULT_SIZE, type Payload, takesTenant, tombstone } from "#domain";
 import { NodeDescriptionSchema, SandboxState } from "#proto/events/v1/types_pb";
 import { type Heartbeat, type Heartbeat_Held, type LeaseGrant, LeaseGrantSchema } from "#proto/node/v1/control_pb";
 import { createKeyedQueue, type Logger } from "#service";
@@ -110,10 +110,11 @@ export function createFleet(parts: {
   async function sendPlans(onlyId?: string): Promise<void> {
     const revision = BigInt(await state.log.order());
     const pools = await listPools(state.sql);
-    for (const { id, capacity, draining, failedChecks } of await listNodes(state.sql, onlyId)) {
+    for (const { id, capacity, draining, failedChecks, labels = {} } of await listNodes(state.sql, onlyId)) {
+      const own = pools.filter(({ nodeLabels }) => !nodeLabels || takesTenant(labels, nodeLabels));
       await dispatcher.send(id, {
         case: "plan",
-        value: { revision, capacity, draining, pools: failedChecks.length > 0 ? [] : pools },
+        value: { revision, capacity, draining, pools: failedChecks.length > 0 ? [] : own },
       });
     }
   }

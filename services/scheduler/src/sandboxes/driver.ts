@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { type Command, childCommands, failureOf, initialSandbox, nextAction, type Sandbox } from "#domain";
+import { type Command, childCommands, failureOf, initialSandbox, nextAction, type Sandbox, vmmFor } from "#domain";
 import { PaddockError } from "#errors";
 import { ChildResultSchema } from "#proto/events/v1/sandbox_pb";
 import { SandboxState } from "#proto/events/v1/types_pb";
@@ -67,10 +67,9 @@ export function createDriver(parts: { state: State; dispatcher: Dispatcher; leas
     if (action.kind === "spawn") return { kind: "spawn" };
     if (action.kind === "place") {
       try {
-        const { id, vmm } = await inSpan("scheduler.place", operationSpan(sandbox), () =>
-          findRoom(sql, action.need, leases),
-        );
-        return { kind: "place", nodeId: id, vmm };
+        const need = { ...action.need, tenant: sandbox.tenant };
+        const node = await inSpan("scheduler.place", operationSpan(sandbox), () => findRoom(sql, need, leases));
+        return { kind: "place", nodeId: node.id, vmm: vmmFor(need.source, node) };
       } catch (error) {
         if (error instanceof PaddockError) return { kind: "no-place", failure: failureOf(error) };
         throw error;

@@ -1,0 +1,29 @@
+// Disks are sparse and may add up to more than the node has, and a guest's write cannot be refused. So once the node is
+// short of space, a sandbox that goes on taking it is paused.
+import { stat } from "node:fs/promises";
+import { PaddockError } from "#errors";
+import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
+
+const SHORT_MIB = 1024;
+
+/** Whether its disk has grown by more than `share` of what is still free, since the node became short. */
+export async function isOverAllowance(held: HeldSandbox, freeMib: number, share = 1 / 2): Promise<boolean> {
+  const { machine } = held;
+  if (!machine || freeMib >= SHORT_MIB) {
+    held.diskWhenShort = undefined;
+    return false;
+  }
+  // The volume may just have been removed.
+  const mib = ((await stat(machine.volume.diskPath).catch(() => undefined))?.blocks ?? 0) / 2048;
+  if (held.diskWhenShort?.machineId !== machine.id) held.diskWhenShort = { machineId: machine.id, mib };
+  return mib - held.diskWhenShort.mib > freeMib * share;
+}
+
+/** It takes twice the room to wake a sandbox as paused it, or it would be paused again at once. */
+export async function checkDiskAllowance({ storage }: NodeParts, held: HeldSandbox): Promise<void> {
+  if (!held.diskWhenShort || !(await isOverAllowance(held, (await storage.status()).freeMib, 1 / 4))) return;
+  throw new PaddockError(
+    "disk_full",
+    "the sandbox is paused because it was filling its node's disk; delete it, wait for room, or suspend it and wake it on another node",
+  );
+}
