@@ -8,6 +8,7 @@ import type { Monitor } from "./backend.ts";
 import { type Jail, removeJail, withConsole } from "./jail/jail.ts";
 import { readConsoleTail } from "./jail/process.ts";
 import type { VmRecord } from "./jail/record.ts";
+import { createWatchdog, watchdogClockMs } from "./jail/watchdog.ts";
 import { takeSnapshot } from "./snapshot/take-snapshot.ts";
 import type { Vm } from "./vmm.ts";
 
@@ -27,6 +28,7 @@ export function runningVm({ record, jail, namespace, monitor, ended, booted, dea
   const gone = new AbortController();
   setMaxListeners(0, gone.signal);
   const sockets = new Set<Socket>();
+  const watchdog = createWatchdog(jail, record.pid);
   let first = booted;
   let finalTail: Promise<string> | undefined;
   let stopping: Promise<void> | undefined;
@@ -48,13 +50,28 @@ export function runningVm({ record, jail, namespace, monitor, ended, booted, dea
   const exited = ended.then(stop).catch(() => {});
   const consoleTail = (): Promise<string> => finalTail ?? readConsoleTail(jail.folder);
 
+  /** A VMM that the watchdog froze has not failed, and gets the time again. */
+  async function whenOverdue(ms: number, signal: AbortSignal): Promise<void> {
+    for (;;) {
+      const sinceMs = watchdogClockMs();
+      await sleep(ms, undefined, { signal });
+      if (!(await watchdog.hasFrozen(sinceMs))) return;
+    }
+  }
+
   /** The caller cannot take back what a VMM was asked, so only its answer, its end or the deadline ends this. */
   async function ask<T>(ms: number, request: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const deadline = AbortSignal.timeout(Math.ceil(ms));
+    const deadline = new AbortController();
     try {
-      return await withAnySignal({ signals: [deadline, gone.signal] }, request);
+      return await withAnySignal({ signals: [deadline.signal, gone.signal] }, (signal) => {
+        whenOverdue(ms, signal).then(
+          () => deadline.abort(),
+          () => {},
+        );
+        return request(signal);
+      });
     } catch (error) {
-      if (deadline.aborted) {
+      if (deadline.signal.aborted) {
         await stop();
         throw new PaddockError("vmm_failed", `it gave no answer in ${Math.ceil(ms / 1000)} s and was stopped`);
       }
@@ -85,6 +102,8 @@ export function runningVm({ record, jail, namespace, monitor, ended, booted, dea
     exited,
     consoleTail,
     stop,
+    runUntil: (untilMs) =>
+      watchdog.runUntil(untilMs).catch((error) => (gone.signal.aborted ? undefined : Promise.reject(error))),
     async dial(port, callerSignal) {
       const socket = await withAnySignal({ signals: [callerSignal, gone.signal] }, (signal) =>
         connectIn(namespace, { host: guestLink.guestAddress, port, signal }),

@@ -61,6 +61,11 @@ export interface Vm {
   resume(signal: AbortSignal): Promise<void>;
   /** The VM must be paused, and stays so. On return the disk file has every write that the guest saw complete. */
   snapshot(options: SnapshotOptions): Promise<void>;
+  /**
+   * Has a watchdog that outlives this process freeze the VMM at that time of `watchdogClockMs`. A later time thaws it,
+   * and Infinity ends the watchdog. While it is frozen, `pause`, `resume` and `snapshot` wait.
+   */
+  runUntil(untilMs: number): Promise<void>;
   /** The last lines of the console and of the VMM's log, made printable. Also works after the end. */
   consoleTail(): Promise<string>;
   /** Kills the VMM and removes its jail, cgroup and namespace. Safe to repeat. */

@@ -1,7 +1,7 @@
 import { dirname, join } from "node:path";
 import { connectBus, subjects } from "#bus";
 import { collectMetric, keepSpans, readSettings, repeat, runService } from "#service";
-import { createVmmDriver, releaseVms } from "#vmm";
+import { createVmmDriver, releaseVms, watchdogClockMs } from "#vmm";
 import { createReporter } from "./control/reporter.ts";
 import { serveControl } from "./control/serve-control.ts";
 import { serveSplices } from "./control/serve-splices.ts";
@@ -61,7 +61,7 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
   const pools = createPools({ machines, booted, log, signal });
   const reporter = createReporter({ bus, nodeId, log, signal });
   const journal = await openJournal(join(dir, "journal"), log);
-  const parts = { journal, machines, booted, pools, storage, reporter };
+  const parts = { journal, machines, booted, pools, storage, reporter, clockMs: watchdogClockMs };
   const sandboxes = await openSandboxes({ ...parts, network, credentials, spool, log, signal });
   defer(() => sandboxes.idle());
   void repeat({ name: "touching the journal", everyMs: ALIVE_MS, signal, log }, journal.touch);

@@ -19,7 +19,7 @@ ulimit -c 0
 echo 500 >/proc/self/oom_score_adj
 "$@" 2>&1 5>&- 6>&1 | split --bytes=32K --filter='mv -f console console.old 2>/dev/null; exec cat >console' 3>&- 4>&-`;
 
-const searchPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+export const SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /** Starts a command that outlives this process, and that sees none of its environment. */
 export async function launch(
@@ -34,7 +34,7 @@ export async function launch(
     const child = place.namespace.enter(() =>
       spawn("/bin/sh", ["-c", launcher, "vmm", ...place.cgroup.joinFiles, "--", ...command.argv], {
         cwd: place.folder,
-        env: { PATH: searchPath },
+        env: { PATH: SEARCH_PATH },
         detached: true,
         stdio: [input, undefined, undefined, third, fourth, lifeline].map((fd) => fd ?? "ignore"),
       }),

@@ -40,6 +40,8 @@ export async function serveControl(parts: {
   let connectionId = newId("link");
   let current: { generation: number; plan: NodePlan } | undefined;
   let heardUntilMs = 0;
+  let hurrying = false;
+  let hurried = Promise.resolve();
 
   function follow(plan: NodePlan, generation: number): void {
     const age = current ? generation - current.generation || Number(plan.revision - current.plan.revision) : 0;
@@ -51,20 +53,37 @@ export async function serveControl(parts: {
   async function heartbeat(): Promise<void> {
     const { freeMib, cachedIds, unstored } = await storage.status();
     const nowMs = performance.now();
-    await bus.request(subjects.heartbeat(nodeId), {
+    const takeGrant = sandboxes.awaitGrant();
+    const grant = await bus.request(subjects.heartbeat(nodeId), {
       connectionId,
       description,
-      sandboxes: sandboxes.live().map(({ entry: { sandboxId, epoch }, gate }) => {
-        return { sandboxId, epoch, active: gate.isActiveSince(heardUntilMs) };
+      sandboxes: sandboxes.live().map(({ entry: { sandboxId, epoch, paused }, gate, permit }) => {
+        return { sandboxId, epoch, paused, active: gate.isActiveSince(heardUntilMs), needsGrant: permit.needsGrant };
       }),
       freeDiskMib: BigInt(freeMib),
       cachedSnapshotIds: cachedIds.slice(-MAX_CACHED_IDS),
       unstoredSnapshots: unstored,
       pools: pools.status(),
     });
-    heardUntilMs = nowMs;
+    if (grant.recorded) heardUntilMs = Math.max(heardUntilMs, nowMs);
+    await takeGrant(grant);
   }
 
+  function warn(err: unknown): void {
+    if (!signal.aborted) log.warn({ err }, "a heartbeat failed");
+  }
+
+  /** One heartbeat out of turn serves all the steps that wait when it is sent. */
+  function hurry(): void {
+    if (hurrying) return;
+    hurrying = true;
+    hurried = hurried.then(() => {
+      hurrying = false;
+      return heartbeat().catch(warn);
+    });
+  }
+
+  sandboxes.onGrantWanted(hurry);
   bus.onReconnect(() => {
     connectionId = newId("link");
   });
@@ -84,6 +103,9 @@ export async function serveControl(parts: {
     if (kind.case === "plan") follow(kind.value, generation);
   });
   return new Promise((resolve) => {
-    void repeat({ name: "a heartbeat", everyMs: HEARTBEAT_MS, signal, log }, () => heartbeat().then(resolve));
+    // None waits for the answer to the last, which may never come.
+    void repeat({ name: "heartbeats", everyMs: HEARTBEAT_MS, signal, log }, async () => {
+      heartbeat().then(resolve, warn);
+    });
   });
 }

@@ -29,6 +29,8 @@ export async function serveSplices(parts: {
     if (!sameText(token, nodeToken)) throw new PaddockError("permission_denied", "the node refused api's token");
     const held = await sandboxes.whenFree(sandboxId);
     if (held && held.entry.epoch !== epoch) throw new PaddockError("stale_epoch", "the sandbox has been placed again");
+    // api connects only to a sandbox that the log has running, and may come before the heartbeat that says so.
+    if (!statsOnly) await held?.permit.grant({ settled: true });
     return { held, statsOnly };
   }
 

@@ -27,6 +27,8 @@ export interface Machines {
     size: SandboxSize;
     hostname: string;
     signal: AbortSignal;
+    /** Is given the VM before anything waits for its guest. */
+    onVm?: (vm: Vm) => Promise<void>;
   }): Promise<Machine>;
   /** Waits for the guest, and gives it the time, new randomness and its name. */
   greet(machine: Machine, hostname: string, signal: AbortSignal): Promise<void>;
@@ -133,13 +135,14 @@ export function createMachines(parts: {
     remove,
     scaled: (ms) => ms * scale,
 
-    start: ({ tenant = "", snapshotId, fromDisk, size, hostname, signal }) =>
+    start: ({ tenant = "", snapshotId, fromDisk, size, hostname, signal, onVm }) =>
       starts.run(tenant, signal, async () => {
         const id = newId("vm");
         const volume = await inSpan("node.clone", {}, () => storage.createVolume({ id, snapshotId, fromDisk, signal }));
         let vm: Vm | undefined;
         try {
           vm = await startVm(volume, size, signal);
+          await onVm?.(vm);
           const machine = machineOf(vm, volume);
           await greet(machine, hostname, signal);
           return machine;

@@ -8,6 +8,7 @@ import type { NodeStorage } from "../storage/index.ts";
 import type { Egress, EgressParts } from "./egress.ts";
 import type { Gate } from "./gate.ts";
 import type { Journal } from "./journal.ts";
+import type { Permit } from "./permit.ts";
 
 /** A sandbox that this node has, or has had. Only the work in its queue changes it, but for its policy. */
 export interface HeldSandbox {
@@ -15,6 +16,7 @@ export interface HeldSandbox {
   machine?: Machine;
   gate: Gate;
   egress: Egress;
+  permit: Permit;
   /** Lets clients in again, if the VM runs. */
   reopen(): void;
   /** Aborts the step in progress. */
@@ -33,6 +35,8 @@ export interface NodeParts extends EgressParts {
   storage: NodeStorage;
   reporter: Reporter;
   log: Logger;
+  /** The watchdogs' clock. */
+  clockMs(): number;
   /** Aborts when the node-manager stops. The VMs run on. */
   signal: AbortSignal;
 }

@@ -2,7 +2,14 @@ import { create } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { failureOf, timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
-import { type Assignment, MachineState, type Report, ReportSchema, type Step } from "#proto/node/v1/control_pb";
+import {
+  type Assignment,
+  type LeaseGrant,
+  MachineState,
+  type Report,
+  ReportSchema,
+  type Step,
+} from "#proto/node/v1/control_pb";
 import { type JournalEntry, JournalEntrySchema } from "#proto/node/v1/journal_pb";
 import { createKeyedQueue, failSpan, inSpan, withAnySignal } from "#service";
 import { describeVmm } from "../machines/describe-vmm.ts";
@@ -12,6 +19,7 @@ import { Egress } from "./egress.ts";
 import { Gate } from "./gate.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
 import { waitForTask } from "./hooks.ts";
+import { Permit } from "./permit.ts";
 import { doStep, freeze } from "./steps.ts";
 
 /** The node's sandboxes. Each does one thing at a time, and reports after each. */
@@ -21,6 +29,10 @@ export interface Sandboxes {
   whenFree(sandboxId: string): Promise<HeldSandbox | undefined>;
   /** Those that have a VM or are getting one. */
   live(): HeldSandbox[];
+  /** Call it before a heartbeat is sent. It returns what takes the answer. */
+  awaitGrant(): (grant: LeaseGrant) => Promise<void>;
+  /** `listener` is called when a step waits for a grant. */
+  onGrantWanted(listener: () => void): void;
   /** Forgets the sandboxes that ended so long ago that no command for them can still come. */
   prune(): Promise<void>;
   /** Pauses those that are taking the last of the node's disk. */
@@ -36,6 +48,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
   const all = new Map<string, HeldSandbox>();
   const queue = createKeyedQueue();
   const watched = new WeakSet<Machine>();
+  let wantGrant = (): void => {};
   const live = (): HeldSandbox[] => [...all.values()].filter(({ machine, step }) => machine || step);
 
   function enqueue(sandboxId: string, work: () => Promise<void>): void {
@@ -51,6 +64,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       machine,
       gate,
       egress: new Egress(parts, entry, gate),
+      permit: new Permit(entry, parts.clockMs),
       reopen: () => reopen(held),
     };
     all.set(entry.sandboxId, held);
@@ -162,6 +176,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
         if (deadline.inMs <= 0) throw deadline.error();
         const done = doStep(parts, held, step, signal);
         countUse();
+        if (!held.permit.allowsRunning) wantGrant();
         return done;
       });
     } catch (error) {
@@ -178,12 +193,15 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     const held = hold(entry, adopted.get(entry.machineId));
     const { machine } = held;
     if (machine) {
-      // The earlier process may have died between telling the VMM and writing it down.
-      const agree = entry.paused ? machine.vm.pause(parts.signal) : machine.vm.resume(parts.signal);
-      await Promise.all([agree, held.egress.attach(machine)]).catch((err: unknown) =>
-        log.warn({ err, sandboxId: entry.sandboxId }, "an adopted VM has a fault"),
-      );
-      reopen(held);
+      const warn = (err: unknown): void => log.warn({ err, sandboxId: entry.sandboxId }, "an adopted VM has a fault");
+      held.permit.adopt(machine.vm);
+      await held.egress.attach(machine).catch(warn);
+      // The earlier process may have died between telling the VMM and writing it down. A frozen VMM answers only
+      // after the first heartbeat, which so cannot wait for this.
+      enqueue(entry.sandboxId, async () => {
+        await (entry.paused ? machine.vm.pause(parts.signal) : machine.vm.resume(parts.signal)).catch(warn);
+        reopen(held);
+      });
     } else if (entry.machineId) {
       const failure = failureOf(new PaddockError("vmm_failed", "its VM ended while its node was down"));
       await conclude(held, {}, { machineId: "", failure, lastSeenTime: timestampFromMs(journal.lastAliveMs) });
@@ -196,12 +214,30 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     live,
     idle: () => queue.idle(),
 
+    onGrantWanted(listener) {
+      wantGrant = listener;
+    },
+
+    awaitGrant() {
+      const [asking, sentMs] = [live(), parts.clockMs()];
+      return async ({ durationMs, sandboxIds, settledIds }) => {
+        const [granted, settled] = [new Set(sandboxIds), new Set(settledIds)];
+        const grants = asking
+          .filter(({ entry }) => granted.has(entry.sandboxId))
+          .map(({ entry, permit }) =>
+            permit.grant({ untilMs: sentMs + durationMs, settled: settled.has(entry.sandboxId) }),
+          );
+        await Promise.all(grants);
+      };
+    },
+
     accept(assignment, { generation, traceparent }) {
       const { sandboxId, step } = assignment;
       const held = all.get(sandboxId);
-      // A tombstone goes ahead of the step in progress, which a guest could otherwise drag out.
-      if (held?.step && step?.goal.case === "release" && !isLate(held.entry, assignment, generation)) {
-        held.step.abort(new PaddockError("canceled", "the sandbox was deleted first"));
+      // The end of an epoch goes ahead of the work in progress, which a guest or a freeze could otherwise drag out.
+      const ends = step?.goal.case === "release" || assignment.epoch !== held?.entry.epoch;
+      if (held && ends && !isLate(held.entry, assignment, generation)) {
+        held.step?.abort(new PaddockError("canceled", "the sandbox was deleted first"));
         held.machine?.vm.stop().catch(() => {});
       }
       if (held?.step && step?.canceled && !isLate(held.entry, assignment, generation)) held.step.abort(quarantined());

@@ -60,6 +60,7 @@ async function thaw({ signal, log }: NodeParts, { entry }: HeldSandbox, { vm, gu
 async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, signal: AbortSignal): Promise<StepResult> {
   const { machines, journal } = parts;
   const { fromTemplate, paused } = goal;
+  await held.permit.untilAllowed(signal);
   const machine = await newMachine(parts, held, goal, signal);
   try {
     await held.egress.attach(machine);
@@ -80,7 +81,7 @@ async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, sign
 
 async function newMachine(
   { machines, booted, pools, log }: NodeParts,
-  { entry }: HeldSandbox,
+  { entry, permit }: HeldSandbox,
   { source, fromTemplate, fromDisk }: Step_Start,
   signal: AbortSignal,
 ): Promise<Machine> {
@@ -90,6 +91,7 @@ async function newMachine(
   const pooled = fromTemplate ? pools.take(sourceId, size) : undefined;
   if (pooled) {
     try {
+      await permit.guard(pooled.vm);
       await machines.greet(pooled, hostname, signal);
       return pooled;
     } catch (err) {
@@ -98,7 +100,7 @@ async function newMachine(
     }
   }
   const snapshotId = fromTemplate ? await booted.ensure(sourceId, size, signal) : sourceId;
-  return machines.start({ tenant: entry.tenant, snapshotId, fromDisk, size, hostname, signal });
+  return machines.start({ tenant: entry.tenant, snapshotId, fromDisk, size, hostname, signal, onVm: (vm) => permit.guard(vm) });
 }
 
 async function save(

@@ -1,9 +1,10 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Bus, ensureNodeConsumer, ensureStreams } from "#bus";
-import { type CapacityRules, capacityOf, DEFAULT_SIZE, type Payload, takesTenant, tombstone } from "#domain";
+import { type CapacityRules, capacityOf, DEFAULT_SIZE, type Payload, type Sandbox, takesTenant, tombstone } from "#domain";
 import { NodeDescriptionSchema, SandboxState } from "#proto/events/v1/types_pb";
 import { type Heartbeat, type Heartbeat_Held, type LeaseGrant, LeaseGrantSchema } from "#proto/node/v1/control_pb";
+import { Placement } from "#proto/state/v1/sandbox_pb";
 import { createKeyedQueue, type Logger } from "#service";
 import {
   findNode,
@@ -21,7 +22,7 @@ import {
 import { SCHEDULER } from "../actor.ts";
 import type { Dispatcher } from "../sandboxes/dispatcher.ts";
 import type { Driver } from "../sandboxes/driver.ts";
-import type { Leases } from "./leases.ts";
+import type { Confirmed, Leases } from "./leases.ts";
 
 /** Keeps the log and the nodes in agreement. */
 export interface Fleet {
@@ -37,6 +38,8 @@ export interface Fleet {
 const COMPARE_MS = 15_000;
 /** How long the answer to a heartbeat waits for Postgres. */
 const RECORD_MS = 500;
+/** A node's regular heartbeat, and one that it sent for a sandbox that waits to start. */
+const MAX_RECORDING = 2;
 /** Free space changes all the time, and is written only when it has changed by this much. */
 const DISK_STEP_MIB = 64;
 /** How often the database is told that a node still answers. */
@@ -54,7 +57,7 @@ export function createFleet(parts: {
   const { state, bus, dispatcher, driver, leases, rules, log } = parts;
   const queue = createKeyedQueue();
   const synced = new Map<string, { connectionId: string; atMs: number }>();
-  const recording = new Set<string>();
+  const recording = new Map<string, number>();
   const writtenStatus = new Map<string, string>();
   const writtenSeen = new Map<string, number>();
 
@@ -134,16 +137,24 @@ export function createFleet(parts: {
   }
 
   /** Whether the log still has the sandbox there. If so, it cannot be lost before the node's lease runs out. */
-  async function confirm(nodeId: string, { sandboxId, epoch, paused }: Heartbeat_Held): Promise<boolean> {
-    let holds = false;
+  async function confirm(nodeId: string, held: Heartbeat_Held, confirmed: Confirmed): Promise<boolean> {
+    const { sandboxId, epoch, paused } = held;
+    const known = confirmed.get(sandboxId);
+    if (known?.epoch === epoch && known.settled) return true;
+    let seen: Sandbox | undefined;
     await driver.run(sandboxId, nodeStream(nodeId), (sandbox) => {
-      holds = sandbox.nodeId === nodeId && sandbox.epoch === epoch;
+      seen = sandbox;
       return { kind: "node-found", nodeId, epoch, paused };
     });
-    return holds;
+    if (seen?.nodeId !== nodeId || seen.epoch !== epoch) {
+      confirmed.delete(sandboxId);
+      return false;
+    }
+    confirmed.set(sandboxId, { epoch, settled: seen.placement !== Placement.STARTING });
+    return true;
   }
 
-  async function record(nodeId: string, heartbeat: Heartbeat, confirmed: Map<string, number>): Promise<void> {
+  async function record(nodeId: string, heartbeat: Heartbeat, confirmed: Confirmed): Promise<void> {
     const { connectionId, sandboxes } = heartbeat;
     const activeIds = sandboxes.filter(({ active }) => active).map(({ sandboxId }) => sandboxId);
     await writeSeen(nodeId, Date.now());
@@ -157,9 +168,7 @@ export function createFleet(parts: {
     for (const id of confirmed.keys()) if (!heldIds.has(id)) confirmed.delete(id);
     let refused = false;
     for (const held of sandboxes) {
-      if (!held.needsGrant || confirmed.get(held.sandboxId) === held.epoch) continue;
-      if (await confirm(nodeId, held)) confirmed.set(held.sandboxId, held.epoch);
-      else refused = true;
+      if (held.needsGrant && !(await confirm(nodeId, held, confirmed))) refused = true;
     }
 
     if (last && !isNew && !refused && performance.now() - last.atMs < COMPARE_MS) return;
@@ -168,9 +177,10 @@ export function createFleet(parts: {
   }
 
   /** Says whether it was done in time. Heartbeats do not pile up behind a Postgres that hangs. */
-  function recordSoon(nodeId: string, heartbeat: Heartbeat, confirmed: Map<string, number>): Promise<boolean> {
-    if (recording.has(nodeId)) return Promise.resolve(false);
-    recording.add(nodeId);
+  function recordSoon(nodeId: string, heartbeat: Heartbeat, confirmed: Confirmed): Promise<boolean> {
+    const count = (change: number): unknown => recording.set(nodeId, (recording.get(nodeId) ?? 0) + change);
+    if (recording.get(nodeId) === MAX_RECORDING) return Promise.resolve(false);
+    count(1);
     return new Promise((resolve) => {
       const timer = setTimeout(resolve, RECORD_MS, false);
       void queue
@@ -178,7 +188,7 @@ export function createFleet(parts: {
         .then(() => resolve(true))
         .catch((err: unknown) => log.warn({ err, nodeId }, "a heartbeat was not recorded"))
         .finally(() => {
-          recording.delete(nodeId);
+          count(-1);
           clearTimeout(timer);
           resolve(false);
         });
@@ -192,9 +202,10 @@ export function createFleet(parts: {
       const confirmed = leases.renew(nodeId, heartbeat);
       const recorded = await recordSoon(nodeId, heartbeat, confirmed);
       const sandboxIds = heartbeat.sandboxes
-        .filter(({ sandboxId, epoch }) => confirmed.get(sandboxId) === epoch)
+        .filter(({ sandboxId, epoch }) => confirmed.get(sandboxId)?.epoch === epoch)
         .map(({ sandboxId }) => sandboxId);
-      return create(LeaseGrantSchema, { durationMs: leases.grantMs(), sandboxIds, recorded });
+      const settledIds = sandboxIds.filter((id) => confirmed.get(id)?.settled);
+      return create(LeaseGrantSchema, { durationMs: leases.grantMs(), sandboxIds, settledIds, recorded });
     },
 
     async probeBus() {
@@ -204,6 +215,8 @@ export function createFleet(parts: {
 
     async expireLeases() {
       for (const { id, lost, sandboxCount } of await listNodes(state.sql)) {
+        // Another replica may have declared it lost. Its next heartbeat then admits it again.
+        if (lost) synced.delete(id);
         if (leases.hasExpired(id) && (!lost || sandboxCount > 0)) await queue.run(id, () => lose(id, lost));
       }
     },
