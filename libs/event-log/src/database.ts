@@ -23,5 +23,5 @@ export function connectDatabase(url: string, poolSize = 10): Database {
 /** Whether Postgres was out of reach, so that the same call may work later. */
 export function isConnectionFault(error: unknown): boolean {
   const code = String((error as { code?: unknown } | undefined)?.code);
-  return /^(ECONN|EPIPE|CONNECT|08|57P0|53300)/.test(code);
+  return /^(ECONN|EPIPE|ETIMEDOUT|EHOSTUNREACH|ENETUNREACH|ENOTFOUND|EAI_AGAIN|CONNECT|08|57P0|53300)/.test(code);
 }

@@ -64,6 +64,7 @@ export {
   type Reach,
   type SandboxQuery,
   sandboxesOn,
+  someAwakeSandboxes,
 } from "./sandboxes/queries.ts";
 export { runCommand } from "./sandboxes/run-command.ts";
 export {

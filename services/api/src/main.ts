@@ -3,6 +3,8 @@ import { createGrpcClient } from "#grpc-client";
 import { apiToken, createRpcServer, keepSpans, repeat, runService } from "#service";
 import { addApiKey, openState, storeSpans } from "#state";
 import { createCalls } from "./auth/calls.ts";
+import { connectDatabase } from "#event-log";
+import { createDatabaseWatch } from "./database-outage.ts";
 import { createChanges } from "./changes.ts";
 import { createE2bAdapter, createE2bAuditor, e2bSettings } from "./e2b/index.ts";
 import { createChangeQueue } from "./manage/change-queue.ts";
@@ -36,7 +38,11 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     for (const id of ["first", `first-${sha256.slice(0, 8)}`])
       await addApiKey(state.sql, { id, tenant: "default", sha256 });
 
-  const calls = createCalls({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET });
+  const probe = connectDatabase(settings.PADDOCK_DATABASE_URL, 1);
+  defer(() => probe.end({ timeout: 0 }));
+  const databaseWatch = createDatabaseWatch(probe);
+  void repeat({ name: "watching the database", everyMs: REVIEW_MS, signal, log }, async () => databaseWatch.check());
+  const calls = databaseWatch.guard(createCalls({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET }));
   const reviewing = repeat({ name: "the review of calls", everyMs: REVIEW_MS, signal, log }, calls.review);
   defer(() => reviewing);
   for (const type of ["key_revoked", "sandbox_quarantined"]) {

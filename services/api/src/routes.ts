@@ -1,6 +1,5 @@
 import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
-import { PaddockError } from "#errors";
-import { isConnectionFault } from "#event-log";
+import { explainOutage } from "./database-outage.ts";
 import { BuilderService } from "#proto/api/v1/builder_pb";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
 import { EventService } from "#proto/api/v1/event_pb";
@@ -73,10 +72,5 @@ export function httpRoutes(parts: Parts): HttpRoute[] {
 
 /** They stand before every route, so a new one cannot be left without a check. */
 export function createInterceptors(parts: Parts): Interceptor[] {
-  const explainOutage: Interceptor = (next) => (request) =>
-    next(request).catch((cause: unknown) => {
-      if (!isConnectionFault(cause)) throw cause;
-      throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
-    });
   return [traceCalls("api", { entry: true }), explainOutage, authenticate(parts)];
 }

@@ -82,9 +82,14 @@ export function createFleet(parts: {
     writtenStatus.set(id, JSON.stringify(status));
   }
 
-  async function admit(nodeId: string, { description }: Heartbeat): Promise<void> {
+  /** NATS can lose a stream or a consumer with no connection breaking. */
+  async function ensureQueues(nodeId: string): Promise<void> {
     await ensureStreams(bus.manager);
     await ensureNodeConsumer(bus.manager, nodeId);
+  }
+
+  async function admit(nodeId: string, { description }: Heartbeat): Promise<void> {
+    await ensureQueues(nodeId);
     await state.transact(nodeStream(nodeId), async (transaction) => {
       const node = await findNode(transaction.sql, nodeId);
       const known = node && description && equals(NodeDescriptionSchema, node.description, description);
@@ -172,6 +177,7 @@ export function createFleet(parts: {
     }
 
     if (last && !isNew && !refused && performance.now() - last.atMs < COMPARE_MS) return;
+    if (!isNew) await ensureQueues(nodeId);
     await sync(nodeId, heartbeat, isNew);
     synced.set(nodeId, { connectionId, atMs: performance.now() });
   }

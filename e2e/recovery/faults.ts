@@ -1,0 +1,91 @@
+// Faults to give an installation that a test started, and ways to see what they did.
+import assert from "node:assert/strict";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { machineOf, soon } from "../inspect.ts";
+import { processesOf } from "../machine.ts";
+import type { TestHome, TestPaddock } from "../start-paddock.ts";
+
+export async function succeeds(home: TestHome, ...args: string[]) {
+  const { code, stdout, stderr } = await home.cli(args);
+  assert.equal(code, 0, stderr);
+  return stdout;
+}
+
+/** The process of the sandbox's VMM. */
+export async function vmmOf(paddock: TestPaddock, sandbox): Promise<number> {
+  const { node, id } = await machineOf(paddock, sandbox);
+  return JSON.parse(readFileSync(join(paddock.nodeDir(node), "jails", id, "vm.json"), "utf8")).pid;
+}
+
+export function vmmsOn({ home }: TestHome): number[] {
+  return processesOf(home)
+    .filter(({ inVm, uid }) => inVm && uid !== 0)
+    .map(({ pid }) => pid)
+    .sort();
+}
+
+export function isFrozen(pid: number): boolean {
+  return /^State:\tT/m.test(readFileSync(`/proc/${pid}/status`, "utf8"));
+}
+
+/** The services neither answer nor refuse while `work` runs, as if their links were cut. */
+export async function whileSilent(paddock: TestPaddock, services: string[], work: () => Promise<unknown>) {
+  const pids = await Promise.all(services.map(paddock.pidOf));
+  // Postgres has a process for each connection.
+  const all = pids.flatMap((pid, index) => (services[index] === "postgres" ? [pid, ...childrenOf(pid)] : [pid]));
+  signal(all, "SIGSTOP");
+  try {
+    await work();
+  } finally {
+    signal(all, "SIGCONT");
+  }
+}
+
+/** Kills a service, and waits for the next to start. `meanwhile` runs while there is none. */
+export async function kill(paddock: TestPaddock, service: string, meanwhile = async () => {}) {
+  const pid = await paddock.pidOf(service);
+  await whileSilent(paddock, [service.startsWith("node-") ? "node-manager-keeper" : "supervisor"], async () => {
+    process.kill(pid, "SIGKILL");
+    await meanwhile();
+  });
+  await soon(async () => (await paddock.pidOf(service)) !== pid);
+}
+
+export function signal(pids: number[], name: NodeJS.Signals) {
+  for (const pid of pids) {
+    try {
+      process.kill(pid, name);
+    } catch (error) {
+      if (error.code !== "ESRCH") throw error;
+    }
+  }
+}
+
+function childrenOf(pid: number): number[] {
+  return readFileSync(`/proc/${pid}/task/${pid}/children`, "utf8").split(" ").filter(Boolean).map(Number);
+}
+
+/** Prints the numbers from 1 up, one a line, until `end` is called, which checks that each came once and in order. */
+export async function startStream(sandbox) {
+  const process = await sandbox.start("rm -f stop; until [ -e stop ]; do seq $((n + 1)) $((n = n + 50)); sleep 0.1; done; echo $n");
+  let text = "";
+  const reading = (async () => {
+    for await (const { data } of process) text += Buffer.from(data);
+  })();
+  reading.catch(() => {});
+  return {
+    /** Waits for output that had not arrived yet. */
+    async flows() {
+      const before = text.length;
+      await Promise.race([reading, soon(async () => text.length > before)]);
+    },
+    async end() {
+      await sandbox.run(["touch", "stop"]);
+      await reading;
+      const count = Number(text.trimEnd().split("\n").at(-1));
+      assert.ok(count > 0);
+      assert.equal(text, `${Array.from({ length: count }, (_, index) => index + 1).join("\n")}\n${count}\n`);
+    },
+  };
+}

@@ -1,0 +1,72 @@
+import type { Interceptor } from "@connectrpc/connect";
+import { PaddockError } from "#errors";
+import { isConnectionFault, type Sql } from "#event-log";
+import type { Call, Calls } from "./auth/calls.ts";
+
+/** Notices a Postgres that neither answers nor refuses, as when it hangs or its link is cut. */
+export interface DatabaseWatch {
+  /** Call it once a second. */
+  check(): void;
+  /** The same calls, which are refused and not left waiting during an outage. Those that are open go on. */
+  guard(calls: Calls): Calls;
+}
+
+/** Checks are counted, and not time, so that a stall of this process is not taken for one of Postgres. */
+const MAX_UNANSWERED_CHECKS = 4;
+
+/** `sql` must be a connection of its own, which no other query can hold up. */
+export function createDatabaseWatch(sql: Sql): DatabaseWatch {
+  const waiting = new Set<(error: PaddockError) => void>();
+  let unanswered = 0;
+
+  function admit(begin: () => Promise<Call>): Promise<Call> {
+    if (unanswered > MAX_UNANSWERED_CHECKS) return Promise.reject(outageError());
+    return new Promise((resolve, reject) => {
+      waiting.add(reject);
+      begin()
+        .then((call) => (waiting.has(reject) ? resolve(call) : call.end()), reject)
+        .finally(() => waiting.delete(reject));
+    });
+  }
+
+  return {
+    check() {
+      // A refusal is an answer too: each request then gets one at once.
+      const answered = (): void => {
+        unanswered = 0;
+      };
+      if (unanswered++ === 0) sql`select`.then(answered, answered);
+      if (unanswered <= MAX_UNANSWERED_CHECKS) return;
+      for (const refuse of waiting) refuse(outageError());
+      waiting.clear();
+    },
+    guard: (calls) => ({
+      ...calls,
+      admit: (token, need) => admit(() => calls.admit(token, need)),
+      admitPart: (token, need) => admit(() => calls.admitPart(token, need)),
+      admitGrant: (grant) => admit(() => calls.admitGrant(grant)),
+    }),
+  };
+}
+
+/** Makes a lost connection to Postgres an error that clients try again after, also in the middle of a stream. */
+export const explainOutage: Interceptor = (next) => async (request) => {
+  const response = await next(request).catch(explain);
+  return response.stream ? { ...response, message: explained(response.message) } : response;
+};
+
+async function* explained<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
+  try {
+    yield* messages;
+  } catch (error) {
+    explain(error);
+  }
+}
+
+function explain(error: unknown): never {
+  throw isConnectionFault(error) ? outageError(error) : error;
+}
+
+function outageError(cause?: unknown): PaddockError {
+  return new PaddockError("unavailable", "the database does not answer; try again", { cause });
+}
