@@ -3,6 +3,7 @@ import { Command, CommanderError } from "commander";
 import { PaddockError, toPaddockError } from "#errors";
 import { hasColour, paint } from "./colour.ts";
 import { addBenchCommand } from "./commands/bench.ts";
+import { addBackupCommands } from "./commands/backup.ts";
 import { addCompletionCommands } from "./commands/completion.ts";
 import { addContainmentCommands } from "./commands/containment.ts";
 import { addCopyCommand } from "./commands/copy.ts";
@@ -54,6 +55,7 @@ function usageMessage(text: string): string {
 }
 
 addInstallationCommands(program.commandsGroup("This machine:"));
+addBackupCommands(program);
 addCompletionCommands(program);
 addVerifyCommand(program);
 addBenchCommand(program);

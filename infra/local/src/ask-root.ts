@@ -21,14 +21,26 @@ export interface UpRequest {
   env: Record<string, string>;
 }
 
-export type RootRequest = UpRequest | { action: "down"; home: string };
+export interface BackUpRequest extends Pick<UpRequest, "home" | "env"> {
+  action: "back-up";
+  dir: string;
+  withSnapshots: boolean;
+}
+
+export interface RestoreRequest extends Pick<UpRequest, "home" | "env" | "assets"> {
+  action: "restore";
+  dir: string;
+}
+
+export type RootRequest = UpRequest | BackUpRequest | RestoreRequest | { action: "down"; home: string };
 
 export interface RootReply {
+  result?: unknown;
   failure?: { code: ErrorCode; message: string };
 }
 
 /** Has a root process do the work. After an abort it still waits for that process, which cleans up. */
-export async function askRoot(request: RootRequest, signal?: AbortSignal): Promise<void> {
+export async function askRoot<Result = void>(request: RootRequest, signal?: AbortSignal): Promise<Result> {
   signal?.throwIfAborted();
   const argv = [process.execPath, join(binDir(), "as-root.mjs")];
   const [program = "", ...args] = process.getuid?.() === 0 ? argv : ["sudo", "--", ...argv];
@@ -44,6 +56,7 @@ export async function askRoot(request: RootRequest, signal?: AbortSignal): Promi
     const advice = "if sudo refused, run this as root; `paddock down` clears what is left";
     throw new PaddockError("unsupported_host", `${program} ended with ${killedBy ?? `status ${status}`}; ${advice}`);
   }
-  const { failure }: RootReply = JSON.parse(output);
+  const { failure, result }: RootReply = JSON.parse(output);
   if (failure) throw new PaddockError(failure.code, failure.message);
+  return result as Result;
 }

@@ -1,3 +1,4 @@
+export { backUp, restore } from "./backup/commands.ts";
 export { examine } from "./doctor.ts";
 export { down } from "./down.ts";
 export { readLogs } from "./logs.ts";

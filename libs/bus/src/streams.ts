@@ -40,6 +40,14 @@ export async function ensureStreams(manager: JetStreamManager): Promise<void> {
   await ensureConsumer(manager, consumers.reports);
 }
 
+/** After a restore, when they are ahead of the log. */
+export async function deleteStreams(manager: JetStreamManager): Promise<void> {
+  const present = await manager.streams.names().next();
+  for (const name of [EVENT_STREAM, RECORD_STREAM, COMMAND_STREAM, REPORT_STREAM]) {
+    if (present.includes(name)) await manager.streams.delete(name);
+  }
+}
+
 export function ensureNodeConsumer(manager: JetStreamManager, nodeId: string): Promise<void> {
   return ensureConsumer(manager, consumers.commands(nodeId), subjects.commands(nodeId).name);
 }

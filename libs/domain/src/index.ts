@@ -16,7 +16,7 @@ export {
   type LeaseView,
   longestGrantMs,
 } from "./lease.ts";
-export { type Action, assignmentOf, nextAction, tombstone } from "./next-action.ts";
+export { type Action, assignmentOf, nextAction, orphanTombstone, tombstone } from "./next-action.ts";
 export { type Labels, takesTenant } from "./node-labels.ts";
 export {
   type Candidate,

@@ -112,6 +112,11 @@ export function assignmentOf(sandbox: Sandbox): Assignment {
   return create(AssignmentSchema, { sandboxId, tenant, epoch, revision, spec, step, policy, policyRevision });
 }
 
+/** For a VM from before a restore that the log does not know. Its epoch may be used again, so this names none. */
+export function orphanTombstone(sandboxId: string): Assignment {
+  return create(AssignmentSchema, { sandboxId, step: { id: "release/0", goal: { case: "release", value: {} } } });
+}
+
 /** For a node that holds the sandbox under `epoch`: its tombstone, if the log says that this placement has ended. */
 export function tombstone(sandbox: Sandbox, epoch: number): Assignment | undefined {
   const ended = epoch < sandbox.epoch || (epoch === sandbox.epoch && !sandbox.nodeId);

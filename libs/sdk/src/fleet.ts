@@ -38,6 +38,8 @@ export interface Nodes {
   label(id: string, labels: Record<string, string | null>, options?: ChangeOptions): Promise<OperationInfo>;
   /** Suspends every tenant's sandboxes, except quarantined ones, and returns their ids. */
   suspendAll(options?: CallOptions): Promise<string[]>;
+  /** Agrees to a restore of the database, so that garbage is collected and VMs that it does not know are ended. */
+  acceptRestore(options?: ChangeOptions): Promise<OperationInfo>;
 }
 
 /** A template and a size name a pool. */
@@ -77,6 +79,7 @@ export function createNodes(connection: Connection): Nodes {
         .change(connection.rpc.nodes.setNodeLabels, { nodeId, labels, remove }, options)
         .then(operationInfo);
     },
+    acceptRestore: (options) => connection.change(connection.rpc.nodes.acceptRestore, {}, options).then(operationInfo),
     suspendAll: (options) => suspendAll(connection, options),
   };
 }

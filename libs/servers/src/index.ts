@@ -9,5 +9,6 @@ export {
   postgresAnswers,
   postgresCommand,
   postgresUrl,
+  removeStaleLock,
 } from "./postgres.ts";
 export { ensureSchemas, type SchemaOwner, urlOfOwner } from "./postgres-schemas.ts";

@@ -1,6 +1,6 @@
 import { execFile } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
-import { chown, rename, rm, writeFile } from "node:fs/promises";
+import { chown, readFile, rename, rm, stat, writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { messageOf, PaddockError } from "#errors";
@@ -60,6 +60,14 @@ export async function initPostgres(options: PostgresOptions & { account?: Accoun
     await rm(passwordFile);
   }
   await rename(draft, dataDir);
+}
+
+/** After a reboot, the pid in the server's lock file may be another process of its account, which it takes for itself. */
+export async function removeStaleLock({ dataDir }: PostgresOptions): Promise<void> {
+  const path = join(dataDir, "postmaster.pid");
+  const pid = Number((await readFile(path, "utf8").catch(() => "")).split("\n")[0]);
+  const [own, its] = await Promise.all([stat(dataDir), stat(`/proc/${pid}/cwd`).catch(() => undefined)]);
+  if (own.ino !== its?.ino || own.dev !== its.dev) await rm(path, { force: true });
 }
 
 /** The server, on loopback only. SIGINT stops it cleanly. */

@@ -1,3 +1,4 @@
+export { beginGeneration, holdForBackup, isRestorePending, mayCollectGarbage, RESTORE_STREAM } from "./restores.ts";
 export { touchSandboxes } from "./activity.ts";
 export {
   type ApiKey,

@@ -6,15 +6,9 @@ import { stateSettings } from "#state";
 const seconds = z.coerce.number().positive();
 const NAMED_FOLDER = /^[a-z0-9][a-z0-9._-]{0,62}(:[\w.-]{1,63})?=.+$/;
 
-export const storeSettings = {
+/** Where the objects lie. A backup needs these too. */
+export const backendSettings = {
   ...clusterSettings,
-  ...stateSettings,
-  ...busSettings,
-  PADDOCK_STORE_HOST: z.string().default("127.0.0.1"),
-  PADDOCK_STORE_PORT: port,
-  /** Wraps the data keys. Without it nothing in the store can be read. */
-  PADDOCK_STORE_KEY: z.string().regex(/^[0-9a-f]{64}$/i, "must be 64 hex digits"),
-
   /** Used unless PADDOCK_S3_ENDPOINT is set. */
   PADDOCK_STORE_DIR: z.string().optional(),
   /** Nodes must reach it under the same name. */
@@ -24,6 +18,19 @@ export const storeSettings = {
   PADDOCK_S3_SECRET_ACCESS_KEY: z.string().optional(),
   PADDOCK_S3_REGION: z.string().default("us-east-1"),
   PADDOCK_S3_PREFIX: z.string().default("paddock/"),
+  PADDOCK_GRANT_SECONDS: seconds.int().max(3600).default(300),
+};
+
+export type BackendSettings = SettingsOf<typeof backendSettings>;
+
+export const storeSettings = {
+  ...backendSettings,
+  ...stateSettings,
+  ...busSettings,
+  PADDOCK_STORE_HOST: z.string().default("127.0.0.1"),
+  PADDOCK_STORE_PORT: port,
+  /** Wraps the data keys. Without it nothing in the store can be read. */
+  PADDOCK_STORE_KEY: z.string().regex(/^[0-9a-f]{64}$/i, "must be 64 hex digits"),
 
   /** The folder of the template "base". */
   PADDOCK_BASE_TEMPLATE: z.string().optional(),
@@ -36,7 +43,6 @@ export const storeSettings = {
     .pipe(z.array(z.string().regex(NAMED_FOLDER, "must be NAME=FOLDER, with commas between")))
     .default([]),
 
-  PADDOCK_GRANT_SECONDS: seconds.int().max(3600).default(300),
   /** An upload that asks for no grant for this long is aborted. */
   PADDOCK_UPLOAD_IDLE_SECONDS: seconds.default(600),
   /** The time between collections, in the store and on each node. */

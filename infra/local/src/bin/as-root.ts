@@ -1,7 +1,8 @@
-// The part of `up` and `down` that needs root. The CLI starts it, through sudo if need be, and it ends with them.
+// The part of `up`, `down`, `backup` and `restore` that needs root. The CLI starts it, through sudo if need be, and it ends with them.
 import { json } from "node:stream/consumers";
 import { PaddockError, toPaddockError } from "#errors";
 import type { RootReply, RootRequest } from "../ask-root.ts";
+import { backUpHome, restoreHome } from "../backup/home.ts";
 import { startHome } from "../root/start-home.ts";
 import { stopHome } from "../root/stop-home.ts";
 
@@ -14,10 +15,22 @@ process.umask(0o022);
 process.chdir("/");
 process.env.PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
+function serve(request: RootRequest, signal: AbortSignal): Promise<unknown> {
+  switch (request.action) {
+    case "up":
+      return startHome(request, signal);
+    case "down":
+      return stopHome(request.home);
+    case "back-up":
+      return backUpHome(request, signal);
+    case "restore":
+      return restoreHome(request, signal);
+  }
+}
+
 const reply: RootReply = {};
 try {
-  const request = (await json(process.stdin)) as RootRequest;
-  await (request.action === "up" ? startHome(request, interrupted.signal) : stopHome(request.home));
+  reply.result = await serve((await json(process.stdin)) as RootRequest, interrupted.signal);
 } catch (error) {
   const { code, message } = toPaddockError(error);
   reply.failure = { code, message };

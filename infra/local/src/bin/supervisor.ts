@@ -11,6 +11,7 @@ import {
   postgresAnswers,
   postgresCommand,
   postgresUrl,
+  removeStaleLock,
 } from "#servers";
 import type { SupervisorPlan } from "../root/plan.ts";
 import { createKeeper, type Kept } from "../supervise/keep-running.ts";
@@ -30,6 +31,7 @@ try {
   await mkdir(nats.dir, { recursive: true });
   servers.push(keep({ name: "nats", argv: await natsCommand(nats), env }));
   await initPostgres(postgres);
+  await removeStaleLock(postgres);
   const database = keep({ name: "postgres", argv: postgresCommand(postgres), env, stopSignal: "INT" });
   servers.push(database);
   // `up` holds the deadline for this.

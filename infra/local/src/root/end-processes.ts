@@ -7,7 +7,7 @@ import { identify, isAlive, type ProcessId } from "../home/process-id.ts";
 import type { Run } from "../home/run-file.ts";
 
 /** Ends the node-managers, then the other services, also those whose parent has crashed. The VMs run on. */
-export async function endProcesses(layout: Layout, run: Run): Promise<void> {
+export async function endProcesses(layout: Layout, run: Pick<Run, "keeper" | "supervisor">): Promise<void> {
   const managers = readChildren(layout.mounted.nodeLogs).map((child) => child.process);
   await end([run.keeper], 20_000);
   await end(managers, 12_000);

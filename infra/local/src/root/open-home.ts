@@ -72,17 +72,21 @@ export function readHomeFile(layout: Layout): HomeFile {
     const keys = { clusterSecret: randomHex(32), storeKey: randomHex(32), databasePassword: randomHex(24) };
     writeHomeFile(layout, { version: FORMAT, nodes: 1, apiKey: newApiKey(), secretsKeys: [], ...keys });
   }
+  return parseHomeFile(state.homeFile, (reason) => badHome(home, reason));
+}
+
+export function parseHomeFile(path: string, fault: (reason: string) => PaddockError): HomeFile {
   let content: { version?: unknown } | undefined;
   try {
-    content = JSON.parse(readFileSync(state.homeFile, "utf8"));
+    content = JSON.parse(readFileSync(path, "utf8"));
   } catch {
     // The parser's message would quote the keys.
   }
   if (typeof content?.version === "number" && content.version > FORMAT) {
-    throw badHome(home, `it has format ${content.version}, and this Paddock reads format ${FORMAT}; upgrade Paddock`);
+    throw fault(`it has format ${content.version}, and this Paddock reads format ${FORMAT}; upgrade Paddock`);
   }
   const { data } = homeFileSchema.safeParse(content);
-  if (!data) throw badHome(home, `${state.homeFile} is damaged; restore it from a backup`);
+  if (!data) throw fault(`${path} is damaged or missing; restore it from a backup`);
   return data;
 }
 

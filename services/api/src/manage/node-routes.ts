@@ -14,6 +14,8 @@ import {
 import type { Operation } from "#proto/api/v1/operation_pb";
 import type { Pool, Size } from "#proto/events/v1/types_pb";
 import {
+  isRestorePending,
+  RESTORE_STREAM,
   listNodes,
   listPools,
   type NodeRecord,
@@ -75,6 +77,11 @@ export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
     }),
 
     suspendAwake: async (request, context) => ({ operations: await suspendAwake(parts, request, context) }),
+
+    acceptRestore: recording(async (_, { sql, atOnce }) => {
+      const payloads: Payload[] = (await isRestorePending(sql)) ? [{ case: "restoreAccepted", value: {} }] : [];
+      return { stream: RESTORE_STREAM, payloads: atOnce("accept-restore", ...payloads) };
+    }),
 
     setPool: recording(async (request, mutation) => {
       const pool = { ...(await poolOf(mutation, request)), ...check(request, { count: between(0, 100) }) };

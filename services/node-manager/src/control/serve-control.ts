@@ -57,8 +57,8 @@ export async function serveControl(parts: {
     const grant = await bus.request(subjects.heartbeat(nodeId), {
       connectionId,
       description,
-      sandboxes: sandboxes.live().map(({ entry: { sandboxId, epoch, paused }, gate, permit }) => {
-        return { sandboxId, epoch, paused, active: gate.isActiveSince(heardUntilMs), needsGrant: permit.needsGrant };
+      sandboxes: sandboxes.live().map(({ entry: { sandboxId, epoch, paused, generation }, gate, permit }) => {
+        return { sandboxId, epoch, paused, generation, active: gate.isActiveSince(heardUntilMs), needsGrant: permit.needsGrant };
       }),
       freeDiskMib: BigInt(freeMib),
       cachedSnapshotIds: cachedIds.slice(-MAX_CACHED_IDS),

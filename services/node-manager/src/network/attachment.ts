@@ -78,7 +78,7 @@ export class Attachment implements VmNetwork {
   }
 
   setPolicy(rules: SandboxRules): Promise<void> {
-    if (rules.revision >= this.#rules.revision) this.#rules = rules;
+    if (rules.generation !== this.#rules.generation || rules.revision >= this.#rules.revision) this.#rules = rules;
     return this.configure();
   }
 

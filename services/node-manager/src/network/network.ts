@@ -8,6 +8,8 @@ export type NetworkedVm = Pick<Vm, "id" | "uid" | "namespace" | "exited">;
 export interface SandboxRules {
   /** Rules with a lower one than the current are ignored. */
   revision: bigint;
+  /** Of the log. Revisions start over with a new one. */
+  generation?: number;
   /** Both in normal form. */
   policy: Policy;
   ceiling?: Policy | undefined;

@@ -42,6 +42,12 @@ export class Egress {
     });
   }
 
+  /** After a restore, the log's policy replaces the entry's even though its revision is lower. */
+  forgetRevision(): void {
+    this.entry.policyRevision = 0;
+    this.enforcedRevision = 0;
+  }
+
   /** Takes the assignment's policy into the entry if it is newer, and says whether it was. */
   offer({ policy, ceiling, policyRevision }: Assignment): boolean {
     if (policyRevision <= this.entry.policyRevision) return false;
@@ -64,8 +70,8 @@ export class Egress {
   }
 
   #rules(): SandboxRules {
-    const { policyRevision, policy, ceiling } = this.entry;
-    return { revision: BigInt(policyRevision), policy: create(PolicySchema, policy), ceiling };
+    const { generation, policyRevision, policy, ceiling } = this.entry;
+    return { generation, revision: BigInt(policyRevision), policy: create(PolicySchema, policy), ceiling };
   }
 
   #callbacks(vmId: string): NetworkCallbacks {

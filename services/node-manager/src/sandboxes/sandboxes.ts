@@ -136,12 +136,17 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     const { sandboxId, tenant, epoch, revision, spec, step } = assignment;
     const known = all.get(sandboxId);
     if (known && isLate(known.entry, assignment, generation)) return;
-    // A new epoch has its own VM, and says that the earlier one has ended.
-    const isNew = known?.entry.epoch !== epoch;
+    if (known?.machine && isSpared(known.entry, assignment)) {
+      return reporter.report(create(ReportSchema, { sandboxId, epoch, revision, stepId: step?.id, machine: MachineState.GONE }));
+    }
+    // A new epoch has its own VM, and says that the earlier one has ended. A restored log uses epochs again.
+    const restored = known?.entry.generation !== generation;
+    const isNew = known?.entry.epoch !== epoch || (restored && step?.goal.case === "start");
     if (known && isNew) await destroy(known);
     const held = known && !isNew ? known : hold(create(JournalEntrySchema, { sandboxId, epoch }));
     const { entry } = held;
     Object.assign(entry, { generation, revision }, spec && { tenant, spec });
+    if (restored) held.egress.forgetRevision();
     held.egress.offer(assignment);
     await held.egress.enforce();
 
@@ -236,12 +241,13 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       const held = all.get(sandboxId);
       // The end of an epoch goes ahead of the work in progress, which a guest or a freeze could otherwise drag out.
       const ends = step?.goal.case === "release" || assignment.epoch !== held?.entry.epoch;
-      if (held && ends && !isLate(held.entry, assignment, generation)) {
+      if (held && ends && !isLate(held.entry, assignment, generation) && !isSpared(held.entry, assignment)) {
         held.step?.abort(new PaddockError("canceled", "the sandbox was deleted first"));
         held.machine?.vm.stop().catch(() => {});
       }
       if (held?.step && step?.canceled && !isLate(held.entry, assignment, generation)) held.step.abort(quarantined());
-      if (held?.step && held.entry.epoch === assignment.epoch && held.egress.offer(assignment)) {
+      const isCurrent = held?.entry.epoch === assignment.epoch && held.entry.generation === generation;
+      if (held?.step && isCurrent && held.egress.offer(assignment)) {
         inSpan("node.policy", { traceparent, sandboxId }, () => enforceAtOnce(held)).catch((err: unknown) =>
           log.error({ err, sandboxId }, "a policy was not enforced"),
         );
@@ -283,6 +289,11 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
 function isLate(entry: JournalEntry, { epoch, revision }: Assignment, generation: number): boolean {
   if (generation !== entry.generation) return generation < entry.generation;
   return epoch < entry.epoch || revision < entry.revision;
+}
+
+/** A restored log asks after an earlier placement. The VM of the later one stays until the operator agrees. */
+function isSpared(entry: JournalEntry, { epoch, step }: Assignment): boolean {
+  return epoch > 0 && epoch < entry.epoch && step?.goal.case !== "start";
 }
 
 function quarantined(): PaddockError {

@@ -1,7 +1,7 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Bus, ensureNodeConsumer, ensureStreams } from "#bus";
-import { type CapacityRules, capacityOf, DEFAULT_SIZE, type Payload, type Sandbox, takesTenant, tombstone } from "#domain";
+import { type CapacityRules, capacityOf, DEFAULT_SIZE, orphanTombstone, type Payload, type Sandbox, takesTenant, tombstone } from "#domain";
 import { NodeDescriptionSchema, SandboxState } from "#proto/events/v1/types_pb";
 import { type Heartbeat, type Heartbeat_Held, type LeaseGrant, LeaseGrantSchema } from "#proto/node/v1/control_pb";
 import { Placement } from "#proto/state/v1/sandbox_pb";
@@ -9,6 +9,7 @@ import { createKeyedQueue, type Logger } from "#service";
 import {
   findNode,
   findSandbox,
+  isRestorePending,
   listNodes,
   listPools,
   nodeStream,
@@ -102,15 +103,17 @@ export function createFleet(parts: {
 
   /** The one repair loop: a node is told of each sandbox that it should hold, and of each that it should not. */
   async function sync(nodeId: string, heartbeat: Heartbeat, whole: boolean): Promise<void> {
-    const held = new Map(heartbeat.sandboxes.map(({ sandboxId, epoch }) => [sandboxId, epoch]));
+    const held = new Map(heartbeat.sandboxes.map((one) => [one.sandboxId, one]));
     for (const sandbox of await sandboxesOn(state.sql, nodeId)) {
-      const agrees = held.get(sandbox.id) === sandbox.epoch;
+      const agrees = held.get(sandbox.id)?.epoch === sandbox.epoch;
       if (agrees) held.delete(sandbox.id);
       if (whole || !agrees || sandbox.state === SandboxState.LOST) await dispatcher.assign(sandbox);
     }
-    for (const [sandboxId, epoch] of held) {
+    for (const { sandboxId, epoch, generation } of held.values()) {
       const sandbox = await findSandbox(state.sql, sandboxId);
-      const value = sandbox && tombstone(sandbox, epoch);
+      let value = sandbox && tombstone(sandbox, epoch);
+      const predatesRestore = generation > 0 && generation < state.log.generation;
+      if (!value && predatesRestore && !(await isRestorePending(state.sql))) value = orphanTombstone(sandboxId);
       if (value) await dispatcher.send(nodeId, { case: "assignment", value });
     }
   }

@@ -10,6 +10,7 @@ export interface Backend {
   /** A URL that allows this one request for some time, and holds no key. */
   grant(address: PartAddress, method: "GET" | "PUT"): Promise<string>;
   put(address: PartAddress, sealed: Buffer): Promise<void>;
+  get(address: PartAddress): Promise<Buffer>;
   /** The size of all of an object's parts together, 0 when there are none. */
   measure(objectId: string): Promise<number>;
   /** Safe to repeat. */

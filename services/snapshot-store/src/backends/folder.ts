@@ -1,5 +1,5 @@
 import { randomUUID } from "node:crypto";
-import { link, mkdir, open, readdir, rm, stat, writeFile } from "node:fs/promises";
+import { link, mkdir, open, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, PaddockError } from "#errors";
 import type { Logger } from "#service";
@@ -45,6 +45,7 @@ export async function openFolderBackend(options: {
     grant: async (address, method) =>
       signGrant(secret, { ...address, method, expiresMs: Date.now() + grantSeconds * 1000 }),
     put: write,
+    get: (address) => readFile(pathOf(address)).catch((error: unknown) => Promise.reject(folderFault(error))),
     measure: (objectId) => measure(objectId).catch((error: unknown) => Promise.reject(folderFault(error))),
     delete: (objectId) => rm(join(dir, objectId), { recursive: true, force: true }),
     serve: serveGrants({ secret, pathOf, write, log }),

@@ -1,12 +1,12 @@
 import { PaddockError } from "#errors";
 import type { Logger } from "#service";
-import type { StoreSettings } from "../settings.ts";
+import type { BackendSettings } from "../settings.ts";
 import type { Backend } from "./backend.ts";
 import { openFolderBackend } from "./folder.ts";
 
-export async function openBackend(settings: StoreSettings, log: Logger): Promise<Backend> {
+export async function openBackend(settings: BackendSettings, log: Logger): Promise<Backend> {
   const grantSeconds = settings.PADDOCK_GRANT_SECONDS;
-  const need = (name: keyof StoreSettings): string => {
+  const need = (name: keyof BackendSettings): string => {
     if (settings[name] !== undefined) return String(settings[name]);
     throw new PaddockError("invalid_argument", `bad settings: ${name} must be set`);
   };

@@ -69,6 +69,10 @@ export async function openS3Backend(options: S3Options): Promise<Backend> {
     async put(address, sealed) {
       await client.send(new PutObjectCommand({ ...locationOf(address), Body: sealed })).catch(fail);
     },
+    async get(address) {
+      const { Body } = await client.send(new GetObjectCommand(locationOf(address))).catch(fail);
+      return Buffer.from((await Body?.transformToByteArray().catch(fail)) ?? []);
+    },
     measure: async (objectId) => (await list(objectId).catch(fail)).reduce((sum, { Size = 0 }) => sum + Size, 0),
     async delete(objectId) {
       // One by one, because the call for many needs a checksum that some servers refuse.

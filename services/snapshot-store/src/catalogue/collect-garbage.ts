@@ -1,5 +1,5 @@
 import type { Sql } from "#event-log";
-import { type StateTransaction, snapshotStream } from "#state";
+import { mayCollectGarbage, type StateTransaction, snapshotStream } from "#state";
 import type { StoreSettings } from "../settings.ts";
 import { type Catalogue, changeCatalogue } from "./catalogue.ts";
 
@@ -11,11 +11,14 @@ const COLLECTED_AT_ONCE = 500;
 export async function collectGarbage(catalogue: Catalogue): Promise<void> {
   const { state, backend, settings } = catalogue;
   for (let more = true; more; ) {
-    more = await changeCatalogue(catalogue, async (transaction) => {
+    const outcome = await changeCatalogue(catalogue, async (transaction) => {
+      if (!(await mayCollectGarbage(transaction.sql))) return "held";
       await expire(transaction.sql, settings);
       await markUnneeded(transaction.sql);
       return collectUnneeded(transaction, settings);
     });
+    if (outcome === "held") return;
+    more = outcome;
   }
   const lastWriteSeconds = settings.PADDOCK_GRANT_SECONDS + LATE_WRITE_SECONDS;
   const garbage = await state.sql<{ id: string; settled: boolean }[]>`

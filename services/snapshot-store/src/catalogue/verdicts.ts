@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { Sql } from "#event-log";
 import type { PollRequest, PollResponseSchema } from "#proto/node/v1/store_pb";
-import { findNeededSnapshots, findStoredSnapshots } from "#state";
+import { findNeededSnapshots, findStoredSnapshots, isRestorePending } from "#state";
 
 export async function notePoll(sql: Sql, nodeId: string, { bootedIds, uploadingIds }: PollRequest): Promise<void> {
   // A booted snapshot stays in the store for as long as its node goes on naming it.
@@ -20,8 +20,11 @@ export async function judge(sql: Sql, snapshotIds: string[]): Promise<MessageIni
   const wants = await sql<{ snapshotId: string; serial: string; open: boolean }[]>`
     select snapshot_id, serial, not exists (select from stored_snapshots where id = snapshot_id) as open
     from store_wants order by serial`;
+  // A node keeps what it has no verdict on, which after a restore may be the only copy of something newer.
+  const pending = await isRestorePending(sql);
+  const judged = snapshotIds.filter((id) => !pending || needed.has(id) || stored.has(id));
   return {
-    verdicts: snapshotIds.map((snapshotId) => ({
+    verdicts: judged.map((snapshotId) => ({
       snapshotId,
       needed: needed.has(snapshotId),
       stored: stored.has(snapshotId),

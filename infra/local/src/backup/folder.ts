@@ -1,0 +1,53 @@
+import { createHash } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { PaddockError } from "#errors";
+
+export const FORMAT = 1;
+
+const manifestSchema = z.object({
+  version: z.literal(FORMAT),
+  time: z.string(),
+  /** Whether the keys are a home's `home.json` or a cluster's `cluster.json`. */
+  kind: z.enum(["home", "cluster"]),
+  /** Tells the store's key from another, and says nothing about it. */
+  keyCheck: z.string(),
+  snapshots: z.number(),
+});
+
+export type Manifest = z.infer<typeof manifestSchema>;
+
+/** The files of a backup. The manifest is written last, so a folder without one is no backup. */
+export function backupFiles(dir: string): Record<"manifest" | "keys" | "database" | "snapshots", string> {
+  return {
+    manifest: join(dir, "backup.json"),
+    keys: join(dir, "keys.json"),
+    database: join(dir, "database.dump"),
+    snapshots: join(dir, "snapshots.tar"),
+  };
+}
+
+export function keyCheckOf(storeKey: string): string {
+  return createHash("sha256").update(`paddock backup ${storeKey}`).digest("hex").slice(0, 16);
+}
+
+export function readManifest(dir: string): Manifest {
+  let content: { version?: unknown } | undefined;
+  try {
+    content = JSON.parse(readFileSync(backupFiles(dir).manifest, "utf8"));
+  } catch {
+    // The message below covers a file that is missing and one that is damaged.
+  }
+  if (typeof content?.version === "number" && content.version > FORMAT) {
+    throw new PaddockError("invalid_argument", `a newer Paddock wrote the backup in ${dir}; upgrade`);
+  }
+  const { data } = manifestSchema.safeParse(content);
+  if (data) return data;
+  throw new PaddockError("invalid_argument", `${dir} is not a whole backup: it has no readable backup.json`);
+}
+
+export function checkKey(manifest: Manifest, storeKey: string): void {
+  if (manifest.keyCheck === keyCheckOf(storeKey)) return;
+  throw new PaddockError("invalid_argument", "the backup was made under other keys; use those of its keys.json");
+}

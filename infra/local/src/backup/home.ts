@@ -1,0 +1,83 @@
+// Root's part of a home's backup and restore: the keys. All that touches the account's files runs as the account.
+import { existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { PaddockError } from "#errors";
+import { type Account, freePorts, postgresUrl } from "#servers";
+import { SUBSCRIBERS } from "#service";
+import type { BackUpRequest, RestoreRequest } from "../ask-root.ts";
+import { type Layout, layoutOf } from "../home/layout.ts";
+import { endProcesses } from "../root/end-processes.ts";
+import { checkTrusted, type HomeFile, lockHome, makeFolders, parseHomeFile, readHomeFile, writeHomeFile } from "../root/open-home.ts";
+import { type Env, operatorSettings } from "../root/operator-settings.ts";
+import { prepareRunDir, removeRunDir } from "../root/run-dir.ts";
+import { backupFiles, checkKey, readManifest } from "./folder.ts";
+import type { Outcome } from "./jobs.ts";
+import { runJob } from "./run-job.ts";
+
+export async function backUpHome(request: BackUpRequest, signal: AbortSignal): Promise<Outcome> {
+  const { dir, env, withSnapshots } = request;
+  const layout = layoutOf(request.home);
+  const account = statSync(layout.state.data);
+  const keys = readHomeFile(layout);
+  if (!existsSync(join(layout.mounted.bin, "backup.mjs"))) {
+    throw new PaddockError("wrong_state", "an older Paddock is running; run `paddock upgrade` first");
+  }
+  // The fourth line of the server's lock file.
+  const port = Number(readFileSync(join(layout.mounted.data, "postgres/postmaster.pid"), "utf8").split("\n")[3]);
+  const options = { dir, signal, argv: asAccount(layout, account), env: jobEnv(layout, { keys, env, port }) };
+  const outcome = await runJob({ kind: "back-up", withSnapshots }, options);
+  writeFileSync(backupFiles(dir).keys, JSON.stringify(keys), { flag: "r+", flush: true });
+  return outcome;
+}
+
+/** The keys are written last, and `up` refuses a home that has data without them. */
+export async function restoreHome({ home, dir, env, assets }: RestoreRequest, signal: AbortSignal): Promise<Outcome> {
+  const layout = layoutOf(home);
+  checkTrusted(layout, assets.account);
+  lockHome(layout);
+  if (existsSync(layout.state.homeFile) || existsSync(layout.state.data) || existsSync(layout.runDir)) {
+    throw new PaddockError("wrong_state", `${home} is in use; restore into a new PADDOCK_HOME, or run \`down\` and remove it`);
+  }
+  const keys = readKeys(dir);
+  checkKey(readManifest(dir), keys.storeKey);
+  try {
+    mkdirSync(layout.runDir, { recursive: true });
+    makeFolders(layout, assets.account);
+    await prepareRunDir(layout, assets);
+    const [port = 0] = await freePorts(1);
+    const roles = SUBSCRIBERS.map((name) => `paddock_${name}`);
+    const postgres = { dataDir: join(layout.mounted.data, "postgres"), port, password: keys.databasePassword, roles };
+    const options = { dir, signal, argv: asAccount(layout, assets.account), env: jobEnv(layout, { keys, env, port }) };
+    const outcome = await runJob({ kind: "restore-home", postgres }, options);
+    writeHomeFile(layout, keys);
+    return outcome;
+  } catch (error) {
+    await endProcesses(layout, {});
+    rmSync(layout.state.data, { recursive: true, force: true });
+    throw error;
+  } finally {
+    await removeRunDir(layout);
+  }
+}
+
+function readKeys(dir: string): HomeFile {
+  const path = backupFiles(dir).keys;
+  return parseHomeFile(path, (reason) => new PaddockError("invalid_argument", `cannot use the backup: ${reason}`));
+}
+
+function asAccount({ runDir, mounted }: Layout, { uid, gid }: Account): string[] {
+  const node = existsSync(join(runDir, "node")) ? join(runDir, "node") : process.execPath;
+  const setpriv = ["setpriv", `--reuid=${uid}`, `--regid=${gid}`, "--clear-groups", "--no-new-privs"];
+  return [...setpriv, node, join(mounted.bin, "backup.mjs")];
+}
+
+function jobEnv({ mounted }: Layout, { keys, env, port }: { keys: HomeFile; env: Env; port: number }): Env {
+  return {
+    PATH: process.env.PATH ?? "",
+    LANG: "C.UTF-8",
+    PADDOCK_STORE_DIR: join(mounted.data, "store"),
+    ...operatorSettings(env, "snapshot-store"),
+    PADDOCK_DATABASE_URL: postgresUrl({ port, password: keys.databasePassword }),
+    PADDOCK_CLUSTER_SECRET: keys.clusterSecret,
+  };
+}

@@ -1,0 +1,106 @@
+// What the process `backup.mjs` does. It has the snapshot store's settings, and the backup's two large files open.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createReadStream, createWriteStream } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { PaddockError } from "#errors";
+import { connectDatabase, type Sql } from "#event-log";
+import { ensureSchemas, initPostgres, type PostgresOptions, postgresAnswers, postgresCommand, postgresUrl } from "#servers";
+import { beginGeneration, holdForBackup, openState } from "#state";
+import type { Backend } from "../../../../services/snapshot-store/src/backends/backend.ts";
+import { findMissing, listObjects, packObjects, unpackObjects } from "./objects.ts";
+import { dumpDatabase, loadDatabase } from "./postgres-tools.ts";
+
+export interface Outcome {
+  /** How many snapshots the database has in the store. */
+  snapshots: number;
+  /** Those of them that the store does not have. */
+  missing: string[];
+}
+
+export interface JobParts {
+  databaseUrl: string;
+  backend: Backend;
+}
+
+export const DATABASE_FD = 3;
+export const SNAPSHOTS_FD = 4;
+
+/** Objects never change, and none is collected meanwhile, so those listed after the dump are all that it names. */
+export function backUp({ databaseUrl, backend }: JobParts, withSnapshots: boolean): Promise<Outcome> {
+  return connected(databaseUrl, async (sql) => {
+    await holdForBackup(sql);
+    await dumpDatabase(databaseUrl, DATABASE_FD);
+    const objects = await listObjects(sql);
+    const missing = await findMissing(backend, objects);
+    if (missing.length > 0 && missing.length === objects.length) {
+      throw new PaddockError("store_unavailable", "the store has none of the snapshots; give the settings that it runs with");
+    }
+    const whole = objects.filter(({ snapshotId }) => withSnapshots && !missing.includes(snapshotId));
+    await packObjects(backend, whole, createWriteStream("", { fd: SNAPSHOTS_FD }));
+    return { snapshots: objects.length, missing };
+  });
+}
+
+export async function load({ databaseUrl, backend }: JobParts): Promise<void> {
+  const used = await connected(databaseUrl, (sql) => sql`select where to_regclass('events') is not null`);
+  if (used.length > 0) {
+    throw new PaddockError("wrong_state", "the database has Paddock's tables already; restore into an empty one");
+  }
+  await unpackObjects(backend, createReadStream("", { fd: SNAPSHOTS_FD }));
+  await loadDatabase(databaseUrl, DATABASE_FD);
+}
+
+/** A service reads the generation at its start, and one that ran on would go on in the last. */
+export async function checkUnused(databaseUrl: string): Promise<void> {
+  const others = await connected(
+    databaseUrl,
+    (sql) => sql`
+      select from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()
+        and application_name = current_setting('application_name')`,
+  );
+  if (others.length === 0) return;
+  throw new PaddockError("wrong_state", "services are using the database; stop all but the node-managers first");
+}
+
+export async function begin({ databaseUrl, backend }: JobParts): Promise<Outcome> {
+  const [used] = await connected(databaseUrl, (sql) => sql`select where to_regclass('events') is not null`);
+  if (!used) throw new PaddockError("wrong_state", "the database is empty; put it back first, or name a backup");
+  const state = await openState({ databaseUrl });
+  try {
+    await beginGeneration(state);
+    const objects = await listObjects(state.sql);
+    return { snapshots: objects.length, missing: await findMissing(backend, objects) };
+  } finally {
+    await state.close();
+  }
+}
+
+/** Makes a home's database, with the roles that may own a part of it, and runs it for as long as `work` does. */
+export async function withNewPostgres<T>(options: PostgresOptions & { roles: string[] }, work: () => Promise<T>): Promise<T> {
+  await initPostgres(options);
+  const server = spawn("setpriv", ["--pdeathsig", "INT", ...postgresCommand(options)], { stdio: "ignore" });
+  const ended = once(server, "exit");
+  try {
+    while (!postgresAnswers(options.dataDir, server.pid ?? 0)) {
+      if ((server.exitCode ?? server.signalCode) !== null) throw new PaddockError("setup_failed", "the new database did not start");
+      await sleep(25);
+    }
+    // `up` gives each its own password.
+    const owners = options.roles.map((role) => ({ role, password: options.password }));
+    await ensureSchemas(postgresUrl(options), owners);
+    return await work();
+  } finally {
+    server.kill("SIGINT");
+    await ended;
+  }
+}
+
+async function connected<T>(url: string, work: (sql: Sql) => Promise<T>): Promise<T> {
+  const sql = connectDatabase(url, 1);
+  try {
+    return await work(sql);
+  } finally {
+    await sql.end({ timeout: 2 });
+  }
+}
