@@ -2,7 +2,8 @@ import assert from "node:assert/strict";
 import { skip } from "#testbed";
 import { readHostCpu } from "#vmm";
 import { assertCountsOn, startCounter } from "./counter.ts";
-import { SCALE, sh, stateOf } from "./inspect.ts";
+import { restart, SCALE, sh, soon, stateOf } from "./inspect.ts";
+import { vmmOf, vmmsOn } from "./recovery/faults.ts";
 import { type OnlinePaddock, startOnline } from "./start-online.ts";
 
 const KEY = "the-real-key";
@@ -72,6 +73,15 @@ describe("Paddock on Firecracker", function () {
     assert.equal(await stateOf(parent), "suspended");
     await parent.wake();
     counter = await assertCountsOn(parent, counter);
+  });
+
+  it("adopts the VM and its gateway after the node-manager is killed", async () => {
+    const vmm = await vmmOf(paddock, parent);
+    await restart(paddock, "node-1");
+    await soon(async () => (await stateOf(parent)) === "running");
+    counter = await assertCountsOn(parent, counter);
+    assert.deepEqual(vmmsOn(paddock), [vmm]);
+    await assertNetwork(parent);
   });
 
   it("forks a process, which counts on in the parent and the children, each with its own disk and its network", async () => {

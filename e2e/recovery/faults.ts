@@ -2,12 +2,22 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { machineOf, soon } from "../inspect.ts";
+import { setTimeout as sleep } from "node:timers/promises";
+import { machineOf, SCALE, soon } from "../inspect.ts";
 import { processesOf } from "../machine.ts";
 import type { TestHome, TestPaddock } from "../start-paddock.ts";
 
-export async function succeeds(home: TestHome, ...args: string[]) {
-  const { code, stdout, stderr } = await home.cli(args);
+const LEASE_SECONDS = 9 * SCALE;
+
+export const SHORT_LEASE = { PADDOCK_LEASE_SECONDS: String(LEASE_SECONDS) };
+
+/** For when nothing may happen in this time, so that there is no event to wait for. */
+export function outlastLease() {
+  return sleep(LEASE_SECONDS * 1000 + 1000);
+}
+
+export async function succeeds(home: TestHome, args: string[], env = {}) {
+  const { code, stdout, stderr } = await home.cli(args, { env });
   assert.equal(code, 0, stderr);
   return stdout;
 }
@@ -68,7 +78,9 @@ function childrenOf(pid: number): number[] {
 
 /** Prints the numbers from 1 up, one a line, until `end` is called, which checks that each came once and in order. */
 export async function startStream(sandbox) {
-  const process = await sandbox.start("rm -f stop; until [ -e stop ]; do seq $((n + 1)) $((n = n + 50)); sleep 0.1; done; echo $n");
+  const process = await sandbox.start(
+    "rm -f stop; until [ -e stop ]; do seq $((n + 1)) $((n = n + 50)); sleep 0.1; done; echo $n",
+  );
   let text = "";
   const reading = (async () => {
     for await (const { data } of process) text += Buffer.from(data);

@@ -1,17 +1,27 @@
 import assert from "node:assert/strict";
-import { readdirSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { busCredentials, connectBus } from "#bus";
-import { createPaddock } from "#sdk";
+import { createPaddock, homeEndpoint } from "#sdk";
 import { createLogger } from "#service";
 import { assertCountsOn, startCounter } from "../counter.ts";
 import { resourcesOf, SCALE, settingOf, sh, soon, stateOf, withDatabase } from "../inspect.ts";
 import { processesOf } from "../machine.ts";
-import { startPaddock, type TestPaddock } from "../start-paddock.ts";
-import { isFrozen, kill, signal, startStream, succeeds, vmmOf, vmmsOn, whileSilent } from "./faults.ts";
+import { makeHome, startPaddock, type TestPaddock } from "../start-paddock.ts";
+import {
+  isFrozen,
+  kill,
+  outlastLease,
+  SHORT_LEASE,
+  signal,
+  startStream,
+  succeeds,
+  vmmOf,
+  vmmsOn,
+  whileSilent,
+} from "./faults.ts";
 
-const LEASE_SECONDS = 6 * SCALE;
 const SERVICES = ["api", "scheduler", "snapshot-store", "credential-manager", "nats", "postgres", "node-1"];
 
 // The tests share their sandboxes, and run in this order.
@@ -24,14 +34,10 @@ describe("recovery", function () {
   let recovering;
   let counters;
 
-  const countEvents = (type) =>
-    withDatabase(paddock, async (sql) => (await sql`select from events where type = ${type}`).length);
   const bothCountOn = () => Promise.all([plain, recovering].map((one, index) => assertCountsOn(one, counters[index])));
-  /** Nothing may happen in this time, so there is no event to wait for. */
-  const outlastLease = () => sleep(LEASE_SECONDS * 1000 + 1000);
 
   before(async () => {
-    paddock = await startPaddock({ nodes: 2, env: { PADDOCK_LEASE_SECONDS: String(LEASE_SECONDS) } });
+    paddock = await startPaddock({ nodes: 2 });
     client = createPaddock({ ...paddock, retryMs: 120_000 * SCALE });
     const options = { node: "node-1", memoryMib: 256 };
     [plain, recovering] = await Promise.all([client.create(options), client.create({ ...options, autoRecover: true })]);
@@ -42,14 +48,69 @@ describe("recovery", function () {
   });
   after(() => paddock?.stop());
 
-  it("freezes only what recovers automatically while the bus is silent, and afterwards declares nothing lost", async () => {
-    const [free, guarded] = await Promise.all([plain, recovering].map((one) => vmmOf(paddock, one)));
-    await whileSilent(paddock, ["nats"], async () => {
-      await Promise.all([soon(async () => isFrozen(guarded)), outlastLease()]);
-      assert.equal(isFrozen(free), false);
+  it("loses no byte of a stream while each service in turn is killed, and finishes what was accepted", async () => {
+    const stream = await startStream(plain);
+    for (const service of SERVICES) {
+      const saving = recovering.checkpoint({ name: service, local: true, diskOnly: true });
+      await kill(paddock, service);
+      await Promise.all([saving, stream.flows()]);
+    }
+    await stream.end();
+    const names = (await client.snapshots.list()).map(({ name }) => name);
+    assert.deepEqual(names.filter((name) => SERVICES.includes(name)).sort(), SERVICES.toSorted());
+  });
+
+  it("fills the streams from the log again when NATS loses its data under the running services", async () => {
+    const dir = join(paddock.home, "state/data/nats");
+    await kill(paddock, "nats", async () => {
+      for (const name of readdirSync(dir).filter((name) => name !== "nats.conf")) {
+        rmSync(join(dir, name), { recursive: true });
+      }
     });
-    await bothCountOn();
-    assert.deepEqual([await countEvents("node_lost"), await countEvents("sandbox_lost")], [0, 0]);
+    await plain.pause();
+    await plain.wake();
+    const creds = busCredentials(await settingOf(paddock, "api", "PADDOCK_CLUSTER_SECRET"), { service: "scheduler" });
+    const PADDOCK_NATS_URL = await settingOf(paddock, "api", "PADDOCK_NATS_URL");
+    const bus = await connectBus({ PADDOCK_NATS_URL, creds }, createLogger("test"));
+    try {
+      await soon(async () => {
+        const { first_seq: first, messages } = (await bus.manager.streams.info("PADDOCK_EVENTS")).state;
+        return first === 1 && messages === (await withDatabase(paddock, (sql) => sql`select from events`)).length;
+      });
+    } finally {
+      await bus.close();
+    }
+  });
+
+  it("adopts three running VMs and a paused one after all of Paddock is killed, and its list matches the host", async () => {
+    const {
+      sandboxes: [third, paused],
+    } = await plain.fork({ count: 2 });
+    await paused.pause();
+    const vmms = vmmsOn(paddock);
+    assert.equal(vmms.length, 4);
+    const own = processesOf(paddock.home).filter(({ inVm, command }) => !inVm && !command.includes("gateway"));
+    signal(
+      own.map(({ pid }) => pid),
+      "SIGKILL",
+    );
+    // The tests after this one wait for leases to run out.
+    await succeeds(paddock, ["up", "--port", new URL(paddock.url).port], SHORT_LEASE);
+
+    await soon(
+      async () =>
+        (await client.list())
+          .map(({ state }) => state)
+          .sort()
+          .join() === "paused,running,running,running",
+    );
+    await paused.wake();
+    await Promise.all([bothCountOn(), ...[third, paused].map((child) => assertCountsOn(child, counters[0]))]);
+    const listed = await Promise.all((await client.list()).map(({ id }) => vmmOf(paddock, client.sandbox(id))));
+    assert.deepEqual([listed.sort(), vmmsOn(paddock)], [vmms, vmms]);
+    const held = await Promise.all(["node-1", "node-2"].map((id) => resourcesOf(paddock, id)));
+    assert.equal(held.flatMap(({ volumes }) => volumes).length, 4);
+    await Promise.all([third.delete(), paused.delete()]);
   });
 
   it("goes on with commands and leases while Postgres hangs or is down, and refuses new requests", async () => {
@@ -86,56 +147,30 @@ describe("recovery", function () {
     await bothCountOn();
   });
 
-  it("loses no byte of a stream while each service in turn is killed, and finishes what was accepted", async () => {
-    const stream = await startStream(plain);
-    for (const service of SERVICES) {
-      const saving = recovering.checkpoint({ name: service, local: true });
-      await kill(paddock, service);
-      await Promise.all([saving, stream.flows()]);
-    }
-    await stream.end();
-    const names = (await client.snapshots.list()).map(({ name }) => name);
-    assert.deepEqual(names.filter((name) => SERVICES.includes(name)).sort(), SERVICES.toSorted());
-  });
-
-  it("fills the streams from the log again when NATS loses its data under the running services", async () => {
-    const dir = join(paddock.home, "state/data/nats");
-    await kill(paddock, "nats", async () => {
-      for (const name of readdirSync(dir).filter((name) => name !== "nats.conf")) {
-        rmSync(join(dir, name), { recursive: true });
-      }
-    });
-    await plain.pause();
-    await plain.wake();
-    const creds = busCredentials(await settingOf(paddock, "api", "PADDOCK_CLUSTER_SECRET"), { service: "scheduler" });
-    const PADDOCK_NATS_URL = await settingOf(paddock, "api", "PADDOCK_NATS_URL");
-    const bus = await connectBus({ PADDOCK_NATS_URL, creds }, createLogger("test"));
+  it("restores a backup into a new home, with its keys, and recovers there what was stored", async () => {
+    const scratch = mkdtempSync(join(tmpdir(), "paddock-backup-"));
+    const backup = join(scratch, "with a space");
+    const home = await makeHome();
     try {
-      await soon(async () => {
-        const { first_seq: first, messages } = (await bus.manager.streams.info("PADDOCK_EVENTS")).state;
-        return first === 1 && messages === (await withDatabase(paddock, (sql) => sql`select from events`)).length;
-      });
+      await client.secrets.set("token", { value: "kept" });
+      await succeeds(paddock, ["backup", backup]);
+      await client.secrets.set("later", { value: "lost" });
+      assert.match((await paddock.cli(["restore", backup])).stderr, /is in use/);
+      await succeeds(paddock, ["down", "--no-suspend"]);
+
+      await succeeds(home, ["restore", backup]);
+      await succeeds(home, ["up"]);
+      const restored = createPaddock({ url: homeEndpoint(home.home).url, apiKey: paddock.apiKey });
+      assert.deepEqual(
+        (await restored.secrets.list()).map(({ name }) => name),
+        ["token"],
+      );
+      await soon(async () => (await stateOf(restored.sandbox(plain.id))) === "failed");
+      await soon(() => assertCountsOn(restored.sandbox(recovering.id), counters[1]));
+      await succeeds(home, ["accept-restore"]);
     } finally {
-      await bus.close();
+      await home.stop();
+      rmSync(scratch, { recursive: true });
     }
-  });
-
-  it("adopts three running VMs and a paused one after all of Paddock is killed, and its list matches the host", async () => {
-    const { sandboxes: [third, paused] } = await plain.fork({ count: 2 });
-    await paused.pause();
-    const vmms = vmmsOn(paddock);
-    assert.equal(vmms.length, 4);
-    const own = processesOf(paddock.home).filter(({ inVm, command }) => !inVm && !command.includes("gateway"));
-    signal(own.map(({ pid }) => pid), "SIGKILL");
-    await succeeds(paddock, "up", "--port", new URL(paddock.url).port);
-
-    await soon(async () => (await client.list({ states: ["running"] })).length === 3);
-    assert.equal(await stateOf(paused), "paused");
-    await paused.wake();
-    await Promise.all([bothCountOn(), ...[third, paused].map((child) => assertCountsOn(child, counters[0]))]);
-    const listed = await Promise.all((await client.list()).map(({ id }) => vmmOf(paddock, client.sandbox(id))));
-    assert.deepEqual([listed.sort(), vmmsOn(paddock)], [vmms, vmms]);
-    const held = await Promise.all(["node-1", "node-2"].map((id) => resourcesOf(paddock, id)));
-    assert.equal(held.flatMap(({ volumes }) => volumes).length, 4);
   });
 });

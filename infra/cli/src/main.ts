@@ -2,8 +2,8 @@
 import { Command, CommanderError } from "commander";
 import { PaddockError, toPaddockError } from "#errors";
 import { hasColour, paint } from "./colour.ts";
-import { addBenchCommand } from "./commands/bench.ts";
 import { addBackupCommands } from "./commands/backup.ts";
+import { addBenchCommand } from "./commands/bench.ts";
 import { addCompletionCommands } from "./commands/completion.ts";
 import { addContainmentCommands } from "./commands/containment.ts";
 import { addCopyCommand } from "./commands/copy.ts";

@@ -1,4 +1,3 @@
-export { beginGeneration, holdForBackup, isRestorePending, mayCollectGarbage, RESTORE_STREAM } from "./restores.ts";
 export { touchSandboxes } from "./activity.ts";
 export {
   type ApiKey,
@@ -52,6 +51,7 @@ export {
   openOperationsOfKind,
 } from "./operations.ts";
 export { appendRecords, expireRecords, recordSource } from "./records.ts";
+export { beginGeneration, holdForBackup, isRestorePending, mayCollectGarbage, RESTORE_STREAM } from "./restores.ts";
 export { type Checkpoint, findCheckpoint, listCheckpoints, SAVED_DISK_PREFIX } from "./sandboxes/checkpoints.ts";
 export { findPreviews, type PreviewRecord } from "./sandboxes/previews.ts";
 export {

@@ -1,11 +1,11 @@
 import { busCredentials, connectBus, subjects } from "#bus";
+import { connectDatabase } from "#event-log";
 import { createGrpcClient } from "#grpc-client";
 import { apiToken, createRpcServer, keepSpans, repeat, runService } from "#service";
 import { addApiKey, openState, storeSpans } from "#state";
 import { createCalls } from "./auth/calls.ts";
-import { connectDatabase } from "#event-log";
-import { createDatabaseWatch } from "./database-outage.ts";
 import { createChanges } from "./changes.ts";
+import { createDatabaseWatch } from "./database-outage.ts";
 import { createE2bAdapter, createE2bAuditor, e2bSettings } from "./e2b/index.ts";
 import { createChangeQueue } from "./manage/change-queue.ts";
 import { createInterceptors, httpRoutes, routes } from "./routes.ts";

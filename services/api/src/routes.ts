@@ -1,5 +1,4 @@
 import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
-import { explainOutage } from "./database-outage.ts";
 import { BuilderService } from "#proto/api/v1/builder_pb";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
 import { EventService } from "#proto/api/v1/event_pb";
@@ -22,6 +21,7 @@ import { authenticate } from "./auth/authenticate.ts";
 import { fileRoutes } from "./data/file-routes.ts";
 import { processRoutes } from "./data/process-routes.ts";
 import { serveTunnels } from "./data/serve-tunnels.ts";
+import { explainOutage } from "./database-outage.ts";
 import { eventRoutes } from "./manage/event-routes.ts";
 import { lifecycleRoutes } from "./manage/lifecycle-routes.ts";
 import { nodeRoutes } from "./manage/node-routes.ts";

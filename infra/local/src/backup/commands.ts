@@ -56,10 +56,16 @@ export async function backUp(path: string, options: Target & { withSnapshots: bo
   }
 }
 
-function backUpHome(dir: string, { home, withSnapshots, signal }: Target & { withSnapshots: boolean }): Promise<Outcome> {
+function backUpHome(
+  dir: string,
+  { home, withSnapshots, signal }: Target & { withSnapshots: boolean },
+): Promise<Outcome> {
   const run = readRun(layoutOf(home));
   if (!isUp(run)) throw new PaddockError("not_running", `Paddock is not running in ${home}; run \`paddock up\` first`);
-  checkSettingsKept({ ...run, settings: run.settings?.filter((name) => /^PADDOCK_(S3_|STORE_DIR)/.test(name)) }, process.env);
+  checkSettingsKept(
+    { ...run, settings: run.settings?.filter((name) => /^PADDOCK_(S3_|STORE_DIR)/.test(name)) },
+    process.env,
+  );
   return askRoot({ action: "back-up", home, dir, withSnapshots, env: settingsIn(process.env) }, signal);
 }
 

@@ -7,7 +7,15 @@ import { SUBSCRIBERS } from "#service";
 import type { BackUpRequest, RestoreRequest } from "../ask-root.ts";
 import { type Layout, layoutOf } from "../home/layout.ts";
 import { endProcesses } from "../root/end-processes.ts";
-import { checkTrusted, type HomeFile, lockHome, makeFolders, parseHomeFile, readHomeFile, writeHomeFile } from "../root/open-home.ts";
+import {
+  checkTrusted,
+  type HomeFile,
+  lockHome,
+  makeFolders,
+  parseHomeFile,
+  readHomeFile,
+  writeHomeFile,
+} from "../root/open-home.ts";
 import { type Env, operatorSettings } from "../root/operator-settings.ts";
 import { prepareRunDir, removeRunDir } from "../root/run-dir.ts";
 import { backupFiles, checkKey, readManifest } from "./folder.ts";
@@ -36,7 +44,10 @@ export async function restoreHome({ home, dir, env, assets }: RestoreRequest, si
   checkTrusted(layout, assets.account);
   lockHome(layout);
   if (existsSync(layout.state.homeFile) || existsSync(layout.state.data) || existsSync(layout.runDir)) {
-    throw new PaddockError("wrong_state", `${home} is in use; restore into a new PADDOCK_HOME, or run \`down\` and remove it`);
+    throw new PaddockError(
+      "wrong_state",
+      `${home} is in use; restore into a new PADDOCK_HOME, or run \`down\` and remove it`,
+    );
   }
   const keys = readKeys(dir);
   checkKey(readManifest(dir), keys.storeKey);

@@ -5,7 +5,14 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PaddockError } from "#errors";
 import { connectDatabase, type Sql } from "#event-log";
-import { ensureSchemas, initPostgres, type PostgresOptions, postgresAnswers, postgresCommand, postgresUrl } from "#servers";
+import {
+  ensureSchemas,
+  initPostgres,
+  type PostgresOptions,
+  postgresAnswers,
+  postgresCommand,
+  postgresUrl,
+} from "#servers";
 import { beginGeneration, holdForBackup, openState } from "#state";
 import type { Backend } from "../../../../services/snapshot-store/src/backends/backend.ts";
 import { findMissing, listObjects, packObjects, unpackObjects } from "./objects.ts";
@@ -34,7 +41,10 @@ export function backUp({ databaseUrl, backend }: JobParts, withSnapshots: boolea
     const objects = await listObjects(sql);
     const missing = await findMissing(backend, objects);
     if (missing.length > 0 && missing.length === objects.length) {
-      throw new PaddockError("store_unavailable", "the store has none of the snapshots; give the settings that it runs with");
+      throw new PaddockError(
+        "store_unavailable",
+        "the store has none of the snapshots; give the settings that it runs with",
+      );
     }
     const whole = objects.filter(({ snapshotId }) => withSnapshots && !missing.includes(snapshotId));
     await packObjects(backend, whole, createWriteStream("", { fd: SNAPSHOTS_FD }));
@@ -77,13 +87,17 @@ export async function begin({ databaseUrl, backend }: JobParts): Promise<Outcome
 }
 
 /** Makes a home's database, with the roles that may own a part of it, and runs it for as long as `work` does. */
-export async function withNewPostgres<T>(options: PostgresOptions & { roles: string[] }, work: () => Promise<T>): Promise<T> {
+export async function withNewPostgres<T>(
+  options: PostgresOptions & { roles: string[] },
+  work: () => Promise<T>,
+): Promise<T> {
   await initPostgres(options);
   const server = spawn("setpriv", ["--pdeathsig", "INT", ...postgresCommand(options)], { stdio: "ignore" });
   const ended = once(server, "exit");
   try {
     while (!postgresAnswers(options.dataDir, server.pid ?? 0)) {
-      if ((server.exitCode ?? server.signalCode) !== null) throw new PaddockError("setup_failed", "the new database did not start");
+      if ((server.exitCode ?? server.signalCode) !== null)
+        throw new PaddockError("setup_failed", "the new database did not start");
       await sleep(25);
     }
     // `up` gives each its own password.

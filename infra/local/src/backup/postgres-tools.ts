@@ -6,7 +6,7 @@ import { PaddockError } from "#errors";
 import { findPostgres, findProgram } from "#servers";
 
 export function dumpDatabase(url: string, toFd: number): Promise<void> {
-  return runTool("pg_dump", url, ["--format=custom"], ["ignore", toFd]);
+  return runTool("pg_dump", url, ["--format=custom", "--no-unlogged-table-data"], ["ignore", toFd]);
 }
 
 /** All or nothing. `--clean` is for the subscribers' schemas, which may be there already, and empty. */

@@ -20,7 +20,12 @@ export async function runJob(
   job: Job,
   options: { argv: string[]; env: NodeJS.ProcessEnv; dir?: string; signal: AbortSignal },
 ): Promise<Outcome> {
-  const { argv: [program = "", ...args], env, dir, signal } = options;
+  const {
+    argv: [program = "", ...args],
+    env,
+    dir,
+    signal,
+  } = options;
   const writes = job.kind === "back-up";
   const files = dir === undefined ? [] : [backupFiles(dir).database, backupFiles(dir).snapshots];
   const fds = files.map((path) => open(path, writes ? "r+" : "r"));
@@ -32,7 +37,8 @@ export async function runJob(
     const [output, [status, killedBy]] = await Promise.all([text(child.stdout as Readable), once(child, "close")]);
     signal.removeEventListener("abort", interrupt);
     signal.throwIfAborted();
-    if (status !== 0) throw new PaddockError("internal", `the backup's process ended with ${killedBy ?? `status ${status}`}`);
+    if (status !== 0)
+      throw new PaddockError("internal", `the backup's process ended with ${killedBy ?? `status ${status}`}`);
     const reply: JobReply = JSON.parse(output);
     if ("failure" in reply) throw new PaddockError(reply.failure.code, reply.failure.message);
     if (writes) for (const fd of fds) fsyncSync(fd);

@@ -17,7 +17,10 @@ log.level = "silent";
 
 /** They hold events and commands that the restored log does not. The scheduler makes and fills new ones. */
 async function emptyBus(secret: string): Promise<void> {
-  const failure = { code: "unavailable" as const, message: "NATS does not answer; start it, and run this with --in-place" };
+  const failure = {
+    code: "unavailable" as const,
+    message: "NATS does not answer; start it, and run this with --in-place",
+  };
   const timer = setTimeout(finish, BUS_TIMEOUT_MS, { failure });
   const creds = busCredentials(secret, { service: "scheduler" });
   const bus = await connectBus({ ...readSettings(busSettings), creds }, log);

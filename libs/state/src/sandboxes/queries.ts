@@ -67,7 +67,8 @@ export async function sandboxesOn(sql: Sql, nodeId: string): Promise<Sandbox[]> 
 /** Any of those that run, are paused or are being created, of any tenant. Each half stops early in its own index. */
 export async function someAwakeSandboxes(sql: Sql, query: { exceptIds: string[]; limit: number }): Promise<Sandbox[]> {
   const { exceptIds, limit } = query;
-  const awake = (): ReturnType<Sql["unsafe"]> => sql`state in ('creating', 'running', 'paused') and id <> all(${exceptIds}::text[])`;
+  const awake = (): ReturnType<Sql["unsafe"]> =>
+    sql`state in ('creating', 'running', 'paused') and id <> all(${exceptIds}::text[])`;
   const rows = await sql<Row[]>`
     (select record from sandboxes where node_id is not null and ${awake()} order by node_id limit ${limit})
     union all (select record from sandboxes where busy and node_id is null and ${awake()} limit ${limit})

@@ -1,9 +1,11 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { readFile, truncate, writeFile } from "node:fs/promises";
-import { createVmmDriver } from "#vmm";
+import { setTimeout as sleep } from "node:timers/promises";
+import { eventually } from "#testbed/eventually";
+import { createVmmDriver, watchdogClockMs } from "#vmm";
 import { wrapState } from "../../src/snapshot/state.ts";
-import { filesOf, sh, size, soon } from "./lab.ts";
+import { filesOf, scale, sh, size, soon } from "./lab.ts";
 import type { Shared } from "./suite.ts";
 
 /** After each of these the suite checks that no jail, cgroup or namespace is left. */
@@ -83,6 +85,22 @@ export function faults(shared: Shared) {
     assert.equal((await broken)[0].code, "sandbox_gone");
     await assert.rejects(vm.dial(1024, soon()), { code: "sandbox_gone" });
     await vm.exited;
+  });
+
+  it("freezes a VM when its time is up, waits for it without ending it, and thaws it", async () => {
+    const started = await shared.lab.start("restore", shared.booted);
+    const isFrozen = async () => /^State:\tT/m.test(await readFile(`/proc/${started.pid}/status`, "utf8"));
+    await started.runUntil(watchdogClockMs() + 200);
+    await eventually(isFrozen, { timeoutMs: 30_000 * scale });
+    const impatient = await createVmmDriver(shared.lab.optionsWith({ PADDOCK_DEADLINE_SCALE: 0.1 * scale }));
+    const [vm] = await impatient.adopt();
+    const resumed = vm.resume(soon());
+    assert.equal(await Promise.race([resumed, sleep(2500 * scale, "waits")]), "waits");
+    await vm.runUntil(Number.POSITIVE_INFINITY);
+    await resumed;
+    assert.equal(await sh(started, "echo alive"), "alive");
+    await vm.stop();
+    await started.exited;
   });
 
   it("stops a VMM that hangs", async () => {

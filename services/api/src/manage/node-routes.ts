@@ -15,13 +15,13 @@ import type { Operation } from "#proto/api/v1/operation_pb";
 import type { Pool, Size } from "#proto/events/v1/types_pb";
 import {
   isRestorePending,
-  RESTORE_STREAM,
   listNodes,
   listPools,
   type NodeRecord,
   nodeStream,
   openOperations,
   POOL_STREAM,
+  RESTORE_STREAM,
   resolveTemplate,
 } from "#state";
 import { between, check, id, nodeLabels, nodeLabelText, optionalId, size } from "../inputs.ts";

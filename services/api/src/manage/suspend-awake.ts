@@ -26,8 +26,10 @@ export async function suspendAwake(
       seenIds.push(id);
       if (found.quarantine || isDeleting(found)) continue;
       try {
-        const operation = await mutate(parts, { request, context, tenant, keySuffix: `/${id}` }, async ({ ask, lock }) =>
-          ask(await lock(id), { case: "suspend", value: { snapshotId: newId("snap") } }),
+        const operation = await mutate(
+          parts,
+          { request, context, tenant, keySuffix: `/${id}` },
+          async ({ ask, lock }) => ask(await lock(id), { case: "suspend", value: { snapshotId: newId("snap") } }),
         );
         operations.push(operation);
       } catch (error) {

@@ -58,7 +58,14 @@ export async function serveControl(parts: {
       connectionId,
       description,
       sandboxes: sandboxes.live().map(({ entry: { sandboxId, epoch, paused, generation }, gate, permit }) => {
-        return { sandboxId, epoch, paused, generation, active: gate.isActiveSince(heardUntilMs), needsGrant: permit.needsGrant };
+        return {
+          sandboxId,
+          epoch,
+          paused,
+          generation,
+          active: gate.isActiveSince(heardUntilMs),
+          needsGrant: permit.needsGrant,
+        };
       }),
       freeDiskMib: BigInt(freeMib),
       cachedSnapshotIds: cachedIds.slice(-MAX_CACHED_IDS),

@@ -137,7 +137,9 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     const known = all.get(sandboxId);
     if (known && isLate(known.entry, assignment, generation)) return;
     if (known?.machine && isSpared(known.entry, assignment)) {
-      return reporter.report(create(ReportSchema, { sandboxId, epoch, revision, stepId: step?.id, machine: MachineState.GONE }));
+      return reporter.report(
+        create(ReportSchema, { sandboxId, epoch, revision, stepId: step?.id, machine: MachineState.GONE }),
+      );
     }
     // A new epoch has its own VM, and says that the earlier one has ended. A restored log uses epochs again.
     const restored = known?.entry.generation !== generation;

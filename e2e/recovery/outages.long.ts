@@ -1,0 +1,112 @@
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createPaddock } from "#sdk";
+import { assertCountsOn, startCounter } from "../counter.ts";
+import { deleteEverything, SCALE, sh, soon, stateOf, withDatabase } from "../inspect.ts";
+import { processesOf } from "../machine.ts";
+import { startPaddock, type TestPaddock } from "../start-paddock.ts";
+import { isFrozen, kill, outlastLease, SHORT_LEASE, signal, succeeds, vmmOf, vmmsOn, whileSilent } from "./faults.ts";
+
+describe("outages", function () {
+  this.timeout(300_000 * SCALE);
+  let paddock: TestPaddock;
+  let client;
+
+  const countEvents = (type) =>
+    withDatabase(paddock, async (sql) => (await sql`select from events where type = ${type}`).length);
+
+  /** With a stored snapshot, and a file that this lacks. */
+  async function startSaved(options) {
+    const sandbox = await client.create({ node: "node-1", memoryMib: 256, ...options });
+    const counter = await startCounter(sandbox);
+    await sandbox.checkpoint();
+    await sh(sandbox, ["touch", "unsaved"]);
+    const assertWhole = () => Promise.all([assertCountsOn(sandbox, counter), sh(sandbox, ["ls", "unsaved"])]);
+    return { sandbox, counter, assertWhole, vmm: await vmmOf(paddock, sandbox) };
+  }
+
+  before(async () => {
+    paddock = await startPaddock({ nodes: 2, env: SHORT_LEASE });
+    client = createPaddock({ ...paddock, retryMs: 120_000 * SCALE });
+  });
+  afterEach(async function () {
+    if (this.currentTest.state === "failed") console.log((await paddock.cli(["logs", "--lines=15"])).stdout);
+    await deleteEverything(paddock);
+  });
+  after(() => paddock?.stop());
+
+  it("freezes only what recovers automatically while the control plane is away, and then declares nothing lost", async () => {
+    const [plain, recovering] = await Promise.all([startSaved({}), startSaved({ autoRecover: true })]);
+    // A sandbox is under the watchdog during a wake, and must be let go after it.
+    await plain.sandbox.suspend();
+    await plain.assertWhole();
+    const free = await vmmOf(paddock, plain.sandbox);
+    const outage = async () => {
+      await Promise.all([soon(async () => isFrozen(recovering.vmm)), outlastLease()]);
+      assert.equal(isFrozen(free), false);
+    };
+    const outages = [
+      () => whileSilent(paddock, ["nats"], outage),
+      () => whileSilent(paddock, ["scheduler"], outage),
+      () => kill(paddock, "scheduler", outage),
+    ];
+    for (const suffer of outages) {
+      await suffer();
+      await Promise.all([plain.assertWhole(), recovering.assertWhole()]);
+    }
+    assert.deepEqual([await countEvents("node_lost"), await countEvents("sandbox_lost")], [0, 0]);
+  });
+
+  it("adopts a frozen VM without ending it", async () => {
+    const { vmm, assertWhole } = await startSaved({ autoRecover: true });
+    await whileSilent(paddock, ["scheduler"], async () => {
+      await soon(async () => isFrozen(vmm));
+      await kill(paddock, "node-1");
+      // Longer than a VMM that is not frozen may take to answer.
+      for (let count = 0; count < 3; count++) await outlastLease();
+      assert.equal(isFrozen(vmm), true);
+    });
+    await assertWhole();
+  });
+
+  it("moves nothing when all nodes were cut off, and one comes back before the other", async () => {
+    const { sandbox, assertWhole } = await startSaved({ autoRecover: true });
+    await whileSilent(paddock, ["node-1"], async () => {
+      await whileSilent(paddock, ["node-2"], () =>
+        soon(async () => (await client.nodes.list()).every(({ state }) => state === "lost")),
+      );
+      await soon(async () => (await client.nodes.list()).some(({ state }) => state === "ready"));
+      // Time for several rounds of the scheduler's timers.
+      await sleep(2000 * SCALE);
+    });
+    await soon(async () => (await stateOf(sandbox)) === "running");
+    await assertWhole();
+  });
+
+  it("recovers what was stored when `up` follows the loss of every process and mount, as after a power cut", async () => {
+    const [plain, recovering, asleep] = await Promise.all([{}, { autoRecover: true }, {}].map(startSaved));
+    const unsaved = await client.create({ memoryMib: 256 });
+    await asleep.sandbox.suspend();
+    const pids = processesOf(paddock.home).map(({ pid }) => pid);
+    signal(pids, "SIGSTOP");
+    signal(pids, "SIGKILL");
+    await succeeds(paddock, ["down"]);
+
+    // After a boot, the pid in Postgres's lock file can be that of any process of its account.
+    const lock = join(paddock.home, "state/data/postgres/postmaster.pid");
+    const other = spawn("sleep", ["120"], { uid: statSync(lock).uid, cwd: "/" });
+    writeFileSync(lock, readFileSync(lock, "utf8").replace(/^\d+/, String(other.pid)));
+    await succeeds(paddock, ["up", "--port", new URL(paddock.url).port]).finally(() => other.kill());
+
+    await asleep.assertWhole();
+    await soon(() => assertCountsOn(recovering.sandbox, recovering.counter));
+    assert.deepEqual(await Promise.all([plain.sandbox, unsaved].map(stateOf)), ["failed", "failed"]);
+    await assert.rejects(unsaved.wake(), { code: "wrong_state", message: /no stored snapshot/ });
+    await plain.sandbox.wake();
+    await assertCountsOn(plain.sandbox, plain.counter);
+    assert.equal(vmmsOn(paddock).length, 3);
+  });
+});
