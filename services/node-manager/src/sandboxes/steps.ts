@@ -100,7 +100,15 @@ async function newMachine(
     }
   }
   const snapshotId = fromTemplate ? await booted.ensure(sourceId, size, signal) : sourceId;
-  return machines.start({ tenant: entry.tenant, snapshotId, fromDisk, size, hostname, signal, onVm: (vm) => permit.guard(vm) });
+  return machines.start({
+    tenant: entry.tenant,
+    snapshotId,
+    fromDisk,
+    size,
+    hostname,
+    signal,
+    onVm: (vm) => permit.guard(vm),
+  });
 }
 
 async function save(

@@ -1,7 +1,16 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Bus, ensureNodeConsumer, ensureStreams } from "#bus";
-import { type CapacityRules, capacityOf, DEFAULT_SIZE, orphanTombstone, type Payload, type Sandbox, takesTenant, tombstone } from "#domain";
+import {
+  type CapacityRules,
+  capacityOf,
+  DEFAULT_SIZE,
+  orphanTombstone,
+  type Payload,
+  type Sandbox,
+  takesTenant,
+  tombstone,
+} from "#domain";
 import { NodeDescriptionSchema, SandboxState } from "#proto/events/v1/types_pb";
 import { type Heartbeat, type Heartbeat_Held, type LeaseGrant, LeaseGrantSchema } from "#proto/node/v1/control_pb";
 import { Placement } from "#proto/state/v1/sandbox_pb";
