@@ -17,6 +17,7 @@ export const GUEST_PROTOCOL: number = Constant.PROTOCOL;
 /** The guest's clock is behind by at most the time that setting it took. */
 const CLOCK_TOLERANCE_MS = 250;
 const CLOCK_ATTEMPTS = 3;
+const WARM_UP_LIMIT_MS = 5000;
 /** A little over the longest timeout that a template may have. */
 const START_UP_LIMIT_MS = 130_000;
 
@@ -59,6 +60,18 @@ export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
       const reason = new PaddockError("guest_failed", "the guest did not finish the template's start command");
       const limits = { signal, reason, limitMs: START_UP_LIMIT_MS * scale };
       expectFrame(await withDeadline(limits, (limited) => ask(dial, () => call, limited)), "done");
+    },
+
+    async warmUp(signal) {
+      // The agent lists no id that starts with a dot.
+      const id = `.${randomUUID()}`;
+      const value = { id, argv: ["/bin/sh", "-c", "echo"], timeoutMs: BigInt(WARM_UP_LIMIT_MS) };
+      const stream = { dial, call: { case: "startProcess" as const, value }, id, from: { stdout: 0n, stderr: 0n } };
+      const reason = new PaddockError("guest_failed", "the guest is slow");
+      // It may fail, since an image need not have a shell.
+      await withDeadline({ signal, reason, limitMs: 2 * WARM_UP_LIMIT_MS }, async (limited) => {
+        for await (const _ of processEvents({ ...stream, detached: false, signal: limited }));
+      }).catch(() => signal.throwIfAborted());
     },
 
     async flush(signal) {

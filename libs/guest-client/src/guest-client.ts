@@ -79,6 +79,8 @@ export interface FileAnswer {
 export interface GuestClient {
   /** After a boot: runs the template's start command and readiness check, whose timeout is multiplied by `scale`. */
   startUp(scale: number, signal: AbortSignal): Promise<void>;
+  /** Runs a command that does nothing and that no list shows, so that the first real one finds its pages in memory. */
+  warmUp(signal: AbortSignal): Promise<void>;
   /** Retries until the agent answers. If the signal times out first, the error is "guest_failed". */
   waitUntilReady(signal: AbortSignal): Promise<void>;
   /**

@@ -26,8 +26,7 @@ export async function* processEvents(options: StreamOptions): AsyncGenerator<Pro
   const connection = await connect(options.dial, options.signal);
   try {
     connection.send(request);
-    const started = checkProcess(expectFrame(await connection.receive(), "started"));
-    if (started.id !== options.id) throw protocolError("another process than was asked for");
+    const started = checkProcess(expectFrame(await connection.receive(), "started"), options.id);
     yield create(ProcessEventSchema, { kind: { case: "started", value: started } });
     if (options.detached) return;
 

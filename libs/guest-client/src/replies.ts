@@ -44,8 +44,9 @@ export function checkExit(exit: ExitStatus): ExitStatus {
 }
 
 /** `argv` stays as the guest gave it, so whoever shows it must escape it. */
-export function checkProcess(process: Process): Process {
-  if (!PROCESS_ID.test(process.id) || process.argv.join(" ").length > MAX_ARGV_CHARACTERS) {
+export function checkProcess(process: Process, askedId?: string): Process {
+  if (askedId !== undefined && process.id !== askedId) throw protocolError("another process than was asked for");
+  if ((askedId === undefined && !PROCESS_ID.test(process.id)) || process.argv.join(" ").length > MAX_ARGV_CHARACTERS) {
     throw protocolError("an impossible process");
   }
   if (process.exit) checkExit(process.exit);

@@ -4,5 +4,5 @@ export { createDeadEnd, type DropCounts, guestLink, readDropCounts } from "./dea
 export { listenOnPath, openListener } from "./listeners.ts";
 export { createNamespace, type NetworkNamespace, namespaceOf } from "./namespace.ts";
 export { type RunOptions, run } from "./run.ts";
-export { connectIn, openTap } from "./sockets.ts";
+export { connectIn, giveTap, openTap } from "./sockets.ts";
 export { makeFifo, seek, watchReadable } from "./system-calls.ts";

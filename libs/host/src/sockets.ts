@@ -2,12 +2,14 @@ import { once } from "node:events";
 import { closeSync, openSync } from "node:fs";
 import { Socket, type SocketConstructorOpts } from "node:net";
 import { toPaddockError } from "#errors";
+import { guestLink } from "./dead-end.ts";
 import type { NetworkNamespace } from "./namespace.ts";
 import { systemCall } from "./system-calls.ts";
 
 const [inet, stream] = [2, 1];
 const nonBlockingCloseOnExec = 0x800 | 0x80000;
 const tunSetInterface = 0x400454ca;
+const tunSetOwner = 0x400454cc;
 const tapWithVirtioHeader = 0x0002 | 0x1000 | 0x4000;
 
 /** Opens a TCP connection from inside the namespace. The signal covers only the connecting. */
@@ -40,5 +42,15 @@ export function openTap(namespace: NetworkNamespace, name: string): number {
   } catch (error) {
     closeSync(fd);
     throw error;
+  }
+}
+
+/** Makes `uid` the one account besides root that may open a dead end's tap. */
+export function giveTap(namespace: NetworkNamespace, uid: number): void {
+  const fd = openTap(namespace, guestLink.tap);
+  try {
+    systemCall("ioctl", fd, tunSetOwner, BigInt(uid));
+  } finally {
+    closeSync(fd);
   }
 }

@@ -11,6 +11,7 @@ import { openBackends } from "./open-backends.ts";
 import { qemuMonitor } from "./qemu/monitor.ts";
 import { runningVm, type VmParts } from "./running-vm.ts";
 import type { VmmSettings } from "./settings.ts";
+import { keepSpareNetworks, type SpareOptions } from "./spare-networks.ts";
 import { startVm } from "./start-vm.ts";
 import type { MemoryFiles, Vm, VmmDriver, VmOptions } from "./vmm.ts";
 
@@ -23,6 +24,8 @@ export interface NodePlace {
 
 export interface VmmDriverOptions extends NodePlace, GuestImage {
   settings: VmmSettings;
+  /** Default: none. */
+  spareNetworks?: SpareOptions;
 }
 
 const monitors = { firecracker: firecrackerMonitor, qemu: qemuMonitor };
@@ -36,6 +39,7 @@ export async function createVmmDriver(options: VmmDriverOptions): Promise<VmmDri
   const dir = await realpath(options.dir);
   const deadlineMs = answerDeadlineMs * settings.PADDOCK_DEADLINE_SCALE;
   const jailOf = (id: string): Jail => ({ folder: join(dir, id), cgroup: nodeCgroup.child(`vm-${id}`) });
+  const networks = keepSpareNetworks(options.spareNetworks);
   const live = new Map<string, Vm>();
   const starting = new Set<Promise<Vm>>();
 
@@ -51,7 +55,7 @@ export async function createVmmDriver(options: VmmDriverOptions): Promise<VmmDri
     if (!/^[a-z0-9-]{1,40}$/i.test(vm.id) || !Number.isInteger(vm.uid) || vm.uid < 1) {
       throw new PaddockError("invalid_argument", "a VM needs an id of up to 40 letters, digits and hyphens, and a uid");
     }
-    const started = startVm({ ...vm, from }, { backend, jail: jailOf(vm.id), deadlineMs }).then((parts) =>
+    const started = startVm({ ...vm, from }, { backend, jail: jailOf(vm.id), networks, deadlineMs }).then((parts) =>
       track({ ...parts, booted: !from }),
     );
     starting.add(started);
@@ -84,6 +88,7 @@ export async function createVmmDriver(options: VmmDriverOptions): Promise<VmmDri
       return (await Promise.all([...ids].filter((id) => !live.has(id)).map(adoptOne))).flat();
     },
     async release() {
+      networks.close();
       await Promise.allSettled(starting);
       await Promise.all([...live.values()].map((vm) => vm.stop()));
       await releaseVms(options);

@@ -1,7 +1,7 @@
 import { chown, mkdir, open, stat } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PaddockError } from "#errors";
-import { createDeadEnd, type NetworkNamespace } from "#host";
+import type { NetworkNamespace } from "#host";
 import { withAnySignal } from "#service";
 import type { Backend, Launch } from "./backend.ts";
 import { connectToVmm } from "./jail/files.ts";
@@ -10,11 +10,17 @@ import { findVmmPid, launch, readConsoleTail, whenEnded } from "./jail/process.t
 import { type VmRecord, writeRecord } from "./jail/record.ts";
 import type { VmParts } from "./running-vm.ts";
 import { readState, unwrapState } from "./snapshot/state.ts";
+import type { SpareNetworks } from "./spare-networks.ts";
 import type { MemoryFiles, VmOptions } from "./vmm.ts";
 
 export async function startVm(
   options: VmOptions & { from?: MemoryFiles },
-  { backend, jail, deadlineMs }: { backend: Backend; jail: Jail; deadlineMs: number },
+  {
+    backend,
+    jail,
+    networks,
+    deadlineMs,
+  }: { backend: Backend; jail: Jail; networks: SpareNetworks; deadlineMs: number },
 ): Promise<Pick<VmParts, "record" | "namespace" | "ended">> {
   const { id, uid, size, diskPath, from } = options;
   const { folder, cgroup } = jail;
@@ -34,7 +40,7 @@ export async function startVm(
       await mkdir(root, { recursive: true });
       for (const path of [root, diskPath]) await chown(path, uid, uid);
       await cgroup.create({ ...backend.limits(size), weight: size.cpus });
-      namespace = await createDeadEnd({ uid, signal });
+      namespace = await networks.take({ uid, signal });
 
       const maxFileBytes = Math.max((await stat(diskPath)).size, size.memoryMib * 2 ** 20);
       const plan: Launch = { id, uid, size, folder, root, namespace, diskPath, maxFileBytes, snapshot };

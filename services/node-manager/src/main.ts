@@ -10,13 +10,14 @@ import { createCredentials } from "./credentials/index.ts";
 import { createBootedTemplates, hashFiles } from "./machines/booted-templates.ts";
 import { createMachines } from "./machines/machines.ts";
 import { createPools } from "./machines/pools.ts";
-import { openNetwork, releaseNetwork } from "./network/index.ts";
+import { divertTraffic, openNetwork, releaseNetwork } from "./network/index.ts";
 import { openJournal } from "./sandboxes/journal.ts";
 import { openSandboxes } from "./sandboxes/sandboxes.ts";
 import { placeSettings, settings } from "./settings.ts";
 import { openStorage, releaseStorage } from "./storage/index.ts";
 
 const SPOOL_MS = 250;
+const SPARE_NETWORKS = 8;
 const ALIVE_MS = 5000;
 const DISK_MS = 250;
 
@@ -32,7 +33,15 @@ if (process.argv.includes("--release")) {
 await runService({ name: "node-manager", settings }, async ({ settings, log, signal, defer }) => {
   const { PADDOCK_NODE_DIR: dir, PADDOCK_NODE_ID: nodeId, PADDOCK_NODE_TOKEN: nodeToken } = settings;
   const { PADDOCK_KERNEL: kernelPath, PADDOCK_INITRAMFS: initramfsPath, PADDOCK_CGROUP: cgroup } = settings;
-  const driver = await createVmmDriver({ settings, dir: join(dir, "jails"), cgroup, kernelPath, initramfsPath });
+  const spareNetworks = { count: SPARE_NETWORKS, furnish: divertTraffic };
+  const driver = await createVmmDriver({
+    settings,
+    dir: join(dir, "jails"),
+    cgroup,
+    kernelPath,
+    initramfsPath,
+    spareNetworks,
+  });
   const storage = await openStorage({ settings, dir, nodeId, nodeToken, log });
   defer(() => storage.close());
   const bus = await connectBus({ ...settings, creds: settings.PADDOCK_NATS_CREDS }, log);

@@ -82,6 +82,7 @@ export async function openFloor({ assets, env, signal }: BenchContext, defer: De
   for (const path of Object.values(memoryFilesOf(first))) await writeFile(path, "", { mode: 0o444 });
   const template = await greet(await driver.boot(optionsOf(first)), first, "full", new Stopwatch());
   await template.guest.startUp(1, signal);
+  await template.guest.warmUp(signal);
   await template.guest.flush(signal);
   const booted = await template.snapshot();
   await template.remove();

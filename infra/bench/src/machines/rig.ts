@@ -30,6 +30,14 @@ export async function runIn(sandbox: Sandbox, watch: Stopwatch, argv: string[] =
   while (!(await output.next()).done);
 }
 
+/** Splits a lap by the trace of its operation, or of a sandbox's latest. Of spans with one name, the longest counts. */
+export async function addSpans({ client }: MachineRig, watch: Stopwatch, lap: string, id: string): Promise<void> {
+  for (const { name, durationMs } of (await client.trace(id)).spans) {
+    const part = `${lap}/${name}`;
+    watch.parts[part] = Math.max(watch.parts[part] ?? 0, durationMs ?? 0);
+  }
+}
+
 export async function workedSandbox({ client }: MachineRig, node?: string): Promise<Sandbox> {
   const sandbox = await client.create({ node });
   await runIn(sandbox, new Stopwatch(), WORK);

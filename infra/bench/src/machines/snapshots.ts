@@ -2,7 +2,7 @@ import { timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
 import type { Sandbox } from "#sdk";
 import { type Comparison, interleave, type Sample, Stopwatch } from "../samples.ts";
-import { type MachineRig, restoreAndRun, runIn, workedBareVm, workedSandbox } from "./rig.ts";
+import { addSpans, type MachineRig, restoreAndRun, runIn, workedBareVm, workedSandbox } from "./rig.ts";
 
 const CHILDREN = 16;
 const DEPTH = 20;
@@ -26,7 +26,9 @@ export function measureFork(rig: MachineRig): Promise<Comparison> {
     signal: rig.signal,
     async ours() {
       const [source, watch] = [await workedSandbox(rig), new Stopwatch()];
-      await deleteAll([source, ...(await forkAndRun(source, CHILDREN, watch))]);
+      const children = await forkAndRun(source, CHILDREN, watch);
+      await addSpans(rig, watch, "fork", source.id);
+      await deleteAll([source, ...children]);
       return watch;
     },
     async baseline() {
@@ -77,6 +79,7 @@ export function measureRollback(rig: MachineRig): Promise<Comparison> {
       const id = await watch.lap("checkpoint", () => sandbox.checkpoint({ local: true }));
       await watch.lap("rollback", () => sandbox.rollback(id));
       await runIn(sandbox, watch);
+      await addSpans(rig, watch, "rollback", sandbox.id);
       await sandbox.delete();
       return watch;
     },

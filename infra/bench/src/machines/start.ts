@@ -1,14 +1,15 @@
 import { eventually } from "#testbed/eventually";
 import { type Comparison, interleave, type Sample, Stopwatch, untilQuiet } from "../samples.ts";
 import { runBare } from "./floor.ts";
-import { ECHO, type MachineRig, restoreAndRun, runIn } from "./rig.ts";
+import { addSpans, ECHO, type MachineRig, restoreAndRun, runIn } from "./rig.ts";
 
 const POOL_FILL_MS = 300_000;
 
-export async function createAndRun({ client }: MachineRig, node?: string): Promise<Sample> {
+export async function createAndRun(rig: MachineRig, node?: string): Promise<Sample> {
   const watch = new Stopwatch();
-  const sandbox = await watch.lap("create", () => client.create({ node }));
+  const sandbox = await watch.lap("create", () => rig.client.create({ node }));
   await runIn(sandbox, watch);
+  await addSpans(rig, watch, "create", sandbox.id);
   await sandbox.delete();
   return watch;
 }

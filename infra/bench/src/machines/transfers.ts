@@ -9,7 +9,7 @@ import { layoutOf } from "../../../local/src/home/layout.ts";
 import { type Comparison, interleave, Stopwatch, untilQuiet } from "../samples.ts";
 import { changedBytes } from "./changed-bytes.ts";
 import type { Objects } from "./objects.ts";
-import { type MachineRig, restoreAndRun, runIn, workedBareVm, workedSandbox } from "./rig.ts";
+import { addSpans, type MachineRig, restoreAndRun, runIn, workedBareVm, workedSandbox } from "./rig.ts";
 import { createAndRun } from "./start.ts";
 
 export interface StoreRig extends MachineRig {
@@ -64,6 +64,7 @@ export async function measureWakeRemote(rig: StoreRig): Promise<Comparison> {
       await untilQuiet(rig.signal);
       await watch.lap("wake", () => sandbox.wake({ node: SECOND_NODE }));
       await runIn(sandbox, watch);
+      await addSpans(rig, watch, "wake", sandbox.id);
       await sandbox.delete();
       return watch;
     },

@@ -40,6 +40,7 @@ export function createBootedTemplates(parts: {
     const machine = await machines.start({ snapshotId: digest, size, hostname: "template", signal });
     try {
       await inSpan("node.start-up", {}, () => machine.guest.startUp(machines.scaled(1), signal));
+      await machine.guest.warmUp(signal);
       await machine.guest.flush(signal);
       await machine.vm.pause(signal);
       await machines.save(machine, { id, tenant: "", size, bootedKey, withMemory: true, signal });

@@ -87,6 +87,7 @@ export function createPools(parts: {
     const snapshotId = await booted.ensure(template?.digest ?? "", size, signal);
     if (!bootedKeys.has(key)) return void bootedKeys.add(key);
     const machine = await machines.start({ snapshotId, size, hostname: "pool", signal });
+    await machine.guest.warmUp(signal);
     waiting.push({ key, size, machine });
     void machine.vm.exited.then(() => {
       discard(machine);

@@ -35,13 +35,17 @@ table ip gateway {
   }
 }`;
 
-/** Sends all of the guest's TCP and UDP to the gateway's sockets, and counts it. Safe to repeat. */
+const diverted = new WeakSet<NetworkNamespace>();
+
+/** Sends all of the guest's TCP and UDP to the gateway's sockets, and counts it. With no socket, it is still refused. Safe to repeat. */
 export async function divertTraffic(namespace: NetworkNamespace): Promise<void> {
+  if (diverted.has(namespace)) return;
   await Promise.all([
     namespace.run("nft", ["-f", "-"], { input: RULES + METER_RULES }),
     // Every address but the guest's is local. That is no way out: the namespace has no other link.
     namespace.run("ip", ["route", "replace", "local", "default", "dev", "lo", "table", "main"]),
   ]);
+  diverted.add(namespace);
 }
 
 export async function readUdpFlows(

@@ -1,3 +1,4 @@
+export { divertTraffic } from "./divert.ts";
 export type {
   Network,
   NetworkCallbacks,
