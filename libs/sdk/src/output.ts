@@ -56,8 +56,19 @@ export async function* followProcess(attachment: Attachment, options: FollowOpti
 
   async function* open(call: DataCall): AsyncGenerator<{ event?: ProcessEvent }> {
     const from = { processId, stdoutOffset: BigInt(next.stdout), stderrOffset: BigInt(next.stderr) };
-    yield* start && !started ? processes.startProcess(start, call) : processes.attachProcess(from, call);
-    throw new PaddockError("unavailable", `the output of process ${processId} ended before the process did`);
+    const messages = start && !started ? processes.startProcess(start, call) : processes.attachProcess(from, call);
+    // The exit is held back until the stream has ended, which frees its connection for the next call.
+    let exit: ProcessEvent | undefined;
+    try {
+      for await (const { event } of messages) {
+        if (event?.kind.case === "exited") exit = event;
+        else yield { event };
+      }
+    } catch (error) {
+      if (!exit) throw error;
+    }
+    if (!exit) throw new PaddockError("unavailable", `the output of process ${processId} ended before the process did`);
+    yield { event: exit };
   }
 
   for await (const { event } of retrier.stream((signal) => attachment.stream(open, signal), options.signals)) {
