@@ -31,7 +31,9 @@ export function renderReference(): string {
   const services = files.flatMap((file) => file.services).sort((a, b) => a.name.localeCompare(b.name, "en"));
   const types = files.flatMap(typesIn);
   const referred = new Set(types.flatMap((type) => (type.kind === "message" ? type.fields.map(typeOf) : [])));
-  const spelled = new Set<Type>(services.flatMap(({ methods }) => methods.flatMap(({ input, output }) => [input, output])));
+  const spelled = new Set<Type>(
+    services.flatMap(({ methods }) => methods.flatMap(({ input, output }) => [input, output])),
+  );
   const rest = types.filter((type) => referred.has(type) || !spelled.has(type));
   const sections = [
     INTRODUCTION,
@@ -44,7 +46,8 @@ export function renderReference(): string {
 }
 
 function typesIn(parent: DescFile | DescMessage): Type[] {
-  const [messages, enums] = parent.kind === "file" ? [parent.messages, parent.enums] : [parent.nestedMessages, parent.nestedEnums];
+  const [messages, enums] =
+    parent.kind === "file" ? [parent.messages, parent.enums] : [parent.nestedMessages, parent.nestedEnums];
   return [...enums, ...messages.flatMap((message) => [message, ...typesIn(message)])];
 }
 
@@ -62,7 +65,9 @@ function renderMethod(method: DescMethod): string {
 
 function renderType(type: Type): string {
   const members =
-    type.kind === "message" ? renderFields(type) : type.values.map((value) => item(`\`${value.name}\``, commentOf(value))).join("\n");
+    type.kind === "message"
+      ? renderFields(type)
+      : type.values.map((value) => item(`\`${value.name}\``, commentOf(value))).join("\n");
   return blocks(`### ${titleOf(type)}`, commentOf(type), members);
 }
 
