@@ -44,7 +44,7 @@ module.exports = {
       to: {
         path: "^(libs|services)/|node_modules/@nats-io/",
         pathNot:
-          "^services/subscribers/$1/|^libs/(sdk|subscriber|service|errors|secret|policy|streams)/|^libs/proto/gen/paddock/(api|events)/",
+          "^services/subscribers/$1/|^libs/(sdk|subscriber|service|errors|secret|policy|outbound|streams)/|^libs/proto/gen/paddock/(api|events)/",
       },
     },
     {

@@ -23,7 +23,9 @@ import { addStatsCommand } from "./commands/stats.ts";
 import { addTemplateCommands } from "./commands/templates.ts";
 import { addTenantCommands } from "./commands/tenants.ts";
 import { addTraceCommand } from "./commands/trace.ts";
+import { addUsageCommand } from "./commands/usage.ts";
 import { addVerifyCommand } from "./commands/verify.ts";
+import { addWebhookCommands } from "./commands/webhooks.ts";
 import { addExamples } from "./examples.ts";
 import { failureStatus, USAGE_STATUS } from "./exit-status.ts";
 import { expandIds } from "./id-prefixes.ts";
@@ -73,9 +75,11 @@ addPolicyCommands(program.commandsGroup("Containment:"));
 addContainmentCommands(program);
 addTenantCommands(program.commandsGroup("Tenants and keys:"));
 addKeyCommands(program);
+addUsageCommand(program);
 addFleetCommands(program.commandsGroup("Nodes and events:"));
 addEventCommands(program);
 addTraceCommand(program);
+addWebhookCommands(program);
 addExamples(program);
 
 try {

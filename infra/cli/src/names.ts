@@ -23,6 +23,7 @@ export const kinds = {
   process: { noun: "processes", idPrefix: "proc-", list: (paddock, id) => paddock.sandbox(id).processes().then(ids) },
   preview: { noun: "previews", idPrefix: "pre-", list: (paddock, id) => paddock.sandbox(id).previews.list().then(ids) },
   key: { noun: "keys", idPrefix: "key-", list: (paddock) => paddock.keys.list().then(ids) },
+  webhook: { noun: "webhooks", idPrefix: "hook-", list: (paddock) => paddock.webhooks.list().then(ids) },
   tenant: { noun: "tenants", list: (paddock) => paddock.tenants.list().then(names) },
   node: { noun: "nodes", list: (paddock) => paddock.nodes.list().then(ids) },
   template: { noun: "templates", list: (paddock) => paddock.templates.list().then(names) },

@@ -15,6 +15,22 @@ export function parseDuration(text: string): number {
   return Math.ceil(parts.reduce((sum, part) => sum + part));
 }
 
+/** A date, a time with or without its offset from UTC, or an age such as "24h". */
+export function parseTime(text: string): Date {
+  if (/^\d.*[smhd]$/.test(text)) {
+    const time = new Date(Date.now() - parseDuration(text));
+    if (time.getTime() >= 0) return time;
+  }
+  const [, day, clock = "00:00", offset = "Z"] =
+    /^(\d{4}-\d\d-\d\d)(?:[T ](\d\d:\d\d(?::\d\d(?:\.\d+)?)?)(Z|[+-]\d\d:\d\d)?)?$/.exec(text) ?? [];
+  const time = new Date(`${day}T${clock}${offset}`);
+  // Date takes 30 February for a day in March.
+  if (day && time.getTime() >= 0 && new Date(day).toISOString().startsWith(day)) return time;
+  throw new InvalidArgumentError(
+    "Give a date such as 2026-03-01, a time such as 2026-03-01T09:30Z, or an age such as 24h.",
+  );
+}
+
 export function formatDuration(ms: number): string {
   const [unit, size] = Object.entries(UNITS).find(([, size]) => ms >= size && ms % size === 0) ?? ["ms", 1];
   return ms === 0 ? "never" : `${ms / size}${unit}`;

@@ -89,6 +89,9 @@ export const errorCodes = {
   // Secrets
   secret_unreadable: "DataLoss",
 
+  // Webhooks
+  webhook_not_found: "NotFound",
+
   // Installation
   unsupported_host: "FailedPrecondition",
   setup_failed: "FailedPrecondition",

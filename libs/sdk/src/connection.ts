@@ -18,6 +18,8 @@ import { StatsService } from "#proto/api/v1/stats_pb";
 import { TemplateService } from "#proto/api/v1/template_pb";
 import { TenantService } from "#proto/api/v1/tenant_pb";
 import { continueTrace, type Traceparent } from "./continue-trace.ts";
+import { UsageService } from "#proto/api/v1/usage_pb";
+import { WebhookDeliveryService, WebhookService } from "#proto/api/v1/webhook_pb";
 import type { Endpoint } from "./find-endpoint.ts";
 import { createRetrier, type Retrier } from "./retrier.ts";
 import { failureError } from "./translate-error.ts";
@@ -51,6 +53,9 @@ export interface Rpc {
   previews: Client<typeof PreviewService>;
   stats: Client<typeof StatsService>;
   events: Client<typeof EventService>;
+  usage: Client<typeof UsageService>;
+  webhooks: Client<typeof WebhookService>;
+  webhookDelivery: Client<typeof WebhookDeliveryService>;
   keys: Client<typeof KeyService>;
   tenants: Client<typeof TenantService>;
   containment: Client<typeof ContainmentService>;
@@ -87,6 +92,9 @@ export class Connection {
       previews: createClient(PreviewService, transport),
       stats: createClient(StatsService, transport),
       events: createClient(EventService, transport),
+      usage: createClient(UsageService, transport),
+      webhooks: createClient(WebhookService, transport),
+      webhookDelivery: createClient(WebhookDeliveryService, transport),
       keys: createClient(KeyService, transport),
       tenants: createClient(TenantService, transport),
       containment: createClient(ContainmentService, transport),

@@ -20,6 +20,8 @@ import { createTemplates, type Templates } from "./templates/templates.ts";
 import { createTenants, type Tenants } from "./tenants.ts";
 import { readTrace, type Trace } from "./traces.ts";
 import { toTextMap } from "./units.ts";
+import { readUsage, type UsageOptions, type UsageReport } from "./usage.ts";
+import { createWebhooks, type Webhooks } from "./webhooks.ts";
 
 /** `url` and `apiKey` default to PADDOCK_URL and PADDOCK_API_KEY, then to those of this machine's installation. */
 export interface PaddockOptions extends Partial<Endpoint> {
@@ -56,11 +58,14 @@ export interface Paddock {
   trace(id: string, options?: CallOptions): Promise<Trace>;
   /** What is open now. It needs the scope admin. */
   audit(options?: AuditOptions): Promise<AuditReport>;
+  /** What sandboxes have used in a period. */
+  usage(options?: UsageOptions): Promise<UsageReport>;
   readonly keys: Keys;
   readonly tenants: Tenants;
   readonly snapshots: Snapshots;
   readonly templates: Templates;
   readonly secrets: Secrets;
+  readonly webhooks: Webhooks;
   readonly nodes: Nodes;
   readonly pools: Pools;
   readonly rpc: Rpc;
@@ -93,11 +98,13 @@ export function createPaddock(options: PaddockOptions = {}): Paddock {
     subscribe: (options = {}) => subscribe(connection, options),
     trace: (id, options) => readTrace(connection, id, options),
     audit: (options = {}) => audit(connection, options),
+    usage: (options = {}) => readUsage(connection, options),
     keys: createKeys(connection),
     tenants: createTenants(connection),
     snapshots: createSnapshots(connection),
     templates: createTemplates(connection),
     secrets: createSecrets(connection),
+    webhooks: createWebhooks(connection),
     nodes: createNodes(connection),
     pools: createPools(connection),
     rpc: connection.rpc,

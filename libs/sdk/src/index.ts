@@ -55,3 +55,5 @@ export type { BuildLogLine, BuildOptions, RegistryLogin } from "./templates/buil
 export type { TemplateInfo, Templates } from "./templates/templates.ts";
 export type { Quotas, TenantDetails, TenantInfo, Tenants } from "./tenants.ts";
 export type { Trace, TraceSpan } from "./traces.ts";
+export type { UsageGroup, UsageOptions, UsageReport, UsageRow, UsageTotals } from "./usage.ts";
+export type { NewWebhook, WebhookInfo, WebhookOptions, Webhooks } from "./webhooks.ts";

@@ -105,3 +105,13 @@ export {
   tenantStream,
 } from "./tenants/tenants.ts";
 export { countTraffic } from "./traffic.ts";
+export {
+  addWebhook,
+  deleteWebhook,
+  listEnabledWebhooks,
+  listWebhooks,
+  lockWebhook,
+  updateWebhook,
+  type WebhookRecord,
+  webhookStream,
+} from "./webhooks.ts";

@@ -6,6 +6,7 @@ import { spansMigration } from "./spans.ts";
 import { storeMigration } from "./store/migration.ts";
 import { templatesMigration } from "./templates/migration.ts";
 import { tenantsMigration } from "./tenants/migration.ts";
+import { webhooksMigration } from "./webhooks.ts";
 
 /** The tables that do not follow from the log: private values, and what changes too often to be an event. */
 export const migrations: Migration[] = [
@@ -49,6 +50,7 @@ export const migrations: Migration[] = [
   },
   tenantsMigration,
   sightingsMigration,
+  webhooksMigration,
   templatesMigration,
   e2bMigration,
   spansMigration,

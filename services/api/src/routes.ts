@@ -16,6 +16,8 @@ import { StatsService } from "#proto/api/v1/stats_pb";
 import { TemplateService } from "#proto/api/v1/template_pb";
 import { TenantService } from "#proto/api/v1/tenant_pb";
 import { type HttpRoute, traceCalls } from "#service";
+import { UsageService } from "#proto/api/v1/usage_pb";
+import { WebhookDeliveryService, WebhookService } from "#proto/api/v1/webhook_pb";
 import { needOf } from "./auth/access.ts";
 import { authenticate } from "./auth/authenticate.ts";
 import { fileRoutes } from "./data/file-routes.ts";
@@ -34,12 +36,15 @@ import { statsRoutes } from "./manage/stats-routes.ts";
 import type { Parts } from "./parts.ts";
 import { previewRoutes } from "./previews/preview-routes.ts";
 import { servePreviews } from "./previews/serve-previews.ts";
+import { usageRoutes } from "./subscribers/usage-routes.ts";
 import { builderRoutes } from "./templates/builder-routes.ts";
 import { templateRoutes } from "./templates/template-routes.ts";
 import { audit } from "./tenants/audit.ts";
 import { keyRoutes } from "./tenants/key-routes.ts";
 import { quarantineRoutes } from "./tenants/quarantine-routes.ts";
 import { tenantRoutes } from "./tenants/tenant-routes.ts";
+import { deliveryRoutes } from "./webhooks/delivery-routes.ts";
+import { webhookRoutes } from "./webhooks/webhook-routes.ts";
 
 export function routes(router: ConnectRouter, parts: Parts): void {
   router
@@ -53,6 +58,9 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(PolicyService, policyRoutes(parts))
     .service(PreviewService, previewRoutes(parts))
     .service(StatsService, statsRoutes(parts))
+    .service(UsageService, usageRoutes(parts))
+    .service(WebhookService, webhookRoutes(parts))
+    .service(WebhookDeliveryService, deliveryRoutes(parts))
     .service(KeyService, keyRoutes(parts))
     .service(TenantService, tenantRoutes(parts))
     .service(ContainmentService, {

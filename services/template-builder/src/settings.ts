@@ -1,4 +1,5 @@
 import { z } from "zod";
+import { outboundSettings } from "#outbound";
 import type { SettingsOf } from "#service";
 
 const list = z
@@ -16,10 +17,7 @@ export const builderSettings = {
   PADDOCK_LOCAL_REGISTRIES: list,
 
   // Every other registry is reached as a gateway would reach it.
-  PADDOCK_DNS: list,
-  PADDOCK_OPEN_RANGES: list,
-  PADDOCK_CLOSED_RANGES: list,
-  PADDOCK_UPSTREAM_PROXY: z.url({ protocol: /^http$/ }).optional(),
+  ...outboundSettings,
   NODE_EXTRA_CA_CERTS: z.string().optional(),
 };
 

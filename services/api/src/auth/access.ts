@@ -15,6 +15,8 @@ import { SnapshotService } from "#proto/api/v1/snapshot_pb";
 import { StatsService } from "#proto/api/v1/stats_pb";
 import { TemplateService } from "#proto/api/v1/template_pb";
 import { TenantService } from "#proto/api/v1/tenant_pb";
+import { UsageService } from "#proto/api/v1/usage_pb";
+import { WebhookDeliveryService, WebhookService } from "#proto/api/v1/webhook_pb";
 import { evenLimited, type Need, urgent } from "./need.ts";
 
 /** What every RPC needs. One that is not here is never served. */
@@ -91,6 +93,16 @@ const NEEDS = new Map<DescMethod, Need>([
     quarantineSandbox: urgent(evenLimited("manage")),
     liftQuarantine: "admin",
   }),
+  ...needs(UsageService, { getUsage: "read" }),
+  ...needs(WebhookService, {
+    createWebhook: "admin",
+    // A URL may be a secret.
+    listWebhooks: "admin",
+    deleteWebhook: urgent({ scope: "admin" }),
+    rotateWebhookSecret: "admin",
+    resumeWebhook: "admin",
+  }),
+  ...all(WebhookDeliveryService, "webhooks"),
   ...all(NodeService, "operator"),
   ...all(ProcessService, "attachment"),
   ...all(FileService, "attachment"),
@@ -109,7 +121,7 @@ function needs<Service extends DescService>(
   return service.methods.map((method) => [method, table[method.localName as keyof Service["method"]]]);
 }
 
-/** Only for what stays right when the service gets another method: "attachment", "builder" and "operator". */
-function all(service: DescService, need: "attachment" | "builder" | "operator"): [DescMethod, Need][] {
+/** Only for what stays right when the service gets another method: a token, or "operator". */
+function all(service: DescService, need: "attachment" | "builder" | "webhooks" | "operator"): [DescMethod, Need][] {
   return service.methods.map((method) => [method, need]);
 }

@@ -78,6 +78,10 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
       if (sameText(token, builderToken(secret))) return begin({ tenant: "", actor: "", sandboxId: "" });
       throw new PaddockError("unauthenticated", "this route takes the template builder's token");
     }
+    if (need === "webhooks") {
+      if (sameText(token, subscriberToken(secret, need))) return begin({ tenant: "", actor: "", sandboxId: "" });
+      throw new PaddockError("unauthenticated", 'this route takes the token of the subscriber "webhooks"');
+    }
     const subscriber =
       keyNeedOf(need).subscribers && SUBSCRIBERS.find((name) => sameText(token, subscriberToken(secret, name)));
     if (subscriber) return begin({ tenant: ALL_TENANTS, actor: `service/${subscriber}`, sandboxId: "" });

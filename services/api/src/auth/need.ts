@@ -11,11 +11,13 @@ interface KeyNeed {
   subscribers?: boolean;
 }
 
+type TokenNeed = "attachment" | "builder" | "webhooks";
+
 /**
- * What a route takes: an attachment token, the builder's token, an operator's key, or a key with at least a scope.
- * A bare scope refuses minted keys, which are limited to some sandboxes and secrets.
+ * What a route takes: an attachment token, the token of the builder or of the subscriber "webhooks", an operator's key,
+ * or a key with at least a scope. A bare scope refuses minted keys, which are limited to some sandboxes and secrets.
  */
-export type Need = "attachment" | "builder" | "operator" | Scope | KeyNeed;
+export type Need = TokenNeed | "operator" | Scope | KeyNeed;
 
 /** For a route that finds sandboxes only by `ownSandbox` or `reachOf`, and secrets only by `mayUseSecret`. */
 export function evenLimited(scope: Scope): KeyNeed {
@@ -26,7 +28,7 @@ export function urgent(need: KeyNeed): KeyNeed {
   return { ...need, urgent: true };
 }
 
-export function keyNeedOf(need: Exclude<Need, "attachment" | "builder">): KeyNeed {
+export function keyNeedOf(need: Exclude<Need, TokenNeed>): KeyNeed {
   if (need === "operator") return { scope: "admin", urgent: true };
   return typeof need === "string" ? { scope: need } : need;
 }
@@ -45,7 +47,7 @@ export function isOperator(key: ApiKey | undefined): boolean {
 }
 
 /** It looks at nothing in the request, so a refusal says nothing of what exists. */
-export function checkNeed(key: ApiKey, need: Exclude<Need, "attachment" | "builder">): void {
+export function checkNeed(key: ApiKey, need: Exclude<Need, TokenNeed>): void {
   const { scope, limited } = keyNeedOf(need);
   if (need === "operator" && !isOperator(key)) {
     throw denied(`this needs an operator's key: one of the tenant "${OPERATOR_TENANT}" with the scope "admin"`);

@@ -24,11 +24,12 @@ export async function sameAnswer({ real, absent }: World, ask: (ids: World["real
 
 /** Tries a route with no token, each dead one, each that lacks the scope, another tenant's and a minted one. */
 export async function checkRefusals(world: World, { need, requests, call, answers }: Route) {
-  const { notKeys, notAttachments, operator, builder, scoped, real, minted } = world;
+  const { notKeys, notAttachments, operator, builder, billing, scoped, real, minted } = world;
   const stranger = world.stranger.key.secret;
   const ask = (token, request = requests[0]) => sameAnswer(world, (ids) => call(token, request?.(ids)));
 
-  const notTokens = { attachment: notAttachments, builder: { ...notAttachments, ...notKeys, operator } };
+  const others = { ...notAttachments, ...notKeys, operator };
+  const notTokens = { attachment: notAttachments, builder: others, webhooks: { ...others, builder, billing } };
   for (const [what, token] of Object.entries(notTokens[need] ?? { ...notKeys, builder })) {
     assert.match(`${await ask(token)} (${what})`, answers.unauthenticated);
   }

@@ -73,8 +73,8 @@ export function rpcWalk(rig: Rig, world: World) {
 
   it("lets each of the same requests in with the right key", async () => {
     const owner = await rig.tenant();
-    const { operator, attachment, builder } = world;
-    const keys = { operator, attachment, builder, ...(await keysOf(owner)) };
+    const { operator, attachment, builder, webhooks } = world;
+    const keys = { operator, attachment, builder, webhooks, ...(await keysOf(owner)) };
     let ids = await furnish(rig, owner);
     // ClaimBuild would start the first owner's build, and SuspendAwake would suspend its sandbox.
     for (const { method, need, requests } of rows.filter(

@@ -6,6 +6,7 @@ const operation = ({ operationId }) => ({ operationId });
 const tenant = ({ tenant }) => ({ tenant });
 const template = ({ template }) => ({ template });
 const build = ({ buildId }) => ({ operationId: buildId });
+const webhook = ({ webhookId }) => ({ webhookId });
 const policy = { allowHosts: ["ok.test"] };
 
 /** For a service whose every method takes the same, and names no tenant's things in its request. */
@@ -14,6 +15,7 @@ export const SERVICES = {
   FileService: "attachment",
   NodeService: "operator",
   BuilderService: "builder",
+  WebhookDeliveryService: "webhooks",
 };
 
 /**
@@ -83,6 +85,12 @@ export const METHODS: Record<string, [need: string, ...requests: ((ids) => objec
   "PolicyService/GetPolicy": ["read", sandbox],
   "PolicyService/ExplainPolicy": ["read", ({ sandboxId }) => ({ sandboxId, url: "https://ok.test/" })],
   "StatsService/GetStats": ["read", sandbox],
+  "UsageService/GetUsage": ["read", tenant, sandbox],
+  "WebhookService/CreateWebhook": ["admin"],
+  "WebhookService/ListWebhooks": ["admin"],
+  "WebhookService/DeleteWebhook": ["admin", webhook],
+  "WebhookService/RotateWebhookSecret": ["admin", webhook],
+  "WebhookService/ResumeWebhook": ["admin", webhook],
   "KeyService/CreateKey": ["admin", ({ tenant }) => ({ tenant, scope: Scope.READ })],
   "KeyService/MintKey": [
     "read",

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { builderToken, newId } from "#service";
+import { builderToken, newId, subscriberToken } from "#service";
 import { SCOPES } from "#state";
 import { eventually } from "#testbed";
 import { signAttachment } from "../../src/auth/attachment.ts";
@@ -33,6 +33,9 @@ export async function furnish(rig: Rig, { name: tenant, key, client }) {
     secret: "owned-secret",
     snapshotId: await sandbox.checkpoint(),
     previewId: (await sandbox.previews.create(80)).id,
+    webhookId: await client.webhooks
+      .list()
+      .then(async ([made]) => (made ?? (await client.webhooks.create("https://hooks.test/"))).id),
     keyId: (await client.keys.create({ scope: "read" })).id,
   };
 }
@@ -66,6 +69,8 @@ export async function makeWorld(rig: Rig) {
     minted: (await owner.client.keys.mint({ scope: "manage" })).secret,
     attachment: attachmentOf(owner.key),
     builder: builderToken(rig.env.PADDOCK_CLUSTER_SECRET),
+    webhooks: subscriberToken(rig.env.PADDOCK_CLUSTER_SECRET, "webhooks"),
+    billing: subscriberToken(rig.env.PADDOCK_CLUSTER_SECRET, "billing"),
     notKeys: { ...keys, "an attachment": attachmentOf(owner.key) },
     notAttachments: {
       ...keys,

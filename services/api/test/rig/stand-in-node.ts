@@ -77,6 +77,11 @@ export async function startStandInNode(nats: TestNats, state: State) {
       const entries = kinds.map((kind) => ({ sandboxId, epoch, egress: { time: timestampNow(), kind } }));
       return bus.request(subjects.spool(NODE), { version: 1, id: newId("batch"), entries });
     },
+    /** Hands over a VM's traffic counters. */
+    readTraffic(sandboxId: string, reading: object, { epoch } = assignments.get(sandboxId)) {
+      const entries = [{ sandboxId, epoch, traffic: { time: timestampNow(), ...reading } }];
+      return bus.request(subjects.spool(NODE), { version: 1, id: newId("batch"), entries });
+    },
     stop() {
       stopped.abort();
       return bus.close();

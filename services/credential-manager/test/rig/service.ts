@@ -14,6 +14,7 @@ export async function createService(name: string, env: Record<string, string>, f
   };
   const service = {
     output: "",
+    healthPort,
     stop: async (_signal?: NodeJS.Signals) => {},
     async start(changes: Record<string, string> = {}) {
       await service.stop();

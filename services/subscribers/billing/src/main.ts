@@ -1,5 +1,10 @@
-import { runSubscriber, type View } from "#subscriber";
+import { UsageService } from "#proto/api/v1/usage_pb";
+import { runSubscriber } from "#subscriber";
+import { ledger } from "./ledger.ts";
+import { exportUsage, peaksMigration } from "./usage-metrics.ts";
+import { usageRoutes } from "./usage-routes.ts";
 
-const view: View = { version: 0, tables: [], schema: "", apply: async () => {} };
-
-await runSubscriber({ name: "billing", settings: {}, view }, () => ({ routes() {} }));
+await runSubscriber({ name: "billing", settings: {}, view: ledger, migrations: [peaksMigration] }, ({ database }) => ({
+  routes: (router) => router.service(UsageService, usageRoutes(database)),
+  afterBatch: exportUsage(database),
+}));

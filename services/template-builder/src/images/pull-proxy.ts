@@ -1,10 +1,9 @@
 import { lookup, Resolver } from "node:dns/promises";
-import { once } from "node:events";
-import { createServer, request } from "node:http";
-import { connect, isIP } from "node:net";
-import { unescape as decode } from "node:querystring";
+import { createServer } from "node:http";
+import { isIP } from "node:net";
 import type { Duplex } from "node:stream";
 import { messageOf, PaddockError } from "#errors";
+import { dial } from "#outbound";
 import { createGuardrails } from "#policy/decision";
 import { listen, ownAddresses } from "#service";
 import type { Settings } from "../settings.ts";
@@ -49,7 +48,7 @@ export async function openPullProxy(settings: Settings, registry: string): Promi
     try {
       const { hostname, port } = new URL(`tcp://${url}`);
       const address = checked(hostname, await resolveHost(settings, hostname));
-      const remote = keep(await dial(settings, address, Number(port)));
+      const remote = keep(await dial(settings, { address, port: Number(port) }, AbortSignal.timeout(CONNECT_MS)));
       client.write("HTTP/1.1 200 OK\r\n\r\n");
       client.pipe(remote).pipe(client);
       remote.on("error", () => client.destroy());
@@ -75,24 +74,4 @@ async function resolveHost({ PADDOCK_DNS: servers }: Settings, host: string): Pr
   const resolver = new Resolver({ timeout: 2000, tries: 3 });
   resolver.setServers(servers);
   return (await resolver.resolve4(host))[0] ?? "";
-}
-
-async function dial({ PADDOCK_UPSTREAM_PROXY: upstream }: Settings, address: string, port: number): Promise<Duplex> {
-  const signal = AbortSignal.timeout(CONNECT_MS);
-  if (!upstream) {
-    const socket = connect(port, address);
-    await once(socket, "connect", { signal }).catch((error: unknown) => {
-      socket.destroy();
-      throw error;
-    });
-    return socket;
-  }
-  const { hostname, port: proxyPort, username, password } = new URL(upstream);
-  const login = Buffer.from(`${decode(username)}:${decode(password)}`).toString("base64");
-  const headers = username ? { "proxy-authorization": `Basic ${login}` } : {};
-  const asking = request({ hostname, port: proxyPort, method: "CONNECT", path: `${address}:${port}`, headers }).end();
-  const [{ statusCode }, socket] = await once(asking, "connect", { signal });
-  if (statusCode === 200) return socket;
-  socket.destroy();
-  throw new Error(`the upstream proxy answered ${statusCode}`);
 }

@@ -1,0 +1,55 @@
+import type { Command } from "commander";
+import { type ChangeOptions, createPaddock, type EventType } from "#sdk";
+import { keyOption } from "../flags.ts";
+import { isJson, note, print, printList } from "../print.ts";
+import { addWords, formatAge, parseDuration } from "../values.ts";
+import { deleteEach } from "./sandboxes.ts";
+
+export function addWebhookCommands(program: Command): void {
+  const webhook = program.command("webhook").description("have events posted to a URL");
+  webhook
+    .command("create <url>")
+    .description("post the events from now on to this URL, and print the signing secret once")
+    .option("--type <type>", "such as sandbox_deleted; repeat for more (default: all but bulk records)", addWords)
+    .addOption(keyOption())
+    .action(async (url: string, { type: types, ...flags }: ChangeOptions & { type?: EventType[] }) => {
+      const made = await createPaddock().webhooks.create(url, { ...flags, types });
+      if (!isJson()) note(`made ${made.id}`);
+      await print(made, [made.secret]);
+    });
+  webhook
+    .command("ls")
+    .description("list webhooks, with how their deliveries go")
+    .action(async () =>
+      printList(await createPaddock().webhooks.list(), {
+        ID: (item) => item.id,
+        STATE: (item) => item.state,
+        URL: (item) => item.url,
+        TYPES: (item) => item.types.join(",") || "all",
+        DELIVERED: (item) => item.deliveryTime && `${formatAge(item.deliveryTime)} ago`,
+        ATTEMPTS: (item) => item.failure?.attempts,
+        FAILURE: (item) => item.failure?.reason,
+      }),
+    );
+  webhook
+    .command("rotate <id>")
+    .description("make a new signing secret, and print it once")
+    .option("--overlap <time>", "how long the last secret signs too, or 0 (default: 1d)", parseDuration)
+    .addOption(keyOption())
+    .action(async (id: string, { overlap: overlapMs, ...flags }: ChangeOptions & { overlap?: number }) => {
+      const secret = await createPaddock().webhooks.rotate(id, { ...flags, overlapMs });
+      await print({ id, secret }, [secret]);
+    });
+  webhook
+    .command("resume <id>")
+    .description("try again now, from the event that failed")
+    .option("--skip", "go on after that event")
+    .addOption(keyOption())
+    .action(async (id: string, flags: ChangeOptions & { skip?: boolean }) =>
+      print(await createPaddock().webhooks.resume(id, flags)),
+    );
+  webhook
+    .command("rm <id...>")
+    .description("delete webhooks")
+    .action(async (ids: string[]) => print({ deleted: await deleteEach(ids, createPaddock().webhooks.delete) }));
+}

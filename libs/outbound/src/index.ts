@@ -1,0 +1,3 @@
+export { dial } from "./dial.ts";
+export { dialGuarded } from "./dial-guarded.ts";
+export { type OutboundSettings, outboundSettings } from "./settings.ts";

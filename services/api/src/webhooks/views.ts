@@ -1,0 +1,38 @@
+import { create } from "@bufbuild/protobuf";
+import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { type Endpoint, EndpointSchema, type Webhook, WebhookSchema } from "#proto/api/v1/webhook_pb";
+import { keyedHash } from "#service";
+import type { WebhookRecord } from "#state";
+
+export function signingSecret(clusterSecret: string, secretId: string): string {
+  return `whsec_${keyedHash(clusterSecret, "webhook-secret-1", secretId).toString("base64")}`;
+}
+
+export function webhookView({ id, url, types, creator, disabled, failure, ...times }: WebhookRecord): Webhook {
+  return create(WebhookSchema, {
+    ...{ id, url, types, creator, disabled },
+    createTime: timeOf(times.createTime),
+    deliveryTime: timeOf(times.deliveryTime),
+    failure: failure
+      ? {
+          ...{ reason: failure.reason, attempts: failure.attempts, retryTime: timeOf(failure.retryMs) },
+          ...{ position: BigInt(failure.position), recordPosition: BigInt(failure.recordPosition) },
+        }
+      : undefined,
+  });
+}
+
+export function endpointView(clusterSecret: string, webhook: WebhookRecord): Endpoint {
+  const { tenant, revision, position, recordPosition, secretId, oldSecretId } = webhook;
+  return create(EndpointSchema, {
+    ...{ tenant, revision, webhook: webhookView(webhook) },
+    cursor: { position: BigInt(position), recordPosition: BigInt(recordPosition) },
+    secret: signingSecret(clusterSecret, secretId),
+    oldSecret: oldSecretId ? signingSecret(clusterSecret, oldSecretId) : "",
+    oldSecretExpireTime: timeOf(webhook.oldSecretExpireTime),
+  });
+}
+
+function timeOf(time: Date | number | null | undefined): Timestamp | undefined {
+  return time ? timestampFromMs(Number(time)) : undefined;
+}

@@ -1,0 +1,155 @@
+import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
+import type { Event } from "#proto/events/v1/event_pb";
+import type { EventType } from "#sdk";
+
+/** Whose usage it is, and what it holds from `fromMs` on. */
+interface Holding {
+  tenant: string;
+  sandboxId: string;
+  labels: Record<string, string>;
+  fromMs: number;
+  cpus: number;
+  memoryMib: number;
+  storedBytes: number;
+}
+
+/** What a sandbox or a snapshot holds until further notice. */
+export interface Account extends Holding {
+  /** The stream of its sandbox or snapshot. */
+  key: string;
+  /** What a sandbox holds when it runs. */
+  size: { cpus: number; memoryMib: number };
+}
+
+/** Usage that has ended, and never changes again. Traffic is a line of one millisecond that holds nothing. */
+export interface Line extends Holding {
+  toMs: number;
+  egressBytes: number;
+  ingressBytes: number;
+}
+
+/** What one event does. */
+export interface Posting {
+  line?: Line;
+  put?: Account;
+  removeKey?: string;
+}
+
+export const METERED_TYPES: EventType[] = [
+  "sandboxCreated",
+  "sandboxUpdated",
+  "sandboxRunning",
+  "sandboxPaused",
+  "sandboxSuspended",
+  "sandboxStopped",
+  "sandboxLost",
+  "sandboxFailed",
+  "sandboxDeleted",
+  "snapshotMade",
+  "snapshotStored",
+  "snapshotCollected",
+  "trafficCounted",
+];
+
+const NO_MACHINE = { cpus: 0, memoryMib: 0 };
+const NOTHING = { ...NO_MACHINE, storedBytes: 0 };
+
+/** The accounts that `meter` reads for an event. */
+export function keysOf({ stream, payload }: Event): string[] {
+  return payload.case === "snapshotMade" ? [stream, `snapshot/${payload.value.snapshot?.id}`] : [stream];
+}
+
+/** It reads no clock and keeps nothing, so the same events always give the same lines. */
+export function meter(accounts: ReadonlyMap<string, Account>, event: Event): Posting {
+  const { stream, tenant, payload } = event;
+  const timeMs = msOf(event.time);
+  const blank: Account = {
+    key: stream,
+    tenant,
+    sandboxId: "",
+    labels: {},
+    fromMs: timeMs,
+    size: NO_MACHINE,
+    ...NOTHING,
+  };
+  const account = accounts.get(stream);
+
+  if (payload.case === "sandboxCreated") {
+    const { size: { cpus, memoryMib } = NO_MACHINE, labels = {} } = payload.value.spec ?? {};
+    return { put: { ...blank, sandboxId: stream.slice("sandbox/".length), labels, size: { cpus, memoryMib } } };
+  }
+  if (payload.case === "snapshotStored") {
+    const { booted, storedBytes } = payload.value;
+    return booted || !tenant ? {} : change(account ?? blank, timeMs, { storedBytes: Number(storedBytes) });
+  }
+  if (payload.case === "trafficCounted") {
+    const { sandboxId, labels, readTime, egressBytes, ingressBytes } = payload.value;
+    const fromMs = Math.max(0, Math.min(timeMs, msOf(readTime)));
+    const bytes = { egressBytes: Number(egressBytes), ingressBytes: Number(ingressBytes) };
+    return { line: { tenant, sandboxId, labels, fromMs, toMs: fromMs + 1, ...NOTHING, ...bytes } };
+  }
+  if (!account) return {};
+
+  switch (payload.case) {
+    case "sandboxUpdated":
+      return change(account, timeMs, { labels: payload.value.spec?.labels ?? {} });
+    case "sandboxRunning":
+      return change(account, timeMs, account.size);
+    case "sandboxPaused":
+      return change(account, timeMs, { ...account.size, cpus: 0 });
+    case "sandboxSuspended":
+    case "sandboxStopped":
+      return change(account, timeMs, NOTHING);
+    case "sandboxLost":
+    case "sandboxFailed":
+      return change(account, Math.min(timeMs, msOf(payload.value.lastSeenTime ?? event.time)), NOTHING);
+    case "sandboxDeleted":
+    case "snapshotCollected":
+      return { line: lineUntil(account, timeMs), removeKey: stream };
+    case "snapshotMade": {
+      // A suspend's snapshot is stored before this event, and a fork's after it.
+      const [, key = ""] = keysOf(event);
+      const snapshot = accounts.get(key) ?? { ...blank, key };
+      return { put: { ...snapshot, sandboxId: account.sandboxId, labels: account.labels } };
+    }
+    default:
+      return {};
+  }
+}
+
+/** Posts events in turn. `accounts` has at least those that `keysOf` names, and is left as it is. */
+export function meterAll(
+  accounts: ReadonlyMap<string, Account>,
+  events: Event[],
+): { accounts: Map<string, Account>; lines: Line[] } {
+  const result = { accounts: new Map(accounts), lines: [] as Line[] };
+  for (const event of events) {
+    const { line, put, removeKey } = meter(result.accounts, event);
+    if (line) result.lines.push(line);
+    if (put) result.accounts.set(put.key, put);
+    if (removeKey) result.accounts.delete(removeKey);
+  }
+  return result;
+}
+
+/** Services' clocks differ, so a change is never taken to be earlier than the one before it. */
+function change(account: Account, timeMs: number, changes: Partial<Holding>): Posting {
+  const next = { ...account, ...changes };
+  if (sameHolding(account, next)) return {};
+  return { line: lineUntil(account, timeMs), put: { ...next, fromMs: Math.max(account.fromMs, timeMs) } };
+}
+
+function lineUntil({ key: _key, size: _size, ...held }: Account, toMs: number): Line | undefined {
+  const isEmpty = toMs <= held.fromMs || held.cpus + held.memoryMib + held.storedBytes === 0;
+  return isEmpty ? undefined : { ...held, toMs, egressBytes: 0, ingressBytes: 0 };
+}
+
+function sameHolding(a: Holding, b: Holding): boolean {
+  const names = Object.keys(a.labels);
+  const sameLabels = names.length === Object.keys(b.labels).length && names.every((n) => a.labels[n] === b.labels[n]);
+  return sameLabels && a.cpus === b.cpus && a.memoryMib === b.memoryMib && a.storedBytes === b.storedBytes;
+}
+
+function msOf(time: Timestamp | undefined): number {
+  return time ? timestampMs(time) : 0;
+}

@@ -1,0 +1,167 @@
+import assert from "node:assert/strict";
+import { create } from "@bufbuild/protobuf";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
+import fc from "fast-check";
+import { connectDatabase } from "#event-log";
+import { GetUsageRequestSchema } from "#proto/api/v1/usage_pb";
+import { lockSandbox, runCommand } from "#state";
+import { eventually } from "#testbed";
+import { type Rig, startRig } from "../../../api/test/rig/index.ts";
+import { NODE, SNAPSHOT_BYTES } from "../../../api/test/rig/stand-in-node.ts";
+import { ledger } from "../src/ledger.ts";
+import { usageRoutes } from "../src/usage-routes.ts";
+import { anyHistory, notesIn, periodIn, sumBy } from "./any-history.ts";
+
+describe("the billing subscriber", function () {
+  this.timeout(180_000);
+  const releases: (() => unknown)[] = [];
+  let rig: Rig;
+  let service: Awaited<ReturnType<Rig["subscriber"]>>;
+  before(async () => {
+    rig = await startRig(releases);
+    service = await rig.subscriber("billing");
+  });
+  after(async () => {
+    for (const release of releases.reverse()) await release();
+  });
+
+  it("gives the model's totals from Postgres, for any history, batches, period, filter and grouping", async () => {
+    const sql = connectDatabase(rig.env.PADDOCK_DATABASE_URL, 1);
+    releases.push(() => sql.end());
+    await sql.unsafe(`create schema trial; set search_path = trial; ${ledger.schema}`);
+    const { getUsage } = usageRoutes(sql, 3);
+    const anyQuery = fc.record({
+      tenant: fc.constantFrom("*", "*", "tenant-0"),
+      sandboxId: fc.constantFrom("", "", "", "sbx-1"),
+      labels: fc.constantFrom({}, {}, { team: "blue" }),
+      bySandbox: fc.boolean(),
+      byLabels: fc.shuffledSubarray(["team", "a'b\""]),
+      picks: fc.tuple(fc.nat(), fc.nat()),
+    });
+
+    async function agrees(history, { picks, ...query }) {
+      const { fromMs, toMs } = periodIn(history, picks);
+      const request = { ...query, startTime: timestampFromMs(fromMs), endTime: timestampFromMs(toMs) };
+      const rows = [];
+      let pageToken = "";
+      do {
+        const page = await getUsage(create(GetUsageRequestSchema, { ...request, pageToken }), new AbortController());
+        rows.push(...page.rows);
+        pageToken = page.nextPageToken;
+      } while (pageToken);
+      const measured = rows.map((row) => ({
+        ...row,
+        cpuMs: Math.round(row.vcpuSeconds * 1000),
+        mibMs: Math.round(row.memoryMibSeconds * 1000),
+        byteMs: Math.round(row.storedByteHours * 3_600_000),
+        egressBytes: Number(row.egressBytes),
+        ingressBytes: Number(row.ingressBytes),
+      }));
+      const notes = notesIn(history, { fromMs, toMs }).filter(
+        ({ tenant, sandboxId, labels }) =>
+          ["*", tenant].includes(query.tenant) &&
+          ["", sandboxId].includes(query.sandboxId) &&
+          [undefined, labels.team].includes(query.labels.team),
+      );
+      const groupOf = (item) => [
+        item.tenant,
+        query.bySandbox && item.sandboxId,
+        query.byLabels.map((name) => item.labels[name]),
+      ];
+      assert.deepEqual(sumBy(measured, groupOf), sumBy(notes, groupOf));
+      assert.equal(rows.length, Object.keys(sumBy(notes, groupOf)).length);
+    }
+
+    const queries = fc.array(anyQuery, { minLength: 4, maxLength: 4 });
+    await fc.assert(
+      fc.asyncProperty(anyHistory, fc.integer({ min: 1, max: 40 }), queries, async (history, size, each) => {
+        await sql`delete from accounts; delete from lines`.simple();
+        for (let at = 0; at < history.events.length; at += size) {
+          await ledger.apply(sql, { events: history.events.slice(at, at + size) });
+        }
+        for (const query of each) await agrees(history, query);
+      }),
+      { seed: 9, numRuns: 30 },
+    );
+  });
+
+  it("counts each byte of a VM once, whatever readings come twice, late or from a node that never held it", async () => {
+    const { client } = await rig.tenant();
+    const sandbox = await client.create({ labels: { team: "red" } });
+    const read = (vmId, bytes, more?) =>
+      rig.node.readTraffic(sandbox.id, { vmId, egressBytes: bytes, ingressBytes: 2n * bytes }, more);
+    for (const bytes of [100n, 100n, 250n, 180n, 250n]) await read("vm-1", bytes);
+    await Promise.all([read("vm-1", 300n), read("vm-1", 300n)]);
+    await read("vm-2", 9000n, { epoch: 7 });
+    await sandbox.delete();
+    await read("vm-2", 40n);
+    const { rows } = await client.usage({ by: ["label:team"] });
+    assert.deepEqual(
+      rows.map((row) => [row.labels, row.egressBytes, row.ingressBytes]),
+      [[{ team: "red" }, 340, 680]],
+    );
+  });
+
+  it("gives the same totals after a replay with no bulk record left, and a tenant only its own", async () => {
+    const { name, client } = await rig.tenant();
+    const source = await client.create({ cpus: 2, memoryMib: 256 });
+    await rig.node.spool(source.id, [{ case: "decision", value: { rule: "default" } }]);
+    await source.pause();
+    await source.wake();
+    await source.fork({ count: 2 });
+    await source.suspend();
+    const from = new Date();
+    await eventually(() => Date.now() > Number(from) + 20);
+    const to = new Date(Number(from) + 10);
+    const { rows } = await client.usage({ from, to });
+    const held = rows.map((row) => [row.tenant, row.sandbox === source.id, row.vcpuSeconds, row.memoryMibSeconds]);
+    assert.deepEqual(held.sort(), [
+      [name, false, 0.02, 2.56],
+      [name, false, 0.02, 2.56],
+      [name, true, 0, 0],
+    ]);
+    const { total } = await client.usage({ from, to, sandbox: source.id });
+    assert.equal(Math.round(total.storedByteHours * 3_600_000), 2 * SNAPSHOT_BYTES * 10);
+
+    const earlier = await rig.operator.usage({ tenant: "*", to });
+    assert.equal(new Set(earlier.rows.map(({ tenant }) => tenant)).size, 2);
+    await service.stop("SIGKILL");
+    await rig.state
+      .sql`delete from records; delete from paddock_billing.cursor; delete from paddock_billing.lines`.simple();
+    await service.start();
+    assert.deepEqual(await rig.operator.usage({ tenant: "*", to }), earlier);
+    await assert.rejects(client.usage({ tenant: "*" }), { code: "permission_denied" });
+  });
+
+  it("exports counters by tenant, which do not fall when a sandbox turns out to have been lost", async () => {
+    const { name, client } = await rig.tenant();
+    const sandbox = await client.create();
+    await rig.node.readTraffic(sandbox.id, { vmId: "vm-1", egressBytes: 77n });
+    await client.usage();
+    async function scrape() {
+      const text = await (await fetch(`http://127.0.0.1:${service.healthPort}/metrics`)).text();
+      const samples = text.matchAll(new RegExp(`^paddock_usage_(\\w+)_total{tenant="${name}"} (.+)`, "gm"));
+      return Object.fromEntries([...samples].map(([, metric, value]) => [metric, Number(value)]));
+    }
+    const first = await scrape();
+    assert.deepEqual([first.egress_bytes, first.stored_byte_seconds], [77, 0]);
+    assert.ok(first.vcpu_seconds > 0 && first.memory_byte_seconds >= first.vcpu_seconds * 511 * 2 ** 20);
+
+    const lost = { kind: "node-lost", nodeId: NODE, lastSeenTime: timestampFromMs(0) };
+    await rig.state.transact("service/scheduler", async (transaction) =>
+      runCommand(transaction, await lockSandbox(transaction.sql, sandbox.id), lost),
+    );
+    assert.equal((await client.usage()).total.vcpuSeconds, 0);
+    assert.deepEqual(await scrape(), first);
+  });
+
+  it("refuses a period, a grouping or a page that makes no sense", async () => {
+    const { operator } = rig;
+    const by = [..."abcde"].map((name) => `label:${name}`);
+    const periods = [{ from: new Date(2), to: new Date(1) }, { to: new Date(-1) }, { to: new Date(Number.NaN) }];
+    for (const options of [...periods, { by }, { by: ["node"] }, { by: ["label:\0"] }]) {
+      await assert.rejects(operator.usage(options), { code: "invalid_argument" });
+    }
+    await assert.rejects(operator.rpc.usage.getUsage({ pageToken: "nonsense" }), /an earlier page/);
+  });
+});

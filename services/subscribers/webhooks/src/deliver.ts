@@ -1,0 +1,116 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import type { Endpoint, ReportDeliveryRequestSchema } from "#proto/api/v1/webhook_pb";
+import { type Event, EventSchema, type EventType, type Paddock } from "#sdk";
+import { defineCounter, type Logger } from "#service";
+import { type Outcome, retryDelayMs } from "./back-off.ts";
+import { signedMessage } from "./message.ts";
+import { createSender, type Dial } from "./sender.ts";
+
+export interface DeliveryParts {
+  paddock: Paddock;
+  dial: Dial;
+  timeoutMs: number;
+  maxAttempts: number;
+  log: Logger;
+}
+
+const API_RETRY_MS = 1000;
+const API_TIMEOUT_MS = 30_000;
+/** A webhook with nothing to send stores its cursor this often, so that a restart has little to read again. */
+const QUIET_POSITIONS = 100_000;
+/** The bulk records are too many for one request each, unless a webhook names them. */
+const DEFAULT_TYPES = EventSchema.fields
+  .filter(({ oneof, name }) => oneof && !["egress", "command_started", "command_ended"].includes(name))
+  .map(({ name }) => name);
+
+const deliveries = defineCounter({
+  name: "paddock_webhook_deliveries_total",
+  help: "Attempts to post an event to a webhook: delivered, failed, or failed for the last time (disabled).",
+  labels: ["result"],
+});
+for (const result of ["delivered", "failed", "disabled"]) deliveries.add({ result }, 0);
+
+/**
+ * Posts one webhook's events in order, until `signal` aborts or it gives up. The log is its queue: it holds one batch
+ * while its endpoint is slow, and nothing while it waits to try again.
+ */
+export async function deliver(parts: DeliveryParts, endpoint: Endpoint, signal: AbortSignal): Promise<void> {
+  const { paddock, dial, timeoutMs, maxAttempts, log } = parts;
+  const { tenant, revision, webhook } = endpoint;
+  if (!webhook) return;
+  const types = (webhook.types.length > 0 ? webhook.types : DEFAULT_TYPES) as EventType[];
+  const sender = createSender({ url: webhook.url, dial, timeoutMs });
+  let cursor = { position: Number(endpoint.cursor?.position), recordPosition: Number(endpoint.cursor?.recordPosition) };
+  let storedSum = cursor.position + cursor.recordPosition;
+  let attempts = webhook.failure?.attempts ?? 0;
+  let retryMs = webhook.failure?.retryTime ? timestampMs(webhook.failure.retryTime) : 0;
+
+  async function despiteOutages<T>(work: () => Promise<T>): Promise<T> {
+    for (;;) {
+      try {
+        return await work();
+      } catch (err) {
+        signal.throwIfAborted();
+        log.debug({ err, webhookId: webhook?.id }, "api did not answer");
+        await sleep(API_RETRY_MS, undefined, { signal });
+      }
+    }
+  }
+
+  async function report(
+    fields: Pick<MessageInitShape<typeof ReportDeliveryRequestSchema>, "delivered" | "failure">,
+  ): Promise<void> {
+    const at = { position: BigInt(cursor.position), recordPosition: BigInt(cursor.recordPosition) };
+    const request = { ...fields, webhookId: webhook?.id, revision, cursor: at };
+    await despiteOutages(() =>
+      paddock.rpc.webhookDelivery.reportDelivery(request, { signal, timeoutMs: API_TIMEOUT_MS }),
+    );
+    storedSum = cursor.position + cursor.recordPosition;
+  }
+
+  async function untilFailure(): Promise<{ event: Event; outcome: Outcome }> {
+    for await (const batch of paddock.subscribe({ tenant, types, cursor, signal })) {
+      for (const event of batch.events) {
+        const outcome = await sender.send(signedMessage(event, endpoint, Date.now()), signal);
+        if (!outcome.status || outcome.status < 200 || outcome.status > 299) return { event, outcome };
+        deliveries.add({ result: "delivered" });
+        attempts = 0;
+        cursor = {
+          position: Number(event.position) || cursor.position,
+          recordPosition: Number(event.recordPosition) || cursor.recordPosition,
+        };
+        await report({ delivered: true });
+      }
+      cursor = batch.cursor;
+      if (cursor.position + cursor.recordPosition - storedSum >= QUIET_POSITIONS) await report({});
+    }
+    throw new Error("the stream of events ended");
+  }
+
+  try {
+    for (;;) {
+      await sleep(Math.max(0, retryMs - Date.now()), undefined, { signal });
+      const { event, outcome } = await despiteOutages(untilFailure);
+      const nowMs = Date.now();
+      const delayMs = retryDelayMs(outcome, { attempts: ++attempts, maxAttempts, nowMs, chance: Math.random() });
+      deliveries.add({ result: delayMs ? "failed" : "disabled" });
+      retryMs = nowMs + (delayMs ?? 0);
+      const { position, recordPosition } = event;
+      const retryTime = delayMs ? timestampFromMs(retryMs) : undefined;
+      await report({ failure: { reason: reasonOf(outcome), attempts, retryTime, position, recordPosition } });
+      if (!delayMs) return;
+    }
+  } catch (error) {
+    if (!signal.aborted) throw error;
+  } finally {
+    sender.close();
+  }
+}
+
+function reasonOf(outcome: Outcome): string {
+  if (outcome.status === undefined) return outcome.reason.slice(0, 1000);
+  const isRedirect = outcome.status >= 300 && outcome.status < 400;
+  return `the endpoint answered ${outcome.status}${isRedirect ? ", and redirects are not followed" : ""}`;
+}

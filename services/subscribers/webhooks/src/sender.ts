@@ -1,0 +1,84 @@
+import { Agent, type IncomingMessage, request } from "node:http";
+import { isIP, type Socket } from "node:net";
+import { connect as connectTls } from "node:tls";
+import { PaddockError } from "#errors";
+import { withAnySignal } from "#service";
+import type { Outcome } from "./back-off.ts";
+import type { Message } from "./message.ts";
+
+export type Dial = (to: { host: string; port: number }, signal: AbortSignal) => Promise<Socket>;
+
+/** Posts to one URL, one message at a time. It follows no redirect, and keeps nothing of an answer's body. */
+export interface Sender {
+  /** Throws only if `signal` aborts. */
+  send(message: Message, signal: AbortSignal): Promise<Outcome>;
+  close(): void;
+}
+
+const IDLE_MS = 2000;
+/** A shorter body is read and dropped, so that the connection can serve the next message. */
+const MAX_BODY_BYTES = 64 * 1024;
+
+export function createSender(options: { url: string; dial: Dial; timeoutMs: number }): Sender {
+  const { protocol, host, hostname, port, pathname, search } = new URL(options.url);
+  const secure = protocol === "https:";
+  const to = { host: hostname, port: Number(port || (secure ? 443 : 80)) };
+  const agent = new Agent({ keepAlive: true, maxSockets: 1, timeout: IDLE_MS });
+  const late = (): PaddockError =>
+    new PaddockError("deadline_exceeded", `no answer came in ${options.timeoutMs / 1000} s`);
+
+  async function open(signal: AbortSignal): Promise<Socket> {
+    const socket = await options.dial(to, signal);
+    return secure ? connectTls({ socket, host: hostname, servername: isIP(hostname) ? undefined : hostname }) : socket;
+  }
+
+  function post(
+    { headers, body }: Message,
+    signal: AbortSignal,
+    onAnswer: (answer: IncomingMessage) => void,
+  ): Promise<void> {
+    // The agent is told of no host, so this is the only way in which it can connect.
+    agent.createConnection = (_, done) => void open(signal).then((socket) => done?.(null, socket), done as () => void);
+    const all = { host, "content-type": "application/json", "user-agent": "Paddock", ...headers };
+    return new Promise((resolve, reject) => {
+      const posting = request({ agent, method: "POST", path: pathname + search, headers: all }, (answer) => {
+        let bytes = 0;
+        onAnswer(answer);
+        answer.on("error", reject).on("data", (chunk: Buffer) => {
+          bytes += chunk.length;
+          if (bytes > MAX_BODY_BYTES) posting.destroy();
+        });
+      });
+      const abort = (): void => void posting.destroy(signal.reason);
+      signal.addEventListener("abort", abort);
+      posting.on("error", reject).on("close", () => {
+        signal.removeEventListener("abort", abort);
+        resolve();
+      });
+      posting.end(body);
+    });
+  }
+
+  return {
+    async send(message, signal) {
+      let outcome: Outcome = { reason: "the connection closed with no answer" };
+      await withAnySignal({ signals: [signal], deadline: { inMs: options.timeoutMs, error: late } }, (limit) =>
+        post(message, limit, ({ statusCode: status = 0, headers }) => {
+          outcome = { status, retryAfter: headers["retry-after"] };
+        }),
+      ).catch((error: unknown) => {
+        if (outcome.status !== undefined) return;
+        signal.throwIfAborted();
+        outcome = { reason: reasonOf(error) };
+      });
+      return outcome;
+    },
+    close: () => agent.destroy(),
+  };
+}
+
+/** Only the code of an error that is not ours: its message may quote the endpoint, or name its address. */
+function reasonOf(error: unknown): string {
+  if (error instanceof PaddockError) return error.message;
+  return `the request failed (${(error as { code?: string }).code ?? "unknown"})`;
+}
