@@ -9,7 +9,11 @@ describe("usage, on real VMs", function () {
   this.timeout(600_000 * SCALE);
   let paddock;
   before(async () => {
-    const env = { PADDOCK_SUBSCRIBERS: "billing", PADDOCK_TRAFFIC_SECONDS: "2", PADDOCK_LEASE_SECONDS: String(12 * SCALE) };
+    const env = {
+      PADDOCK_SUBSCRIBERS: "billing",
+      PADDOCK_TRAFFIC_SECONDS: "2",
+      PADDOCK_LEASE_SECONDS: String(12 * SCALE),
+    };
     paddock = await startOnline({ env });
   });
   afterEach(() => deleteEverything(paddock));
@@ -33,14 +37,14 @@ describe("usage, on real VMs", function () {
     sent += await sendDatagrams(sandbox, 5);
     await restart(paddock, "node-1");
     sent += await sendDatagrams(sandbox, 7);
-    const [child] = await sandbox.fork({ count: 1 });
-    const childSent = await sendDatagrams(child.sandbox, 2);
+    const [child] = (await sandbox.fork({ count: 1 })).sandboxes;
+    const childSent = await sendDatagrams(child, 2);
     await sandbox.rollback("early");
     sent += await sendDatagrams(sandbox, 11);
     await sandbox.suspend();
     sent += await sendDatagrams(sandbox, 13);
-    await Promise.all([sandbox.delete(), child.sandbox.delete()]);
-    await Promise.all([hasSent(sandbox, sent), hasSent(child.sandbox, childSent)]);
+    await Promise.all([sandbox.delete(), child.delete()]);
+    await Promise.all([hasSent(sandbox, sent), hasSent(child, childSent)]);
   });
 
   it("counts no time while a node is silent, and counts again once it is back", async () => {
@@ -79,9 +83,14 @@ describe("usage, on real VMs", function () {
     const value = '=SUM(1,"2")\u202e';
     await paddock.client.create({ labels: { "a,b": value } });
     const args = ["usage", "--by", "label:a,b", "--label", `a,b=${value}`];
-    const [table, csv, json] = await Promise.all([[], ["--csv"], ["--json"]].map((more) => paddock.cli([...args, ...more])));
+    const [table, csv, json] = await Promise.all(
+      [[], ["--csv"], ["--json"]].map((more) => paddock.cli([...args, ...more])),
+    );
     assert.match(table.stdout, /^TENANT +LABEL:a,b +VCPU-SECONDS.*\ndefault +=SUM\(1,"2"\)\\u202e +[\d.]+ .*\ntotal /);
-    assert.match(csv.stdout, /^tenant,"label:a,b",vcpu_seconds,.*\ndefault,"'=SUM\(1,""2""\)\\u202e",[\d.]+,[\d.]+,0,0,0\n$/);
+    assert.match(
+      csv.stdout,
+      /^tenant,"label:a,b",vcpu_seconds,.*\ndefault,"'=SUM\(1,""2""\)\\u202e",[\d.]+,[\d.]+,0,0,0\n$/,
+    );
     assert.deepEqual(JSON.parse(json.stdout).rows[0].labels, { "a,b": value });
   });
 });
