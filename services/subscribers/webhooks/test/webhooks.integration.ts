@@ -72,15 +72,17 @@ describe("a webhook", function () {
     const accept = receiver.answer;
     await emit("a");
     await until(({ deliveryTime }) => deliveryTime);
-    receiver.answer = (response) => response.writeHead(503, { "retry-after": "2" }).end();
+    // The second attempt gets no answer, and is under way at the kill.
+    receiver.answer = (response) => receiver.requests.length === 2 && response.writeHead(503).end();
     await emit("b", "c");
+    await receiver.waitFor(3);
     const { state, failure } = await until(({ failure }) => failure);
     receiver.answer = accept;
     assert.deepEqual([state, failure.reason], ["failing", "the endpoint answered 503"]);
     await service.stop("SIGKILL");
     await service.start();
     await eventually(() => names().includes("c"), { timeoutMs: 60_000 });
-    assert.match(names().join(""), /^abb+c$/);
+    assert.equal(names().join(""), "abbbc");
     assert.equal(new Set(receiver.requests.map(({ headers }) => headers["webhook-id"])).size, 3);
     await until(({ state }) => state === "active");
   });
