@@ -13,7 +13,7 @@ describe("the examples in the docs", function () {
   const pages = pageNames().map((name) => ({ name, blocks: readBlocks(name) }));
   let paddock: OnlinePaddock;
   before(async () => {
-    paddock = await startOnline();
+    paddock = await startOnline({ env: { PADDOCK_SUBSCRIBERS: "audit,billing,webhooks" } });
   });
   after(async () => {
     await paddock?.stop();
