@@ -1,0 +1,70 @@
+import type { Event } from "#proto/events/v1/event_pb";
+
+/** What a client was told of an operation. */
+export interface Answer {
+  operationId: string;
+  /** "ok", or the failure's code. Absent if it only heard that the operation was accepted. */
+  outcome?: string;
+}
+
+/** An event as a subscriber got it. */
+export interface Sighting {
+  position: number;
+  stream: string;
+  version: number;
+}
+
+/** A client went into a guest, read a counter on its disk, and wrote it back one higher. */
+export interface Visit {
+  sandboxId: string;
+  fromMs: number;
+  toMs: number;
+  found: number;
+}
+
+export interface Placed {
+  sandboxId: string;
+  epoch: number;
+  nodeId: string;
+}
+
+/** A VM was seen to execute at both of these times. */
+export interface Run extends Placed {
+  fromMs: number;
+  toMs: number;
+}
+
+/** A request left a sandbox with a secret on it. */
+export interface Use {
+  sandboxId: string;
+  credentialId: string;
+}
+
+/** What was seen while the faults went on. */
+export interface History {
+  answers: Answer[];
+  sightings: Sighting[];
+  visits: Visit[];
+  runs: Run[];
+  uses: Use[];
+}
+
+/** The history, and how things stand now that every fault is mended and the system has had time to come to rest. */
+export interface Evidence extends History {
+  /** The whole log, in order. */
+  events: Event[];
+  /** What the bus's stream of events holds. */
+  published: Sighting[];
+  /** The snapshots that the store can deliver. */
+  storedIds: string[];
+  /** The live VMs that serve a sandbox. */
+  vms: (Placed & { paused: boolean })[];
+  /** Each table's rows as text: as the services left them, and as a replay of the log makes them. */
+  tables: { name: string; live: string[]; replayed: string[] }[];
+  /** Whatever else the hosts or the store hold that nothing in the log calls for. */
+  strays: string[];
+}
+
+export function emptyHistory(): History {
+  return { answers: [], sightings: [], visits: [], runs: [], uses: [] };
+}

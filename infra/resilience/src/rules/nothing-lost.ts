@@ -1,0 +1,107 @@
+import { SandboxState } from "#proto/events/v1/types_pb";
+import type { Evidence, Sighting, Visit } from "./evidence.ts";
+import type { Moment, Story } from "./story.ts";
+
+export function* lostEvents({ events, answers, sightings, published }: Evidence): Iterable<string> {
+  const outcomes = new Map<string, string | undefined>();
+  for (const { operationId, payload } of events) {
+    if (payload.case === "operationAccepted") outcomes.set(operationId, undefined);
+    if (payload.case === "operationFinished") outcomes.set(operationId, payload.value.failure?.code ?? "ok");
+  }
+  for (const { operationId, outcome } of answers) {
+    if (!outcomes.has(operationId)) yield `${operationId} was accepted, and is not in the log`;
+    else if (outcome && outcome !== outcomes.get(operationId)) {
+      yield `a client was told "${outcome}" of ${operationId}, and the log says "${outcomes.get(operationId)}"`;
+    }
+  }
+  const isInLog = ({ position, stream, version }: Sighting): boolean =>
+    events[position - 1]?.stream === stream && events[position - 1]?.version === version;
+  for (const { position, stream, version } of sightings.filter((sighting) => !isInLog(sighting))) {
+    yield `a subscriber got ${stream} version ${version} at position ${position}, where the log does not have it`;
+  }
+  const wrong = events.findIndex((_, index) => published[index]?.position !== index + 1 || !isInLog(published[index]));
+  if (wrong >= 0) yield `the bus lacks the event at position ${wrong + 1}`;
+  if (published.length > events.length) yield `the bus has ${published.length} events, and the log ${events.length}`;
+}
+
+export function* lostSnapshots({ storedIds }: Evidence, { moments, sandboxes }: Story): Iterable<string> {
+  const promised = new Set<string>();
+  const holders = new Map<string, string | undefined>();
+  for (const { payload } of moments.map(({ event }) => event)) {
+    if (payload.case === "snapshotMade" && payload.value.stored) promised.add(payload.value.snapshot?.id ?? "");
+    if (payload.case === "checkpointAdded") holders.set(payload.value.id, payload.value.snapshot?.id);
+    if (payload.case === "checkpointDeleted") holders.delete(payload.value.snapshotId);
+  }
+  for (const { id, state, restorePoint } of sandboxes.values()) {
+    if (state !== SandboxState.DELETED) holders.set(id, restorePoint?.id);
+  }
+  for (const [holder, id = ""] of holders) {
+    if (promised.has(id) && !storedIds.includes(id)) yield `${holder} needs ${id}, which the store does not have`;
+  }
+}
+
+/**
+ * A guest's counter never falls, unless the log says that the sandbox went back to a snapshot. Then it falls no
+ * further than to where it stood when that snapshot was asked for.
+ */
+export function* lostWrites({ visits }: Evidence, { moments }: Story): Iterable<string> {
+  const least = new Map<string, number>();
+  const leastIn = new Map<string, number>();
+  const rewinds = rewindsIn(moments);
+  const isClear = ({ sandboxId, fromMs, toMs }: Visit): boolean =>
+    !rewinds.some((span) => span.sandboxId === sandboxId && span.fromMs <= toMs && fromMs <= span.toMs);
+  const steps = [
+    ...moments.map((moment) => ({ atMs: moment.atMs, moment, visit: undefined })),
+    ...visits.filter(isClear).map((visit) => ({ atMs: visit.toMs, moment: undefined, visit })),
+  ].sort((a, b) => a.atMs - b.atMs);
+
+  for (const { moment, visit } of steps) {
+    const sandboxId = visit?.sandboxId ?? moment?.before.id ?? "";
+    const expected = least.get(sandboxId) ?? 0;
+    if (visit) {
+      if (visit.found < expected) yield `${sandboxId} had counted to ${expected}, and then stood at ${visit.found}`;
+      least.set(sandboxId, visit.found + 1);
+      continue;
+    }
+    const intent = moment?.before.operations.find(({ id }) => id === moment.event.operationId)?.intent?.kind.value;
+    if (moment?.event.payload.case === "operationStarted" && intent && "snapshotId" in intent) {
+      leastIn.set(intent.snapshotId, expected);
+    }
+    const rewind = rewinds.find(({ end }) => end === moment);
+    if (!rewind) continue;
+    const saved = leastIn.get(rewind.snapshotId) ?? 0;
+    least.set(sandboxId, rewind.isCertain ? saved : Math.min(saved, expected));
+  }
+}
+
+interface Rewind {
+  sandboxId: string;
+  snapshotId: string;
+  fromMs: number;
+  toMs: number;
+  end: Moment;
+  /** A rollback that failed because its node was lost may have happened all the same. */
+  isCertain: boolean;
+}
+
+/** The operations that start a sandbox from a snapshot, other than the one that it was put to sleep in. */
+function rewindsIn(moments: Moment[]): Rewind[] {
+  const begun = new Map<string, Pick<Rewind, "snapshotId" | "fromMs">>();
+  const rewinds: Rewind[] = [];
+  for (const moment of moments) {
+    const { event, before, atMs } = moment;
+    const { payload, operationId } = event;
+    const kind = before.operations.find(({ id }) => id === operationId)?.intent?.kind;
+    if (payload.case === "operationStarted") {
+      const isGone = before.state === SandboxState.LOST || before.state === SandboxState.FAILED;
+      const woken = kind?.case === "wake" && isGone ? before.restorePoint : undefined;
+      const source = kind?.case === "create" || kind?.case === "rollback" ? kind.value.source : woken;
+      if (source) begun.set(operationId, { snapshotId: source.id, fromMs: atMs });
+    }
+    const start = payload.case === "operationFinished" && begun.get(operationId);
+    if (start) {
+      rewinds.push({ ...start, sandboxId: before.id, toMs: atMs, end: moment, isCertain: !payload.value.failure });
+    }
+  }
+  return rewinds;
+}

@@ -1,0 +1,51 @@
+// In place of node:fs/promises, for a node's journal.
+import { type Disk, World } from "../world.ts";
+
+/** Each call takes a moment, so that a crash can come between any two. */
+async function reachDisk(): Promise<Disk> {
+  const world = World.current;
+  await world.sleep(world.random.between(1, 8));
+  return world.process.disk;
+}
+
+function fault(code: string, path: string): Error {
+  return Object.assign(new Error(`${code}: ${path}`), { code });
+}
+
+export async function mkdir(): Promise<void> {}
+
+export async function readdir(dir: string): Promise<string[]> {
+  const paths = [...(await reachDisk()).files.keys()];
+  return paths.filter((path) => path.startsWith(`${dir}/`)).map((path) => path.slice(dir.length + 1));
+}
+
+export async function readFile(path: string): Promise<Uint8Array> {
+  const data = (await reachDisk()).files.get(path);
+  if (!data) throw fault("ENOENT", path);
+  return data;
+}
+
+export async function writeFile(path: string, data: Uint8Array): Promise<void> {
+  const { files, isFull } = await reachDisk();
+  files.set(path, isFull ? new Uint8Array() : data);
+  if (isFull) throw fault("ENOSPC", path);
+}
+
+export async function rename(from: string, to: string): Promise<void> {
+  const { files } = await reachDisk();
+  const data = files.get(from);
+  if (!data) throw fault("ENOENT", from);
+  files.delete(from);
+  files.set(to, data);
+}
+
+export async function rm(path: string): Promise<void> {
+  (await reachDisk()).files.delete(path);
+}
+
+/** A guest's disk has no size here. */
+export async function stat(): Promise<{ size: number }> {
+  return { size: 0 };
+}
+
+export async function truncate(): Promise<void> {}
