@@ -17,6 +17,8 @@ const LATEST_MS = 12_000;
 /** The links from each process, by its name, to each server. */
 export class Network {
   weather = CALM;
+  /** When the last message that was held back arrives. */
+  lastArrivalMs = 0;
   /** For each link that is cut, when it is mended. What is sent meanwhile arrives then, as TCP has it. */
   readonly #cutUntilMs = new Map<string, number>();
 
@@ -39,8 +41,11 @@ export class Network {
     const delayMs = LATENCY_MS + this.cutForMs(name, "nats");
     if (weather === CALM) return void world.after(delayMs, arrive, receiver);
     if (random.chance(weather.lost)) return;
-    const lateMs = (): number => Math.floor(random.next() ** 3 * LATEST_MS);
-    world.after(delayMs + (random.chance(weather.late) ? lateMs() : 0), arrive, receiver);
-    if (random.chance(weather.repeated)) world.after(delayMs + lateMs(), arrive, receiver);
+    const send = (isLate: boolean): void => {
+      const { atMs } = world.after(delayMs + (isLate ? random.next() ** 3 * LATEST_MS : 0), arrive, receiver);
+      this.lastArrivalMs = Math.max(this.lastArrivalMs, atMs);
+    };
+    send(random.chance(weather.late));
+    if (random.chance(weather.repeated)) send(true);
   }
 }

@@ -1,0 +1,119 @@
+import type { Service } from "./cluster.ts";
+import { LEASE_SECONDS } from "./control-plane.ts";
+import { CALM, type Server } from "./fakes/network.ts";
+import type { Scene } from "./workload.ts";
+
+/** Does harm that lasts `ms`, and returns what it hit. `later` mends it. */
+type Fault = (scene: Scene & { ms: number; later(mend: () => void): void }) => string;
+
+function anyService({ cluster, control, nodes }: Scene): Service<unknown> {
+  const { api, schedulers, credentialManagers } = control;
+  const managers = nodes.map(({ manager }) => manager);
+  const { random } = cluster.world;
+  return random.pick(random.pick<Service<unknown>[]>([schedulers, schedulers, managers, managers, [api, ...credentialManagers]]));
+}
+
+/** Half of the cuts break the connections too. Over the others, all that was sent arrives in the end. */
+function cut({ cluster: { network, nats, postgres, world } }: Scene, name: string, servers: Server[], ms: number): string {
+  for (const server of servers) network.cut(name, server, ms);
+  if (world.random.chance(0.5)) return `${name} from ${servers.join(", ")}, silently`;
+  if (servers.includes("nats")) nats.disconnect(name);
+  if (servers.includes("postgres")) postgres.disconnect(name);
+  return `${name} from ${servers.join(", ")}`;
+}
+
+function stopNats({ cluster: { nats }, later }: Parameters<Fault>[0]): string {
+  nats.isUp = false;
+  nats.disconnect();
+  later(() => Object.assign(nats, { isUp: true }));
+  return "";
+}
+
+export const FAULTS = {
+  kill(scene) {
+    const service = anyService(scene);
+    service.kill(scene.cluster.world.random.chance(0.5) ? 300 : scene.ms);
+    return service.name;
+  },
+  stall(scene) {
+    const { process, name } = anyService(scene);
+    if (process) process.stalledUntilMs = Math.max(process.stalledUntilMs, scene.cluster.world.nowMs + scene.ms);
+    return name;
+  },
+  "cut off a node"(scene) {
+    const { host, manager } = scene.cluster.world.random.pick(scene.nodes);
+    const told = cut(scene, host.id, ["nats", "store", "credential-manager"], scene.ms);
+    if (scene.cluster.world.random.chance(0.7)) return told;
+    manager.kill(scene.ms);
+    return `${told}, with its node-manager dead`;
+  },
+  "cut a link": (scene) =>
+    cut(scene, anyService(scene).name, [scene.cluster.world.random.pick(["nats", "nats", "postgres", "store"])], scene.ms),
+  "kill Postgres"({ cluster: { postgres }, later }) {
+    postgres.isUp = false;
+    postgres.disconnect();
+    later(() => Object.assign(postgres, { isUp: true }));
+    return "";
+  },
+  "kill NATS": stopNats,
+  "wipe NATS"(scene) {
+    scene.cluster.nats.wipe();
+    return stopNats(scene);
+  },
+  "kill the store"({ cluster: { store }, later }) {
+    store.isUp = false;
+    later(() => Object.assign(store, { isUp: true }));
+    return "";
+  },
+  "fill a disk"({ cluster: { hosts, world }, later }) {
+    const { id, disk } = world.random.pick(hosts);
+    disk.isFull = true;
+    later(() => Object.assign(disk, { isFull: false }));
+    return id;
+  },
+  "kill a VM"({ cluster: { hosts, world } }) {
+    const host = world.random.pick(hosts);
+    const vm = world.random.pick([...host.vms.values(), undefined]);
+    if (vm) host.killVm(vm);
+    return vm?.id ?? "none";
+  },
+  "cut the power"({ cluster: { world }, nodes, ms }) {
+    const { host, manager } = world.random.pick(nodes);
+    manager.kill(ms);
+    for (const vm of host.vms.values()) host.killVm(vm);
+    // The journal is never flushed.
+    for (const path of host.disk.files.keys()) if (world.random.chance(0.3)) host.disk.files.set(path, new Uint8Array());
+    return host.id;
+  },
+  "lose, delay and repeat messages"({ cluster: { network, world }, later }) {
+    const share = (most: number): number => world.random.pick([0, 0.2, 1]) * most;
+    network.weather = { lost: share(0.1), late: share(0.3), repeated: share(0.3) };
+    later(() => Object.assign(network, { weather: CALM }));
+    return JSON.stringify(network.weather);
+  },
+} satisfies Record<string, Fault>;
+
+export type FaultName = keyof typeof FAULTS;
+
+const NAMES = Object.keys(FAULTS) as FaultName[];
+const LONGEST_MS = 3 * LEASE_SECONDS * 1000;
+
+/** Returns once the last fault is mended. Each run has a few kinds of its own, so that they meet each other often. */
+export async function harm(scene: Scene, untilMs: number, onFault: (name: FaultName) => void): Promise<void> {
+  const { world } = scene.cluster;
+  const { random } = world;
+  const kinds = Array.from({ length: random.between(2, 6) }, () =>
+    random.pick(random.pick<FaultName[]>([NAMES, NAMES, ["cut off a node", "kill", "lose, delay and repeat messages"]])),
+  );
+  const gapMs = random.pick([3000, 6000, 10_000]);
+  let mendedMs = 0;
+  for (await world.sleep(random.between(1000, gapMs)); world.nowMs < untilMs; await world.sleep(random.between(1, gapMs))) {
+    const name = random.pick(kinds);
+    const ms = Math.min(random.between(100, random.pick([2000, LONGEST_MS])), untilMs + 2000 - world.nowMs);
+    const hit = FAULTS[name]({ ...scene, ms, later: (mend) => world.after(ms, mend) });
+    world.note(`FAULT for ${ms} ms: ${name}: ${hit}`);
+    onFault(name);
+    mendedMs = Math.max(mendedMs, world.nowMs + ms);
+  }
+  await world.sleep(mendedMs - world.nowMs);
+}

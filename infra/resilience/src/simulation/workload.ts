@@ -1,0 +1,69 @@
+import type { Sandbox } from "#domain";
+import { SandboxState } from "#proto/events/v1/types_pb";
+import { newId } from "#service";
+import type { Cluster } from "./cluster.ts";
+import type { ControlPlane } from "./control-plane.ts";
+import type { Node } from "./node.ts";
+import { type Call, changeSandbox, createSandbox, drainNode, undrainNode } from "./requests.ts";
+
+export interface Scene {
+  cluster: Cluster;
+  control: ControlPlane;
+  nodes: Node[];
+}
+
+/** Clients that wait for nothing, so that their requests pile up and cross. */
+export async function work(scene: Scene, untilMs: number): Promise<void> {
+  const { world, postgres, hosts, store, log, history } = scene.cluster;
+  const { random } = world;
+  const wanted = random.between(1, 3);
+
+  function ask(request: (call: Call) => Promise<unknown>): void {
+    const operationId = newId("op");
+    scene.control.api
+      .call((state) => state.transact("key/client", (transaction) => request({ transaction, operationId, random })))
+      .then(
+        () => history.answers.push({ operationId }),
+        (err: unknown) => log.info({ err }, "a request was refused"),
+      );
+  }
+
+  while (world.nowMs < untilMs) {
+    const rows = postgres.tables.sandboxes.where(({ sandbox }) => sandbox.state !== SandboxState.DELETED);
+    const sandbox = rows.length > 0 ? random.pick(rows).sandbox : undefined;
+    const nodeId = random.pick(hosts).id;
+    const isDraining = postgres.tables.nodes.get(nodeId)?.draining;
+    const kind = random.weigh({
+      create: rows.length < wanted ? 12 : 0.3,
+      change: 6,
+      visit: 8,
+      spend: 3,
+      drain: isDraining ? 3 : 0.25,
+      collect: 2,
+    });
+    if (kind === "create") ask(createSandbox);
+    if (kind === "change" && sandbox) ask((call) => changeSandbox(call, sandbox.id));
+    if (kind === "visit" && sandbox) visit(scene, sandbox);
+    if (kind === "drain") ask((call) => (isDraining ? undrainNode : drainNode)(call, nodeId));
+    if (kind === "collect") store.collectGarbage();
+    if (kind === "spend") {
+      for (const vm of hosts.flatMap(({ vms }) => [...vms.values()])) if (vm.isExecuting) vm.useSecret?.();
+    }
+    await world.sleep(random.between(1, 700));
+  }
+}
+
+/** Takes the way of a command: to the node that the log names, and through its gate at that epoch. */
+function visit({ cluster: { world, history, network }, nodes }: Scene, { id, state, nodeId, epoch }: Sandbox): void {
+  const node = nodes.find(({ host }) => host.id === nodeId);
+  if (state !== SandboxState.RUNNING || !node || network.cutForMs(nodeId, "store") > 0) return;
+  const fromMs = world.nowMs;
+  void node.manager.call(async (sandboxes) => {
+    const held = await sandboxes.whenFree(id);
+    const vm = node.host.vms.get(held?.gate.machine?.id ?? "");
+    if (held?.entry.epoch !== epoch || !vm?.isExecuting) return;
+    held.gate.touch();
+    world.note(`a client finds ${vm.disk.counter} in ${id}`);
+    history.visits.push({ sandboxId: id, fromMs, toMs: world.nowMs, found: vm.disk.counter++ });
+  });
+}
