@@ -11,7 +11,7 @@ export function* doubleRuns({ runs, vms }: Evidence, { moments }: Story): Iterab
   const waived = new Set<string>();
   for (const { event, before } of moments) {
     const kind = before.operations[0]?.intent?.kind;
-    const isForced = kind?.case === "wake" && kind.value.force && !before.operations[0]?.cause;
+    const isForced = kind?.case === "wake" && kind.value.force && !before.spec?.autoRecover;
     if (event.payload.case === "sandboxReleased" && isForced && before.state === SandboxState.LOST) {
       waived.add(`${before.id}/${before.epoch}`);
     }

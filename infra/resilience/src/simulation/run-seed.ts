@@ -26,6 +26,8 @@ export interface SeedResult {
 const FAULTY_MS = 25_000;
 /** How long the system has to come to rest, after the last fault is mended. */
 const REST_MS = 120_000;
+/** The fields that would bury the rest of a trace. */
+const UNTOLD = "tenant onBehalfOf time generation policy vmm compatibility timeout deadline size idle description".split(" ");
 
 export function runSeed(seed: number, trace?: (line: string) => void): Promise<SeedResult> {
   const world = new World(seed, trace);
@@ -47,7 +49,7 @@ export function runSeed(seed: number, trace?: (line: string) => void): Promise<S
 
 /** A subscriber and the clients that wait for operations hear what the bus gets. */
 function subscribe({ history, world }: Cluster, { subject, body }: Message): void {
-  if (world.trace) world.note(`${subject} ${describe(body)}`);
+  if (world.trace) world.note(`${subject.replace(/^paddock\.(events\..*)?/, "")} ${describe(body, UNTOLD)}`.trim());
   if (!subject.startsWith("paddock.events.")) return;
   const { operationId, payload } = body as Event;
   history.sightings.push(sightingOf(body));
@@ -74,7 +76,7 @@ function gather({ history, postgres, nats, store, hosts }: Cluster): Evidence {
   const events = postgres.log.map(eventOf);
   const replayed = new Tables();
   for (const event of events) project(replayed, event);
-  const rowsOf = (table: Table<unknown>): string[] => table.where(() => true).map(describe);
+  const rowsOf = (table: Table<unknown>): string[] => table.where(() => true).map((row) => describe(row));
   store.collectGarbage();
   return {
     ...history,
@@ -96,9 +98,9 @@ function sightingOf(body: unknown): Sighting {
   return { position: Number(position), stream, version };
 }
 
-function describe(value: unknown): string {
+function describe(value: unknown, leftOut: string[] = []): string {
   return JSON.stringify(value, (key, part: unknown) => {
-    if (key === "$typeName" || !part || part instanceof Uint8Array) return undefined;
+    if (key === "$typeName" || leftOut.includes(key) || !part || part instanceof Uint8Array) return undefined;
     return typeof part === "bigint" ? Number(part) : part;
   });
 }

@@ -117,5 +117,5 @@ function volumeOf(host: Host, id: string): Volume {
 }
 
 function requireRoom({ id, disk }: Host): void {
-  if (disk.isFull) throw new PaddockError("no_space", `the disk of ${id} is full`);
+  if (disk.isFull) throw new PaddockError("disk_full", `the disk of ${id} is full`);
 }

@@ -12,3 +12,7 @@ export function setTimeout<T>(ms: number, value?: T, { signal }: { signal?: Abor
     });
   });
 }
+
+export function setImmediate(): Promise<void> {
+  return World.current.sleep(0);
+}
