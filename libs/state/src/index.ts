@@ -44,7 +44,7 @@ export {
   findOperation,
   findOperationByKey,
   listOperations,
-  lockOpenOperation,
+  finishOperation,
   movesOf,
   type OperationRecord,
   openOperations,

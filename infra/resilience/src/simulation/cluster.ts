@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { Logger } from "#service";
 import { emptyHistory, type History } from "../rules/evidence.ts";
 import { Host } from "./fakes/host.ts";
@@ -8,6 +9,13 @@ import { Store } from "./fakes/store.ts";
 import { type Disk, Process, type World } from "./world.ts";
 
 const RESTART_MS = 1000;
+
+/** A service's signal never aborts here: it is killed. */
+export function lastingSignal(): AbortSignal {
+  const { signal } = new AbortController();
+  setMaxListeners(0, signal);
+  return signal;
+}
 
 /** A program that a supervisor keeps running. `Api` is what it offers once it has started. */
 export class Service<Api> {

@@ -5,7 +5,7 @@ import { openState, type State } from "#state";
 import type { Parts } from "../../../../services/credential-manager/src/parts.ts";
 import { schedule } from "../../../../services/scheduler/src/schedule.ts";
 import { settings as schedulerSettings } from "../../../../services/scheduler/src/settings.ts";
-import { type Cluster, Service } from "./cluster.ts";
+import { type Cluster, lastingSignal, Service } from "./cluster.ts";
 import { connectFakeBus } from "./fakes/bus.ts";
 
 export interface ControlPlane {
@@ -20,8 +20,6 @@ export const LEASE_SECONDS = 6;
 const settings = readSettings(schedulerSettings, {
   PADDOCK_DATABASE_URL: "postgres://simulated",
   PADDOCK_NATS_URL: "nats://simulated",
-  PADDOCK_NATS_USER: "simulated",
-  PADDOCK_NATS_PASSWORD: "simulated",
   PADDOCK_CLUSTER_SECRET: "simulated".repeat(4),
   PADDOCK_LEASE_SECONDS: String(LEASE_SECONDS),
 });
@@ -41,7 +39,7 @@ export function startControlPlane(cluster: Cluster, replicas: number): ControlPl
     schedulers: several("scheduler", async () => {
       const bus = connect(cluster);
       await ensureStreams(bus.manager);
-      void schedule({ state: await open(bus), bus, settings, log: cluster.log, signal: new AbortController().signal });
+      void schedule({ state: await open(bus), bus, settings, log: cluster.log, signal: lastingSignal() });
     }),
 
     credentialManagers: several("credentials", async () => {

@@ -13,7 +13,7 @@ import type { Network } from "../../../../services/node-manager/src/network/inde
 import { openJournal } from "../../../../services/node-manager/src/sandboxes/journal.ts";
 import { openSandboxes, type Sandboxes } from "../../../../services/node-manager/src/sandboxes/sandboxes.ts";
 import type { Settings } from "../../../../services/node-manager/src/settings.ts";
-import { type Cluster, Service } from "./cluster.ts";
+import { type Cluster, lastingSignal, Service } from "./cluster.ts";
 import { type ControlPlane, connect } from "./control-plane.ts";
 import { type Host, VMM } from "./fakes/host.ts";
 
@@ -37,7 +37,7 @@ export function startNode(cluster: Cluster, control: ControlPlane, host: Host): 
   } as Settings;
 
   async function main(): Promise<Sandboxes> {
-    const { signal } = new AbortController();
+    const signal = lastingSignal();
     const bus = connect(cluster);
     const storage = cluster.store.storageOf(host);
     const credentials = credentialsOf(cluster, control, nodeId);
@@ -46,7 +46,7 @@ export function startNode(cluster: Cluster, control: ControlPlane, host: Host): 
     const pools = createPools({ machines, booted, log, signal });
     const reporter = createReporter({ bus, nodeId, log, signal });
     const journal = await openJournal("/journal", log);
-    const parts = { journal, machines, booted, pools, storage, reporter, credentials, log, signal };
+    const parts = { journal, machines, booted, pools, storage, reporter, credentials, log, signal, clockMs: Date.now };
     const sandboxes = await openSandboxes({ ...parts, ...gatewaysOf(cluster, host, signal) });
     void serveControl({ bus, settings, vmm: VMM, sandboxes, pools, storage, log, signal });
     return sandboxes;

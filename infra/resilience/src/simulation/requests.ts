@@ -7,7 +7,7 @@ import { PolicySchema } from "#proto/events/v1/policy_pb";
 import { SandboxCreatedSchema } from "#proto/events/v1/sandbox_pb";
 import { ExpiryAction, SandboxState } from "#proto/events/v1/types_pb";
 import { newId } from "#service";
-import { listCheckpoints, lockSandbox, nodeStream, openOperations, runCommand, type StateTransaction } from "#state";
+import { finishOperation, listCheckpoints, lockSandbox, nodeStream, openOperations, runCommand, type StateTransaction } from "#state";
 import type { Random } from "../random.ts";
 import { TEMPLATE } from "./fakes/store.ts";
 
@@ -48,6 +48,7 @@ export async function createSandbox(call: Call): Promise<void> {
     idle: { pauseAfter: sometimes(durationFromMs(soon())), suspendAfter: sometimes(durationFromMs(soon())) },
     expireTime: sometimes(timestampFromMs(transaction.context.nowMs + soon())),
     onExpiry: random.pick([ExpiryAction.DELETE, ExpiryAction.SUSPEND, ExpiryAction.STOP]),
+    autoRecover: random.chance(0.5),
     checkpoints: sometimes({ every: durationFromMs(soon()), keep: 1 }),
   };
   await runCommand(transaction, initialSandbox(newId("sbx"), TENANT), {
@@ -110,11 +111,9 @@ export function drainNode({ transaction, operationId }: Call, nodeId: string): P
   return transaction.record(target, accepted("drain"), { case: "nodeDrained", value: {} });
 }
 
-export async function undrainNode({ transaction: { sql, record }, operationId }: Call, nodeId: string): Promise<void> {
+export async function undrainNode({ transaction, operationId }: Call, nodeId: string): Promise<void> {
   const target = { stream: nodeStream(nodeId), tenant: TENANT };
   const failure = failureOf(new PaddockError("canceled", `${nodeId} was undrained first`));
-  for (const { operation } of await openOperations(sql, target.stream)) {
-    await record({ ...target, operationId: operation.id }, { case: "operationFinished", value: { failure } });
-  }
-  await record({ ...target, operationId }, accepted("undrain"), { case: "nodeUndrained", value: {} }, FINISHED);
+  for (const drain of await openOperations(transaction.sql, target.stream)) await finishOperation(transaction, drain, failure);
+  await transaction.record({ ...target, operationId }, accepted("undrain"), { case: "nodeUndrained", value: {} }, FINISHED);
 }

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { consumers } from "#bus";
 import type { OrderedRecord } from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";
@@ -23,7 +24,7 @@ export interface SeedResult {
   log: OrderedRecord[];
 }
 
-const FAULTY_MS = 25_000;
+const FAULTY_MS = 22_000;
 /** How long the system has to come to rest, after the last fault is mended. */
 const REST_MS = 120_000;
 /** The fields that would bury the rest of a trace. */
@@ -76,7 +77,10 @@ function gather({ history, postgres, nats, store, hosts }: Cluster): Evidence {
   const events = postgres.log.map(eventOf);
   const replayed = new Tables();
   for (const event of events) project(replayed, event);
-  const rowsOf = (table: Table<unknown>): string[] => table.where(() => true).map((row) => describe(row));
+  // Text is slow to make, so it is made only of a table that differs.
+  const tables = PROJECTED.map((name) => ({ name, live: rowsOf(postgres.tables[name]), replayed: rowsOf(replayed[name]) }))
+    .filter(({ live, replayed }) => !isDeepStrictEqual(live, replayed))
+    .map(({ name, live, replayed }) => ({ name, live: live.map((row) => describe(row)), replayed: replayed.map((row) => describe(row)) }));
   store.collectGarbage();
   return {
     ...history,
@@ -86,11 +90,15 @@ function gather({ history, postgres, nats, store, hosts }: Cluster): Evidence {
     vms: hosts.flatMap(({ vms }) =>
       [...vms.values()].flatMap(({ placed, isExecuting }) => (placed ? { ...placed, paused: !isExecuting } : [])),
     ),
-    tables: PROJECTED.map((name) => ({ name, live: rowsOf(postgres.tables[name]), replayed: rowsOf(replayed[name]) })),
+    tables,
     strays: hosts.flatMap(({ id, vms, volumes }) =>
       [...volumes.keys()].filter((name) => !vms.get(name)?.placed).map((name) => `${id} has ${name} for no sandbox`),
     ),
   };
+}
+
+function rowsOf(table: Table<unknown>): unknown[] {
+  return table.where(() => true);
 }
 
 function sightingOf(body: unknown): Sighting {

@@ -32,7 +32,8 @@ export async function work(scene: Scene, untilMs: number): Promise<void> {
     const rows = postgres.tables.sandboxes.where(({ sandbox }) => sandbox.state !== SandboxState.DELETED);
     const sandbox = rows.length > 0 ? random.pick(rows).sandbox : undefined;
     const nodeId = random.pick(hosts).id;
-    const isDraining = postgres.tables.nodes.get(nodeId)?.draining;
+    const node = postgres.tables.nodes.get(nodeId);
+    const isDraining = node?.draining;
     const kind = random.weigh({
       create: rows.length < wanted ? 12 : 0.3,
       change: 6,
@@ -44,7 +45,7 @@ export async function work(scene: Scene, untilMs: number): Promise<void> {
     if (kind === "create") ask(createSandbox);
     if (kind === "change" && sandbox) ask((call) => changeSandbox(call, sandbox.id));
     if (kind === "visit" && sandbox) visit(scene, sandbox);
-    if (kind === "drain") ask((call) => (isDraining ? undrainNode : drainNode)(call, nodeId));
+    if (kind === "drain" && node) ask((call) => (isDraining ? undrainNode : drainNode)(call, nodeId));
     if (kind === "collect") store.collectGarbage();
     if (kind === "spend") {
       for (const vm of hosts.flatMap(({ vms }) => [...vms.values()])) if (vm.isExecuting) vm.useSecret?.();

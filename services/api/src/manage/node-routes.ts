@@ -15,6 +15,7 @@ import type { Operation } from "#proto/api/v1/operation_pb";
 import type { Pool, Size } from "#proto/events/v1/types_pb";
 import {
   isRestorePending,
+  finishOperation,
   listNodes,
   listPools,
   type NodeRecord,
@@ -54,13 +55,12 @@ export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
       return { stream: nodeStream(node.id), payloads: [accepted("drain"), { case: "nodeDrained", value: {} }] };
     }),
 
-    undrainNode: recording(async (request, { sql, record, atOnce }) => {
+    undrainNode: recording(async (request, mutation) => {
+      const { sql, atOnce } = mutation;
       const node = await requireNode(sql, check(request, { nodeId: id }).nodeId);
       const stream = nodeStream(node.id);
       const failure = failureOf(new PaddockError("canceled", `${node.id} was undrained first`));
-      for (const { operation, tenant } of await openOperations(sql, stream)) {
-        await record({ stream, tenant, operationId: operation.id }, { case: "operationFinished", value: { failure } });
-      }
+      for (const drain of await openOperations(sql, stream)) await finishOperation(mutation, drain, failure);
       return { stream, payloads: atOnce("undrain", { case: "nodeUndrained", value: {} }) };
     }),
 

@@ -4,7 +4,7 @@ import { PaddockError } from "#errors";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { type Failure, SnapshotRefSchema } from "#proto/events/v1/types_pb";
 import { inSpan, newId } from "#service";
-import { findOperation, listNodes, movesOf, nodeStream, openOperations, type State, sandboxesOn } from "#state";
+import { finishOperation, listNodes, movesOf, nodeStream, openOperations, type State, sandboxesOn } from "#state";
 import { SCHEDULER } from "../actor.ts";
 import type { Driver } from "../sandboxes/driver.ts";
 import { findRoom } from "../sandboxes/place.ts";
@@ -31,10 +31,7 @@ export async function advanceDrains(parts: Parts): Promise<void> {
     const operationId = drain.operation.id;
     const finish = (failure?: Failure): Promise<void> =>
       inSpan("scheduler.drain", { traceparent: drain.traceparent }, () =>
-        state.transact(SCHEDULER, async ({ sql, record }) => {
-          if ((await findOperation(sql, operationId))?.operation.done) return;
-          await record({ stream, operationId }, { case: "operationFinished", value: { failure } });
-        }),
+        state.transact(SCHEDULER, (transaction) => finishOperation(transaction, drain, failure)),
       );
     try {
       if (node.lost) throw new PaddockError("node_lost", `${node.id} does not answer, so nothing can move from it`);

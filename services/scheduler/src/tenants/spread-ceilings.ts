@@ -3,7 +3,7 @@ import type { Payload } from "#domain";
 import { inSpan } from "#service";
 import {
   listOperations,
-  lockOpenOperation,
+  finishOperation,
   type OperationRecord,
   openOperationsOfKind,
   placedSandboxIds,
@@ -39,16 +39,13 @@ export function createCeilingSpreader({ state, driver }: { state: State; driver:
   }
 
   async function advance(change: OperationRecord): Promise<void> {
-    const { operation, stream, tenant } = change;
+    const { operation } = change;
     const ids = awaited.get(operation.id) ?? (await spread(change));
     awaited.set(operation.id, ids);
     const parts = (await listOperations(state.sql, ids)).map((record) => record.operation);
     if (!parts.every(({ done }) => done)) return;
     const failure = parts.find((part) => part.failure)?.failure;
-    await state.transact(SCHEDULER, async ({ sql, record }) => {
-      if (await lockOpenOperation(sql, operation.id))
-        await record({ stream, tenant, operationId: operation.id }, { case: "operationFinished", value: { failure } });
-    });
+    await state.transact(SCHEDULER, (transaction) => finishOperation(transaction, change, failure));
     awaited.delete(operation.id);
   }
 

@@ -84,6 +84,10 @@ export class Host {
       pause: (signal) => tell(signal, { isPaused: true }),
       resume: (signal) => tell(signal, { isPaused: false }),
       snapshot: ({ signal }) => tell(signal, {}, 600),
+      runUntil: async (untilMs) => {
+        await this.work(10);
+        vm.runUntil(untilMs);
+      },
       consoleTail: async () => "",
       stop: async () => {
         this.killVm(vm);

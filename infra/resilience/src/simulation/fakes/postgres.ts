@@ -89,7 +89,7 @@ export class Session {
       if (transaction.appended.length > 0) await world.sleep(world.random.between(1, 10));
       await transaction.reach();
       transaction.tables.commit();
-      for (const record of transaction.appended) log.push({ ...record, position: log.length + 1 });
+      for (const record of transaction.appended) log.push(Object.assign(record, { position: log.length + 1 }));
       if (transaction.appended.length === 0) return result;
       // The answer to a commit can be lost too.
       transaction.#release();

@@ -1,5 +1,7 @@
 import type { Placed, Run } from "../../rules/evidence.ts";
-import type { World } from "../world.ts";
+import type { Task, World } from "../world.ts";
+
+const WATCHDOG_LATE_MS = 500;
 
 /** A VM. It outlives its node-manager, and says when it executed for a sandbox. */
 export class FakeVm {
@@ -13,6 +15,7 @@ export class FakeVm {
   useSecret: (() => void) | undefined;
   readonly onExit: (() => void)[] = [];
   #run: Run | undefined;
+  #freeze: Task | undefined;
 
   constructor(
     readonly id: string,
@@ -23,6 +26,16 @@ export class FakeVm {
 
   get isExecuting(): boolean {
     return this.isAlive && !this.isPaused && !this.isFrozen;
+  }
+
+  /** The watchdog, which may be a little late. */
+  runUntil(untilMs: number): void {
+    const { world } = this;
+    if (this.#freeze) this.#freeze.run = undefined;
+    this.change({ isFrozen: untilMs <= world.nowMs });
+    if (!Number.isFinite(untilMs)) return;
+    const inMs = untilMs - world.nowMs + world.random.between(0, WATCHDOG_LATE_MS);
+    this.#freeze = world.after(inMs, () => this.change({ isFrozen: true }), world.outside);
   }
 
   change(to: Partial<Pick<FakeVm, "placed" | "isPaused" | "isFrozen" | "isAlive">>): void {

@@ -1,0 +1,131 @@
+import assert from "node:assert/strict";
+import { running } from "../../../libs/domain/test/given.ts";
+import { emptyHistory } from "../src/rules/evidence.ts";
+import { checkRules, RULES } from "../src/rules/rules.ts";
+
+const sandboxId = "sbx-1";
+
+/** What a sound system leaves of a story. */
+function evidenceOf({ events, sandbox, state }, changes = {}) {
+  const published = events.map(({ stream, version }, index) => ({ position: index + 1, stream, version }));
+  const { epoch, nodeId, restorePoint } = sandbox;
+  const vms = nodeId ? [{ sandboxId, epoch, nodeId, paused: state === "paused" }] : [];
+  const storedIds = [restorePoint.id];
+  return { ...emptyHistory(), events, published, storedIds, vms, tables: [], strays: [], ...changes };
+}
+
+/** Each step takes ten seconds, so that visits can lie between them. */
+function tell(story, ...steps) {
+  for (const [kind, value, nodeId] of steps) {
+    story.nowMs += 10_000;
+    if (kind === "lose") story.when({ kind: "node-lost", nodeId: story.sandbox.nodeId });
+    else story.ask(kind, value);
+    story.finish(nodeId);
+  }
+  return story;
+}
+
+function visits(story, ...found) {
+  const startMs = Number(story.events[0].time.seconds) * 1000 + 5000;
+  return found.map((count, index) => {
+    const atMs = startMs + index * 10_000;
+    return { sandboxId, fromMs: atMs, toMs: atMs, found: count };
+  });
+}
+
+const run = (epoch, fromMs, toMs) => ({ sandboxId, epoch, nodeId: `node-${epoch}`, fromMs, toMs });
+const moved = () => tell(running(), ["suspend"], ["wake", {}, "node-2"]);
+const forced = (spec) => tell(running(spec), ["checkpoint"], ["lose"], ["wake", { force: true }, "node-2"]);
+const rolledBack = () => tell(running(), ["checkpoint"], ["pause"], ["rollback", { source: { id: "snap-op-2" } }]);
+
+function counted(maxUses) {
+  const story = running();
+  const policy = { credentials: [{ id: "key", maxUses }] };
+  story.when({ kind: "record", payloads: [{ case: "policySet", value: { policy } }] });
+  return story;
+}
+
+const uses = (count) => Array(count).fill({ sandboxId, credentialId: "key" });
+const table = (live) => [{ name: "nodes", live, replayed: ["a", "b"] }];
+
+/** For each rule and case: a story, evidence that keeps the rule, and the nearest that breaks it. */
+const CASES = {
+  "no acknowledged event is lost": {
+    "an accepted operation": [running, { answers: [{ operationId: "op-1" }] }, { answers: [{ operationId: "op-9" }] }],
+    "an outcome": [
+      running,
+      { answers: [{ operationId: "op-1", outcome: "ok" }] },
+      { answers: [{ operationId: "op-1", outcome: "node_lost" }] },
+    ],
+    "what a subscriber got": [
+      running,
+      { sightings: [{ position: 2, stream: "sandbox/sbx-1", version: 2 }] },
+      { sightings: [{ position: 2, stream: "sandbox/sbx-1", version: 3 }] },
+    ],
+    "the bus's stream": [running, {}, { published: [] }],
+  },
+  "no acknowledged snapshot is lost": {
+    "a suspended sandbox's": [() => tell(running(), ["suspend"]), {}, { storedIds: [] }],
+    "a checkpoint": [
+      () => tell(running(), ["checkpoint"], ["suspend"]),
+      { storedIds: ["snap-op-2", "snap-op-3"] },
+      { storedIds: ["snap-op-3"] },
+    ],
+  },
+  "no acknowledged write is lost": {
+    "over a suspend": [moved, { visits: visits(moved(), 4, 5, 6) }, { visits: visits(moved(), 4, 5, 5) }],
+    "before a checkpoint that is rolled back to": [
+      rolledBack,
+      { visits: visits(rolledBack(), 4, 5, 6, 5) },
+      { visits: visits(rolledBack(), 4, 5, 6, 4) },
+    ],
+    "before the checkpoint that a lost sandbox wakes from": [
+      forced,
+      { visits: visits(forced(), 4, 5, 6, 5) },
+      { visits: visits(forced(), 4, 5, 6, 0) },
+    ],
+  },
+  "no sandbox runs twice": {
+    "after a wake": [moved, { runs: [run(1, 0, 5), run(2, 5, 9)] }, { runs: [run(1, 0, 6), run(2, 5, 9)] }],
+    "after a recovery": [
+      () => forced({ autoRecover: true }),
+      { runs: [run(1, 0, 5), run(2, 5, 9)] },
+      { runs: [run(1, 0, 2), run(2, 5, 9), run(1, 7, 8)] },
+    ],
+    "after a forced wake, once the node is back": [
+      forced,
+      { runs: [run(1, 0, 8), run(2, 5, 9)] },
+      { vms: [run(1), run(2)].map((vm) => ({ ...vm, paused: false })) },
+    ],
+  },
+  "every operation ends": {
+    "at all": [running, {}, { events: running().events.slice(0, -1) }],
+    "only once": [running, {}, { events: [...running().events, running().events.at(-1)] }],
+  },
+  "no credential exceeds its count": { "by one use": [() => counted(3), { uses: uses(3) }, { uses: uses(4) }] },
+  "the projections equal a replay": {
+    "in a row": [running, { tables: table(["b", "a"]) }, { tables: table(["a", "c"]) }],
+    "in their count": [running, { tables: table(["a", "b"]) }, { tables: table(["a"]) }],
+  },
+  "the log says what the nodes hold": {
+    "of a VM that is gone": [running, {}, { vms: [] }],
+    "of a VM that stands still": [running, {}, { vms: [{ ...run(1), paused: true }] }],
+  },
+  "nothing leaks": {
+    "a VM": [() => tell(running(), ["delete"]), {}, { vms: [{ ...run(1), paused: true }] }],
+    "anything else": [running, {}, { strays: ["a mount"] }],
+  },
+};
+
+describe("the rules", () => {
+  it("each have a case", () => assert.deepEqual(Object.keys(CASES), Object.keys(RULES)));
+
+  for (const [rule, cases] of Object.entries(CASES)) {
+    for (const [name, [story, kept, broken]] of Object.entries(cases)) {
+      it(`${rule}: ${name}`, () => {
+        assert.deepEqual(checkRules(evidenceOf(story(), kept)), []);
+        assert.ok(checkRules(evidenceOf(story(), broken)).some((breach) => breach.rule === rule));
+      });
+    }
+  }
+});
