@@ -226,6 +226,8 @@ function questionsAbout({ stream, operationId, tenant, time }, tables) {
   return [
     ["writeNodeStatus", status],
     ["touchSandboxes", [id], now],
+    ["writeNodeSeen", nodeId, now],
+    ["readNodeSeen", "node-1"],
     ["findSandbox", id],
     ["lockSandbox", id],
     ["sandboxesOn", nodeId],

@@ -45,6 +45,7 @@ export class Tables {
   readonly spends: Table<number>;
   readonly nodeStatus: Table<Pick<NodeRecord, "capacity" | "freeDiskMib" | "pools">>;
   readonly activity: Table<number>;
+  readonly sightings: Table<Date>;
 
   constructor(base?: Tables) {
     this.versions = new Table(base?.versions);
@@ -54,6 +55,7 @@ export class Tables {
     this.nodes = new Table(base?.nodes);
     this.spends = new Table(base?.spends);
     this.nodeStatus = new Table(base?.nodeStatus);
+    this.sightings = new Table(base?.sightings);
     this.activity = new Table(base?.activity);
   }
 

@@ -43,9 +43,11 @@ export async function rm(path: string): Promise<void> {
   (await reachDisk()).files.delete(path);
 }
 
-/** A guest's disk has no size here. */
-export async function stat(): Promise<{ size: number }> {
-  return { size: 0 };
+/** A guest's disk has no size here, and a folder no time. */
+export async function stat(): Promise<{ size: number; mtimeMs: number }> {
+  return { size: 0, mtimeMs: World.current.nowMs };
 }
+
+export async function utimes(): Promise<void> {}
 
 export async function truncate(): Promise<void> {}

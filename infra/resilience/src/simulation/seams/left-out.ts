@@ -1,4 +1,4 @@
-// The twins of what the simulation has none of: tenants' limits, pools, environments, sealed secrets and host checks.
+// The twins of what the simulation lacks: tenants' limits, pools, environments, sealed secrets, host checks and telemetry.
 import { create } from "@bufbuild/protobuf";
 import { type Secret, SecretSchema } from "#proto/api/v1/secret_pb";
 
@@ -19,6 +19,8 @@ export async function readEnvironment(): Promise<Record<string, string>> {
 export async function findSealedSecret(): Promise<{ secret: Secret; sealed: Buffer }> {
   return { secret: create(SecretSchema), sealed: Buffer.alloc(0) };
 }
+
+export async function measureEvents(): Promise<void> {}
 
 export async function findFailedChecks(): Promise<never[]> {
   return [];

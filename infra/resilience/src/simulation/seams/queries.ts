@@ -117,6 +117,14 @@ export async function writeNodeStatus(
   (await reach(sql)).nodeStatus.set(id, status);
 }
 
+export async function writeNodeSeen(sql: Sql, nodeId: string, time: Date): Promise<void> {
+  (await reach(sql)).sightings.set(nodeId, time);
+}
+
+export async function readNodeSeen(sql: Sql, nodeId: string): Promise<Date | undefined> {
+  return (await reach(sql)).sightings.get(nodeId);
+}
+
 export async function countSpends(sql: Sql, rootSandboxId: string, credentialId: string): Promise<number> {
   return (await reach(sql)).spends.get(`${rootSandboxId}/${credentialId}`) ?? 0;
 }
