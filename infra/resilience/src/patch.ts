@@ -24,6 +24,9 @@ export function patching(patches: Patch[]): Plugin {
   return {
     name: "patches",
     setup: (build) =>
-      build.onLoad({ filter: /\.ts$/ }, async ({ path }) => ({ contents: await readPatched(path, patches), loader: "ts" })),
+      build.onLoad({ filter: /\.ts$/ }, async ({ path }) => ({
+        contents: await readPatched(path, patches),
+        loader: "ts",
+      })),
   };
 }

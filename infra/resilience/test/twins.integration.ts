@@ -1,7 +1,15 @@
 // Holds each fake of the simulation's to the real thing: the same cases run on both.
 import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
-import { busCredentials, connectBus, consumers, createEventSink, ensureStreams, subjects } from "#bus";
+import {
+  busCredentials,
+  connectBus,
+  consumers,
+  createEventSink,
+  ensureNodeConsumer,
+  ensureStreams,
+  subjects,
+} from "#bus";
 import { newEvent } from "#domain";
 import { connectDatabase, openEventLog } from "#event-log";
 import { createLogger } from "#service";
@@ -100,9 +108,8 @@ const LOG_CASES = {
 };
 
 const BUS_CASES = {
-  async "refuses a message that no stream takes, and a request that nobody answers"({ buses: [bus] }) {
-    await assert.rejects(bus.publish(subjects.reports("a"), {}));
-    await assert.rejects(bus.request(subjects.environment("a"), {}));
+  async "refuses a message that no stream takes"({ buses: [bus] }) {
+    await assert.rejects(bus.publish(subjects.commands("a"), {}));
   },
 
   async "takes events only in order"({ buses: [bus] }) {
@@ -117,12 +124,13 @@ const BUS_CASES = {
 
   async "shares a consumer, and brings back a message whose handler threw"({ buses, until }) {
     await ensureStreams(buses[0].manager);
-    for (const epoch of [1, 2, 3]) await buses[0].publish(subjects.reports("a"), { epoch });
+    await ensureNodeConsumer(buses[0].manager, "a");
+    for (const generation of [1, 2, 3]) await buses[0].publish(subjects.commands("a"), { generation });
     const [stop, got] = [new AbortController(), []];
     const consuming = buses.map((bus) =>
-      bus.consume(consumers.reports, stop.signal, ({ message: { epoch }, sender }) => {
-        got.push(`${sender}${epoch}`);
-        if (got.filter((each) => each === "a2").length === 1 && epoch === 2) throw new Error("not now");
+      bus.consume(consumers.commands("a"), stop.signal, ({ message: { generation }, sender }) => {
+        got.push(`${sender}${generation}`);
+        if (got.filter((each) => each === "a2").length === 1 && generation === 2) throw new Error("not now");
       }),
     );
     await until(() => got.length === 4);

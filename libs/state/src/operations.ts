@@ -3,10 +3,10 @@ import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { Projection, Sql } from "#event-log";
 import { type Operation, OperationSchema } from "#proto/api/v1/operation_pb";
 import { EventSchema } from "#proto/events/v1/event_pb";
+import type { Failure } from "#proto/events/v1/types_pb";
 import { traceIdOf } from "#service";
 import { idIn, projectEvents } from "./event-codec.ts";
 import type { StateTransaction } from "./state.ts";
-import type { Failure } from "#proto/events/v1/types_pb";
 
 export interface OperationRecord {
   operation: Operation;

@@ -29,7 +29,8 @@ export function connect({ nats, log }: Cluster): Bus {
 }
 
 export function startControlPlane(cluster: Cluster, replicas: number): ControlPlane {
-  const open = (bus: Bus): Promise<State> => openState({ databaseUrl: "", onAppend: () => bus.notify(subjects.nudge, {}) });
+  const open = (bus: Bus): Promise<State> =>
+    openState({ databaseUrl: "", onAppend: () => bus.notify(subjects.nudge, {}) });
   const several = <Api>(name: string, main: () => Promise<Api>): Service<Api>[] =>
     Array.from({ length: replicas }, (_, index) => new Service(cluster, `${name}-${index + 1}`, main));
 

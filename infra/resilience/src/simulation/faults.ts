@@ -10,11 +10,18 @@ function anyService({ cluster, control, nodes }: Scene): Service<unknown> {
   const { api, schedulers, credentialManagers } = control;
   const managers = nodes.map(({ manager }) => manager);
   const { random } = cluster.world;
-  return random.pick(random.pick<Service<unknown>[]>([schedulers, schedulers, managers, managers, [api, ...credentialManagers]]));
+  return random.pick(
+    random.pick<Service<unknown>[]>([schedulers, schedulers, managers, managers, [api, ...credentialManagers]]),
+  );
 }
 
 /** Half of the cuts break the connections too. Over the others, all that was sent arrives in the end. */
-function cut({ cluster: { network, nats, postgres, world } }: Scene, name: string, servers: Server[], ms: number): string {
+function cut(
+  { cluster: { network, nats, postgres, world } }: Scene,
+  name: string,
+  servers: Server[],
+  ms: number,
+): string {
   for (const server of servers) network.cut(name, server, ms);
   if (world.random.chance(0.5)) return `${name} from ${servers.join(", ")}, silently`;
   if (servers.includes("nats")) nats.disconnect(name);
@@ -48,7 +55,12 @@ export const FAULTS = {
     return `${told}, with its node-manager dead`;
   },
   "cut a link": (scene) =>
-    cut(scene, anyService(scene).name, [scene.cluster.world.random.pick(["nats", "nats", "postgres", "store"])], scene.ms),
+    cut(
+      scene,
+      anyService(scene).name,
+      [scene.cluster.world.random.pick(["nats", "nats", "postgres", "store"])],
+      scene.ms,
+    ),
   "kill Postgres"({ cluster: { postgres }, later }) {
     postgres.isUp = false;
     postgres.disconnect();
@@ -82,7 +94,8 @@ export const FAULTS = {
     manager.kill(ms);
     for (const vm of host.vms.values()) host.killVm(vm);
     // The journal is never flushed.
-    for (const path of host.disk.files.keys()) if (world.random.chance(0.3)) host.disk.files.set(path, new Uint8Array());
+    for (const path of host.disk.files.keys())
+      if (world.random.chance(0.3)) host.disk.files.set(path, new Uint8Array());
     return host.id;
   },
   "lose, delay and repeat messages"({ cluster: { network, world }, later }) {
@@ -103,11 +116,17 @@ export async function harm(scene: Scene, untilMs: number, onFault: (name: FaultN
   const { world } = scene.cluster;
   const { random } = world;
   const kinds = Array.from({ length: random.between(2, 6) }, () =>
-    random.pick(random.pick<FaultName[]>([NAMES, NAMES, ["cut off a node", "kill", "lose, delay and repeat messages"]])),
+    random.pick(
+      random.pick<FaultName[]>([NAMES, NAMES, ["cut off a node", "kill", "lose, delay and repeat messages"]]),
+    ),
   );
   const gapMs = random.pick([3000, 6000, 10_000]);
   let mendedMs = 0;
-  for (await world.sleep(random.between(1000, gapMs)); world.nowMs < untilMs; await world.sleep(random.between(1, gapMs))) {
+  for (
+    await world.sleep(random.between(1000, gapMs));
+    world.nowMs < untilMs;
+    await world.sleep(random.between(1, gapMs))
+  ) {
     const name = random.pick(kinds);
     const ms = Math.min(random.between(100, random.pick([2000, LONGEST_MS])), untilMs + 2000 - world.nowMs);
     const hit = FAULTS[name]({ ...scene, ms, later: (mend) => world.after(ms, mend) });

@@ -40,7 +40,13 @@ for (let each = first; each < first + count; each++) {
 }
 
 const seconds = Math.round(process.cpuUsage().user / 1e6);
-console.log(`${count} seeds, ${totals.faults} faults, ${totals.operations} operations, ${totals.events} events, ${seconds} s of CPU`);
+console.log(
+  `${count} seeds, ${totals.faults} faults, ${totals.operations} operations, ${totals.events} events, ${seconds} s of CPU`,
+);
 for (const [rule, times] of broken) console.log(`${times} broke "${rule}"`);
-console.log(totals.failed > 0 ? `${totals.failed} failed; replay one with \`npm run simulate -- --seed N\`` : "no rule was broken");
+console.log(
+  totals.failed > 0
+    ? `${totals.failed} failed; replay one with \`npm run simulate -- --seed N\``
+    : "no rule was broken",
+);
 process.exitCode = totals.failed > 0 ? 1 : 0;

@@ -7,7 +7,15 @@ import { PolicySchema } from "#proto/events/v1/policy_pb";
 import { SandboxCreatedSchema } from "#proto/events/v1/sandbox_pb";
 import { ExpiryAction, SandboxState } from "#proto/events/v1/types_pb";
 import { newId } from "#service";
-import { finishOperation, listCheckpoints, lockSandbox, nodeStream, openOperations, runCommand, type StateTransaction } from "#state";
+import {
+  finishOperation,
+  listCheckpoints,
+  lockSandbox,
+  nodeStream,
+  openOperations,
+  runCommand,
+  type StateTransaction,
+} from "#state";
 import type { Random } from "../random.ts";
 import { TEMPLATE } from "./fakes/store.ts";
 
@@ -23,7 +31,18 @@ export interface Call {
 const TENANT = "default";
 const FINISHED: Payload = { case: "operationFinished", value: {} };
 
-const AWAKE = { suspend: 5, stop: 2, pause: 2, wake: 2, checkpoint: 4, rollback: 3, fork: 2, policy: 1, quarantine: 0.3, delete: 1 };
+const AWAKE = {
+  suspend: 5,
+  stop: 2,
+  pause: 2,
+  wake: 2,
+  checkpoint: 4,
+  rollback: 3,
+  fork: 2,
+  policy: 1,
+  quarantine: 0.3,
+  delete: 1,
+};
 const ASLEEP = { ...AWAKE, wake: 40 };
 
 function requestOf({ operationId }: Call, kind: IntentKind): OperationRequest {
@@ -67,7 +86,8 @@ export async function changeSandbox(call: Call, sandboxId: string): Promise<void
   const isRunning = sandbox.state === SandboxState.RUNNING || sandbox.state === SandboxState.CREATING;
   const kind = isDeleting(sandbox) ? "delete" : random.weigh(isRunning ? AWAKE : ASLEEP);
   if (sandbox.quarantine) await record(accepted("release"), { case: "quarantineLifted", value: {} });
-  else if (kind === "policy") await record(accepted("set-policy"), { case: "policySet", value: { policy: policyOf(4) } });
+  else if (kind === "policy")
+    await record(accepted("set-policy"), { case: "policySet", value: { policy: policyOf(4) } });
   else if (kind === "quarantine") {
     const request = requestOf(call, { case: kind, value: { snapshotId: newId("snap") } });
     await runCommand(transaction, sandbox, { kind, request, reason: "", byOperator: false });
@@ -95,7 +115,10 @@ async function intentOf(
     case "checkpoint":
       return { case: kind, value: { snapshotId, diskOnly: random.chance(0.2), local: random.chance(0.2) } };
     case "fork": {
-      const child = (): { sandboxId: string; operationId: string } => ({ sandboxId: newId("sbx"), operationId: newId("op") });
+      const child = (): { sandboxId: string; operationId: string } => ({
+        sandboxId: newId("sbx"),
+        operationId: newId("op"),
+      });
       return { case: kind, value: { snapshotId, children: Array.from({ length: random.between(1, 2) }, child) } };
     }
     case "rollback": {
@@ -114,6 +137,12 @@ export function drainNode({ transaction, operationId }: Call, nodeId: string): P
 export async function undrainNode({ transaction, operationId }: Call, nodeId: string): Promise<void> {
   const target = { stream: nodeStream(nodeId), tenant: TENANT };
   const failure = failureOf(new PaddockError("canceled", `${nodeId} was undrained first`));
-  for (const drain of await openOperations(transaction.sql, target.stream)) await finishOperation(transaction, drain, failure);
-  await transaction.record({ ...target, operationId }, accepted("undrain"), { case: "nodeUndrained", value: {} }, FINISHED);
+  for (const drain of await openOperations(transaction.sql, target.stream))
+    await finishOperation(transaction, drain, failure);
+  await transaction.record(
+    { ...target, operationId },
+    accepted("undrain"),
+    { case: "nodeUndrained", value: {} },
+    FINISHED,
+  );
 }

@@ -28,7 +28,8 @@ const FAULTY_MS = 22_000;
 /** How long the system has to come to rest, after the last fault is mended. */
 const REST_MS = 120_000;
 /** The fields that would bury the rest of a trace. */
-const UNTOLD = "tenant onBehalfOf time generation policy vmm compatibility timeout deadline size idle description".split(" ");
+const UNTOLD =
+  "tenant onBehalfOf time generation policy vmm compatibility timeout deadline size idle description".split(" ");
 
 export function runSeed(seed: number, trace?: (line: string) => void): Promise<SeedResult> {
   const world = new World(seed, trace);
@@ -67,7 +68,10 @@ async function judge(scene: Scene): Promise<Pick<SeedResult, "breaches" | "evide
     const isLate = world.nowMs >= endMs || defects.size > 0;
     if (!isLate && postgres.tables.operations.where(({ operation }) => !operation.done).length > 0) continue;
     const evidence = gather(scene.cluster);
-    const breaches = [...checkRules(evidence), ...[...defects].map((detail) => ({ rule: "no code is at fault", detail }))];
+    const breaches = [
+      ...checkRules(evidence),
+      ...[...defects].map((detail) => ({ rule: "no code is at fault", detail })),
+    ];
     if (isLate || breaches.length === 0) return { breaches, evidence };
     waitMs = Math.min(2 * waitMs, 4000);
   }
@@ -78,9 +82,17 @@ function gather({ history, postgres, nats, store, hosts }: Cluster): Evidence {
   const replayed = new Tables();
   for (const event of events) project(replayed, event);
   // Text is slow to make, so it is made only of a table that differs.
-  const tables = PROJECTED.map((name) => ({ name, live: rowsOf(postgres.tables[name]), replayed: rowsOf(replayed[name]) }))
+  const tables = PROJECTED.map((name) => ({
+    name,
+    live: rowsOf(postgres.tables[name]),
+    replayed: rowsOf(replayed[name]),
+  }))
     .filter(({ live, replayed }) => !isDeepStrictEqual(live, replayed))
-    .map(({ name, live, replayed }) => ({ name, live: live.map((row) => describe(row)), replayed: replayed.map((row) => describe(row)) }));
+    .map(({ name, live, replayed }) => ({
+      name,
+      live: live.map((row) => describe(row)),
+      replayed: replayed.map((row) => describe(row)),
+    }));
   store.collectGarbage();
   return {
     ...history,

@@ -14,8 +14,8 @@ import {
 import type { Operation } from "#proto/api/v1/operation_pb";
 import type { Pool, Size } from "#proto/events/v1/types_pb";
 import {
-  isRestorePending,
   finishOperation,
+  isRestorePending,
   listNodes,
   listPools,
   type NodeRecord,

@@ -2,8 +2,8 @@ import pLimit from "p-limit";
 import type { Payload } from "#domain";
 import { inSpan } from "#service";
 import {
-  listOperations,
   finishOperation,
+  listOperations,
   type OperationRecord,
   openOperationsOfKind,
   placedSandboxIds,

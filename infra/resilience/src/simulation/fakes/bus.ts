@@ -71,7 +71,8 @@ export function connectFakeBus(nats: Nats, onError: (error: unknown) => void): B
     answer({ name, reply }, handle) {
       client.subscriptions.push({
         pattern: patternOf(name),
-        take: (message, respond) => void handle(deliveryOf(message)).then((body) => respond(create(reply, body)), onError),
+        take: (message, respond) =>
+          void handle(deliveryOf(message)).then((body) => respond(create(reply, body)), onError),
       });
     },
     publish({ name, schema }, message, options) {

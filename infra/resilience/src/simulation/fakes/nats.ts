@@ -78,7 +78,8 @@ export class Nats {
 
   /** Breaks the connections of the processes with that name, or all. They come back when they can. */
   disconnect(name?: string): void {
-    for (const client of this.#clients) if (client.isConnected && (name ?? client.name) === client.name) this.#reconnect(client);
+    for (const client of this.#clients)
+      if (client.isConnected && (name ?? client.name) === client.name) this.#reconnect(client);
   }
 
   #reconnect(client: Client): void {
@@ -129,7 +130,9 @@ export class Nats {
   addConsumer(streamName: string, name: string, filter: string | undefined): void {
     const { consumers, messages } = this.stream(streamName);
     if (consumers.some((consumer) => consumer.name === `${streamName}/${name}`)) return;
-    const ready = messages.filter(({ subject }) => (filter ?? subject) === subject).map((message) => ({ message, deliveries: 0 }));
+    const ready = messages
+      .filter(({ subject }) => (filter ?? subject) === subject)
+      .map((message) => ({ message, deliveries: 0 }));
     consumers.push({ name: `${streamName}/${name}`, filter, ready });
     this.deliverAll();
   }
@@ -138,7 +141,8 @@ export class Nats {
     const stream = [...this.streams.values()].find(({ pattern }) => pattern.test(message.subject));
     if (!stream) throw new Error("no responders");
     const { messages, consumers } = stream;
-    if ((lastSequence ?? messages.length) !== messages.length) throw new Error(`wrong last sequence: ${messages.length}`);
+    if ((lastSequence ?? messages.length) !== messages.length)
+      throw new Error(`wrong last sequence: ${messages.length}`);
     messages.push(message);
     this.onStored(message);
     for (const consumer of consumers.filter(({ filter }) => (filter ?? message.subject) === message.subject)) {

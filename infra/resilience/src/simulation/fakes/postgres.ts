@@ -145,7 +145,6 @@ export class Session {
   }
 }
 
-
 export class MissingTwin extends Error {
   constructor(statement: string) {
     super(`the simulation has no twin in seams/queries.ts for: ${statement.replace(/\s+/g, " ").trim()}`);

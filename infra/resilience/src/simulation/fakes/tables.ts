@@ -107,7 +107,13 @@ function projectOperation({ operations }: Tables, event: Event, sandboxId: strin
   if (payload.case === "operationAccepted") {
     if (record) throw Object.assign(new Error(`the operation ${id} exists`), { code: "23505" });
     const { kind, requestHash } = payload.value;
-    const operation = create(OperationSchema, { id, kind, sandboxId, createTime: time, traceId: traceIdOf(traceparent) });
+    const operation = create(OperationSchema, {
+      id,
+      kind,
+      sandboxId,
+      createTime: time,
+      traceId: traceIdOf(traceparent),
+    });
     operations.set(id, { operation, stream, tenant, traceparent, requestHash });
   }
   if (payload.case === "operationFinished" && record) {

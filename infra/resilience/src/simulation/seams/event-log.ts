@@ -51,6 +51,7 @@ export async function openEventLog(options: { database: Database; onAppend?: () 
           return await attempt(work);
         } catch (error) {
           if (!RETRIED.includes((error as { code: string }).code) || attempts === MAX_ATTEMPTS) throw error;
+          await server.world.sleep(2);
         }
       }
     },

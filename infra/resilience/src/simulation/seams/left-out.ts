@@ -1,4 +1,4 @@
-// The twins of what the simulation lacks: tenants' limits, pools, environments, sealed secrets, host checks and telemetry.
+// The twins of what the simulation lacks: limits, labels, pools, environments, sealed secrets, host checks and telemetry.
 import { create } from "@bufbuild/protobuf";
 import { type Secret, SecretSchema } from "#proto/api/v1/secret_pb";
 
@@ -7,6 +7,10 @@ export async function findTenant(): Promise<undefined> {}
 export async function findCeiling(): Promise<undefined> {}
 
 export async function forgetValues(): Promise<void> {}
+
+export async function nodeLabelsOf(): Promise<Record<string, string>> {
+  return {};
+}
 
 export async function listPools(): Promise<never[]> {
   return [];

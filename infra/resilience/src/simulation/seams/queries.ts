@@ -73,7 +73,9 @@ export async function lockOpenOperation(sql: Sql, id: string): Promise<boolean> 
 }
 
 export async function movesOf(sql: Sql, drainId: string): Promise<Operation[]> {
-  const moves = (await reach(sql)).operations.where(({ operation }, id) => operation.kind === "move" && id.startsWith(drainId));
+  const moves = (await reach(sql)).operations.where(
+    ({ operation }, id) => operation.kind === "move" && id.startsWith(drainId),
+  );
   return moves.map(({ operation }) => operation);
 }
 
@@ -103,9 +105,24 @@ export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]
       used.memoryMib += sandbox.spec?.size?.memoryMib ?? 0;
       sandboxCount++;
     }
-    const { vmm = create(VmmSchema), failedChecks } = description;
+    const { vmm = create(VmmSchema), previousVmm, failedChecks } = description;
     const host = description;
-    records.push({ id, description, lost, draining, capacity, freeDiskMib, pools, used, sandboxCount, vmm, host, failedChecks });
+    records.push({
+      id,
+      description,
+      lost,
+      draining,
+      capacity,
+      freeDiskMib,
+      pools,
+      used,
+      sandboxCount,
+      vmm,
+      previousVmm,
+      labels: {},
+      host,
+      failedChecks,
+    });
   }
   return records;
 }

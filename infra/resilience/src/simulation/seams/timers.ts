@@ -1,7 +1,11 @@
 // In place of node:timers/promises.
 import { World } from "../world.ts";
 
-export function setTimeout<T>(ms: number, value?: T, { signal }: { signal?: AbortSignal } = {}): Promise<T | undefined> {
+export function setTimeout<T>(
+  ms: number,
+  value?: T,
+  { signal }: { signal?: AbortSignal } = {},
+): Promise<T | undefined> {
   return new Promise((resolve, reject) => {
     const abort = (): void => reject(Object.assign(new Error("The operation was aborted"), { name: "AbortError" }));
     if (signal?.aborted) return abort();

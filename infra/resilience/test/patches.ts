@@ -1,0 +1,61 @@
+// Deliberate faults, each of which must break the rule that it names. They exist only in bundles that tests build.
+
+/** A node that comes back with an epoch that has been replaced is no longer told to end it. */
+export const BROKEN_EPOCH_CHECK = {
+  rule: "no sandbox runs twice",
+  file: "libs/domain/src/next-action.ts",
+  from: "epoch < sandbox.epoch || ",
+  to: "",
+};
+
+export const PATCHES = {
+  "an old epoch gets no tombstone": BROKEN_EPOCH_CHECK,
+  "an old epoch gets a grant": {
+    rule: "no sandbox runs twice",
+    file: "services/scheduler/src/fleet/fleet.ts",
+    from: "sandbox.nodeId === nodeId && sandbox.epoch === epoch",
+    to: "true",
+  },
+  "an old epoch's report is taken": {
+    rule: "nothing leaks",
+    file: "libs/domain/src/report.ts",
+    from: "nodeId !== sandbox.nodeId || report.epoch !== sandbox.epoch",
+    to: "false",
+  },
+  "a node takes a late assignment": {
+    rule: "the log says what the nodes hold",
+    file: "services/node-manager/src/sandboxes/sandboxes.ts",
+    from: "epoch < entry.epoch || revision < entry.revision",
+    to: "false",
+  },
+  "a VM runs on while its last snapshot is stored": {
+    rule: "no acknowledged write is lost",
+    file: "services/node-manager/src/sandboxes/steps.ts",
+    from: "if (stayFrozen) await store();",
+    to: "if (stayFrozen) await putBack().then(held.reopen).then(store);",
+  },
+  "nothing holds a sandbox's last snapshot": {
+    rule: "no acknowledged snapshot is lost",
+    file: "libs/domain/src/sandbox.ts",
+    from: "sandbox.restorePoint?.id, ",
+    to: "",
+  },
+  "a secret leaves before its use is in the log": {
+    rule: "no credential exceeds its count",
+    file: "services/credential-manager/src/secrets/resolve.ts",
+    from: "await spend(parts, question, rootOf(sandbox), signal)",
+    to: "void spend(parts, question, rootOf(sandbox), signal).catch(() => {})",
+  },
+  "two writers may end one drain": {
+    rule: "every operation ends",
+    file: "libs/state/src/operations.ts",
+    from: "!(await lockOpenOperation(sql, operation.id))",
+    to: "(await findOperation(sql, operation.id))?.operation.done",
+  },
+  "the relay does not ask the bus where it is": {
+    rule: "no acknowledged event is lost",
+    file: "libs/bus/src/event-sink.ts",
+    from: "expect: { lastSequence: position - 1 },",
+    to: "",
+  },
+};
