@@ -1,4 +1,5 @@
 // Deliberate faults, each of which must break the rule that it names. They exist only in bundles that tests build.
+import { linkSimulation } from "../src/simulation/link.ts";
 
 /** A node that comes back with an epoch that has been replaced is no longer told to end it. */
 export const BROKEN_EPOCH_CHECK = {
@@ -59,3 +60,12 @@ export const PATCHES = {
     to: "",
   },
 };
+
+/** The first seed at which the patch breaks its rule. */
+export async function findBreach(patch, seeds: number): Promise<number | undefined> {
+  const { runSeed } = await linkSimulation([patch]);
+  for (let seed = 1; seed <= seeds; seed++) {
+    if ((await runSeed(seed)).breaches.some(({ rule }) => rule === patch.rule)) return seed;
+  }
+  return undefined;
+}

@@ -156,7 +156,7 @@ function until(pause) {
 }
 
 describe("the simulation's fakes", function () {
-  this.timeout(120_000);
+  this.timeout(300_000);
   const databases = [];
   let postgres;
   let nats;
@@ -205,7 +205,8 @@ describe("the simulation's fakes", function () {
   it("answers each query as Postgres does, all through the logs of simulated runs", async () => {
     const { runSeed } = await linkSimulation();
     const answered = new Set();
-    for (const seed of [1, 2, 3, 4, 5, 6]) {
+    const names = Object.keys(twins).sort();
+    for (let seed = 1; seed <= 20 && answered.size < names.length; seed++) {
       const { database, log } = await openDatabase(`seed_${seed}`);
       const tables = new Tables();
       const memory = { session: { tables, reach: async () => tables, lock: async () => {} } };
@@ -221,7 +222,7 @@ describe("the simulation's fakes", function () {
         }
       }
     }
-    assert.deepEqual([...answered].sort(), Object.keys(twins).sort());
+    assert.deepEqual([...answered].sort(), names, "each twin needs a line in `questionsAbout`");
   });
 });
 

@@ -68,3 +68,7 @@ export interface Evidence extends History {
 export function emptyHistory(): History {
   return { answers: [], sightings: [], visits: [], runs: [], uses: [] };
 }
+
+export function sightingOf({ position, stream, version }: Event): Sighting {
+  return { position: Number(position), stream, version };
+}

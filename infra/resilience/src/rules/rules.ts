@@ -17,6 +17,9 @@ export const RULES = {
   "nothing leaks": leaks,
 } satisfies Record<string, (evidence: Evidence, story: Story) => Iterable<string>>;
 
+/** One more rule, which each kind of run checks in its own way: no service throws a TypeError or the like. */
+export const NO_DEFECT = "no code is at fault";
+
 export interface Breach {
   rule: string;
   detail: string;

@@ -1,6 +1,7 @@
 // `npm run simulate`: runs seeds, or tells the story of one.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { Command } from "commander";
+import { NO_DEFECT } from "../rules/rules.ts";
 import { wholeNumber } from "../whole-number.ts";
 import { linkSimulation } from "./link.ts";
 
@@ -26,7 +27,7 @@ process.on("unhandledRejection", (error) => unhandled.push(error));
 for (let each = first; each < first + count; each++) {
   const { breaches, faults, evidence } = await runSeed(each, seed === undefined ? undefined : console.log);
   await nextTurn();
-  breaches.push(...unhandled.map((error) => ({ rule: "no code is at fault", detail: `nothing caught ${error}` })));
+  breaches.push(...unhandled.map((error) => ({ rule: NO_DEFECT, detail: `nothing caught ${error}` })));
   unhandled = [];
   totals.faults += faults.length;
   totals.events += evidence.events.length;

@@ -3,8 +3,8 @@ import { consumers } from "#bus";
 import type { OrderedRecord } from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";
 import { eventOf } from "#state";
-import type { Evidence, Sighting } from "../rules/evidence.ts";
-import { type Breach, checkRules } from "../rules/rules.ts";
+import { type Evidence, sightingOf } from "../rules/evidence.ts";
+import { type Breach, checkRules, NO_DEFECT } from "../rules/rules.ts";
 import { Cluster } from "./cluster.ts";
 import { startControlPlane } from "./control-plane.ts";
 import type { Message } from "./fakes/nats.ts";
@@ -54,7 +54,7 @@ function subscribe({ history, world }: Cluster, { subject, body }: Message): voi
   if (world.trace) world.note(`${subject.replace(/^paddock\.(events\..*)?/, "")} ${describe(body, UNTOLD)}`.trim());
   if (!subject.startsWith("paddock.events.")) return;
   const { operationId, payload } = body as Event;
-  history.sightings.push(sightingOf(body));
+  history.sightings.push(sightingOf(body as Event));
   if (payload.case === "operationFinished") {
     history.answers.push({ operationId, outcome: payload.value.failure?.code ?? "ok" });
   }
@@ -68,10 +68,7 @@ async function judge(scene: Scene): Promise<Pick<SeedResult, "breaches" | "evide
     const isLate = world.nowMs >= endMs || defects.size > 0;
     if (!isLate && postgres.tables.operations.where(({ operation }) => !operation.done).length > 0) continue;
     const evidence = gather(scene.cluster);
-    const breaches = [
-      ...checkRules(evidence),
-      ...[...defects].map((detail) => ({ rule: "no code is at fault", detail })),
-    ];
+    const breaches = [...checkRules(evidence), ...[...defects].map((detail) => ({ rule: NO_DEFECT, detail }))];
     if (isLate || breaches.length === 0) return { breaches, evidence };
     waitMs = Math.min(2 * waitMs, 4000);
   }
@@ -97,7 +94,7 @@ function gather({ history, postgres, nats, store, hosts }: Cluster): Evidence {
   return {
     ...history,
     events,
-    published: (nats.streams.get(consumers.events.stream)?.messages ?? []).map(({ body }) => sightingOf(body)),
+    published: (nats.streams.get(consumers.events.stream)?.messages ?? []).map(({ body }) => sightingOf(body as Event)),
     storedIds: [...store.objects.keys()],
     vms: hosts.flatMap(({ vms }) =>
       [...vms.values()].flatMap(({ placed, isExecuting }) => (placed ? { ...placed, paused: !isExecuting } : [])),
@@ -111,11 +108,6 @@ function gather({ history, postgres, nats, store, hosts }: Cluster): Evidence {
 
 function rowsOf(table: Table<unknown>): unknown[] {
   return table.where(() => true);
-}
-
-function sightingOf(body: unknown): Sighting {
-  const { position, stream, version } = body as Event;
-  return { position: Number(position), stream, version };
 }
 
 function describe(value: unknown, leftOut: string[] = []): string {

@@ -1,7 +1,9 @@
-// The twin of the guest's client. A guest here does nothing but answer.
+// The twin of the guest's client. A guest here does nothing but answer, whatever it is asked.
 import type { Dial, GuestClient } from "#guest-client";
 
 export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
-  const call = async (...values: unknown[]): Promise<void> => void (await dial(values.at(-1) as AbortSignal));
-  return { restore: call, startUp: call, flush: call, setClock: call } as unknown as GuestClient;
+  async function call(...values: unknown[]): Promise<void> {
+    await dial(values.find((value) => value instanceof AbortSignal) ?? new AbortController().signal);
+  }
+  return new Proxy({} as GuestClient, { get: () => call });
 }
