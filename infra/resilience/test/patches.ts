@@ -49,9 +49,9 @@ export const PATCHES = {
   },
   "two writers may end one drain": {
     rule: "every operation ends",
-    file: "libs/state/src/operations.ts",
+    file: "libs/state/src/finish-operation.ts",
     from: "!(await lockOpenOperation(sql, operation.id))",
-    to: "(await findOperation(sql, operation.id))?.operation.done",
+    to: "(await (await import('./operations.ts')).listOperations(sql, [operation.id]))[0].operation.done",
   },
   "the relay does not ask the bus where it is": {
     rule: "no acknowledged event is lost",

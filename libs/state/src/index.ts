@@ -43,7 +43,6 @@ export {
   findLatestOperation,
   findOperation,
   findOperationByKey,
-  finishOperation,
   listOperations,
   movesOf,
   type OperationRecord,
@@ -115,3 +114,4 @@ export {
   type WebhookRecord,
   webhookStream,
 } from "./webhooks.ts";
+export { finishOperation } from "./finish-operation.ts";

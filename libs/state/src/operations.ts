@@ -3,10 +3,8 @@ import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import type { Projection, Sql } from "#event-log";
 import { type Operation, OperationSchema } from "#proto/api/v1/operation_pb";
 import { EventSchema } from "#proto/events/v1/event_pb";
-import type { Failure } from "#proto/events/v1/types_pb";
 import { traceIdOf } from "#service";
 import { idIn, projectEvents } from "./event-codec.ts";
-import type { StateTransaction } from "./state.ts";
 
 export interface OperationRecord {
   operation: Operation;
@@ -106,16 +104,6 @@ export async function findOperationByKey(sql: Sql, tenant: string, key: string):
 /** Whether the operation is not done. Whoever else would finish it then waits for the transaction. */
 export async function lockOpenOperation(sql: Sql, id: string): Promise<boolean> {
   return (await sql`select from operations where id = ${id} and finish_time is null for update`).length > 0;
-}
-
-/** Ends an operation that has no decider, unless another writer has. */
-export async function finishOperation(
-  { sql, record }: StateTransaction,
-  { operation, stream, tenant }: OperationRecord,
-  failure?: Failure,
-): Promise<void> {
-  if (!(await lockOpenOperation(sql, operation.id))) return;
-  await record({ stream, tenant, operationId: operation.id }, { case: "operationFinished", value: { failure } });
 }
 
 /** A drain's moves. Each has the id of the drain and then that of its sandbox. */
