@@ -217,7 +217,11 @@ describe("the simulation's fakes", function () {
         if (position % 4 !== 0 && row.stream.startsWith("sandbox/")) continue;
         for (const [name, ...values] of questionsAbout(event, tables)) {
           const expected = await { ...real, lockOpenOperation }[name](database, ...values);
-          assert.deepEqual(comparable(name, await { ...twins }[name](memory, ...values)), comparable(name, expected), name);
+          assert.deepEqual(
+            comparable(name, await { ...twins }[name](memory, ...values)),
+            comparable(name, expected),
+            name,
+          );
           if (expected?.length !== 0 && expected !== 0) answered.add(name);
         }
       }

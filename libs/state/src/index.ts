@@ -27,6 +27,7 @@ export {
 } from "./e2b/sandboxes.ts";
 export { readEnvironment, writeEnvironment } from "./environments.ts";
 export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
+export { finishOperation } from "./finish-operation.ts";
 export { revokedBusUsers } from "./fleet/bus-users.ts";
 export {
   identityIn,
@@ -114,4 +115,3 @@ export {
   type WebhookRecord,
   webhookStream,
 } from "./webhooks.ts";
-export { finishOperation } from "./finish-operation.ts";
