@@ -13,6 +13,7 @@ import { nodePoolTests } from "./tenants/node-pools.ts";
 import { overloadTests } from "./tenants/overload.ts";
 import { quarantineTests } from "./tenants/quarantine.ts";
 import { quotaTests } from "./tenants/quotas.ts";
+import { suspendAllTests } from "./tenants/suspend-all.ts";
 import { traceTests } from "./tenants/traces.ts";
 
 describe("tenants", function () {
@@ -54,4 +55,5 @@ describe("tenants", function () {
   describe("alerts", () => alertTests(rig));
   describe("an operation's trace", () => traceTests(rig));
   describe("the audit", () => auditTests(rig));
+  describe("a shutdown", () => suspendAllTests(rig));
 });

@@ -1,5 +1,12 @@
 import assert from "node:assert/strict";
+import { z } from "zod";
+import { connectDatabase } from "#event-log";
+import { createLogger } from "#service";
+import { beginGeneration, holdForBackup, openState, RESTORE_STREAM } from "#state";
 import { eventually } from "#testbed";
+import { openBackend } from "../src/backends/open-backend.ts";
+import { collectGarbage } from "../src/catalogue/collect-garbage.ts";
+import { storeSettings } from "../src/settings.ts";
 import { hashesOf, type Node, save, useRig } from "./rig/index.ts";
 
 describe("garbage collection", function () {
@@ -41,6 +48,31 @@ describe("garbage collection", function () {
     assert.deepEqual(await store.storedIds(), [store.template.digest]);
     const { objectId } = await store.stored(store.template.digest);
     await eventually(async () => assert.deepEqual(await store.objects.keys(), [`${objectId}/0`]));
+  });
+
+  it("collects nothing during a backup, or between a restore and its acceptance", async () => {
+    const { store, a } = rig;
+    const state = await openState({ databaseUrl: store.env.PADDOCK_DATABASE_URL });
+    const settings = { ...z.object(storeSettings).parse(store.env), PADDOCK_GC_GRACE_SECONDS: 0 };
+    const catalogue = { state, settings, backend: await openBackend(settings, createLogger("test", "silent")) };
+    const connection = connectDatabase(settings.PADDOCK_DATABASE_URL, 1);
+    const accept = ({ record }) => record({ stream: RESTORE_STREAM }, { case: "restoreAccepted", value: {} });
+    const holds = [
+      [() => holdForBackup(connection), () => connection.end()],
+      [() => beginGeneration(state), () => state.transact("test", accept)],
+    ];
+    for (const [hold, release] of holds) {
+      const volume = await fresh();
+      const { id } = await save(store, volume);
+      await a.upload(id);
+      await hold();
+      await Promise.all([volume.remove(), store.release(id)]);
+      await collectGarbage(catalogue);
+      assert.ok(await store.stored(id));
+      await release();
+      await eventually(async () => !(await store.stored(id)));
+    }
+    await state.close();
   });
 
   it("keeps what a VM maps and its last snapshot, though nothing holds them", async () => {

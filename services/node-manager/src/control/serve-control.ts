@@ -41,7 +41,7 @@ export async function serveControl(parts: {
   let current: { generation: number; plan: NodePlan } | undefined;
   let heardUntilMs = 0;
   let hurrying = false;
-  let hurried = Promise.resolve();
+  let hurried: Promise<unknown> = Promise.resolve();
 
   function follow(plan: NodePlan, generation: number): void {
     const age = current ? generation - current.generation || Number(plan.revision - current.plan.revision) : 0;
@@ -50,7 +50,8 @@ export async function serveControl(parts: {
     pools.follow(plan);
   }
 
-  async function heartbeat(): Promise<void> {
+  /** Returns whether the scheduler has recorded it. */
+  async function heartbeat(): Promise<boolean> {
     const { freeMib, cachedIds, unstored } = await storage.status();
     const nowMs = performance.now();
     const takeGrant = sandboxes.awaitGrant();
@@ -74,6 +75,7 @@ export async function serveControl(parts: {
     });
     if (grant.recorded) heardUntilMs = Math.max(heardUntilMs, nowMs);
     await takeGrant(grant);
+    return grant.recorded;
   }
 
   function warn(err: unknown): void {
@@ -112,7 +114,7 @@ export async function serveControl(parts: {
   return new Promise((resolve) => {
     // None waits for the answer to the last, which may never come.
     void repeat({ name: "heartbeats", everyMs: HEARTBEAT_MS, signal, log }, async () => {
-      heartbeat().then(resolve, warn);
+      heartbeat().then((recorded) => recorded && resolve(), warn);
     });
   });
 }
