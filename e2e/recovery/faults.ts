@@ -1,6 +1,7 @@
 // Faults to give an installation that a test started, and ways to see what they did.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { machineOf, SCALE, soon } from "../inspect.ts";
@@ -60,6 +61,22 @@ export async function kill(paddock: TestPaddock, service: string, meanwhile = as
     await meanwhile();
   });
   await soon(async () => (await paddock.pidOf(service)) !== pid);
+}
+
+/** Leaves the home's files as they are, and none of its processes, mounts and cgroups. */
+export async function cutPower(paddock: TestPaddock) {
+  const pids = processesOf(paddock.home).map(({ pid }) => pid);
+  signal(pids, "SIGSTOP");
+  signal(pids, "SIGKILL");
+  // `down` releases what a boot would have, but it also tidies these folders, which a boot does not.
+  const nodes = join(paddock.home, "state/nodes");
+  const folders = readdirSync(nodes).flatMap((id) => ["jails", "network"].map((name) => join(nodes, id, name)));
+  for (const folder of folders) execFileSync("cp", ["-a", folder, `${folder}.kept`]);
+  await succeeds(paddock, ["down"]);
+  for (const folder of folders) {
+    rmSync(folder, { recursive: true, force: true });
+    renameSync(`${folder}.kept`, folder);
+  }
 }
 
 export function signal(pids: number[], name: NodeJS.Signals) {

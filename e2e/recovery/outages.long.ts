@@ -5,10 +5,9 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createPaddock } from "#sdk";
 import { assertCountsOn, startCounter } from "../counter.ts";
-import { deleteEverything, SCALE, sh, soon, stateOf, withDatabase } from "../inspect.ts";
-import { processesOf } from "../machine.ts";
+import { deleteEverything, resourcesOf, SCALE, sh, soon, stateOf, withDatabase } from "../inspect.ts";
 import { startPaddock, type TestPaddock } from "../start-paddock.ts";
-import { isFrozen, kill, outlastLease, SHORT_LEASE, signal, succeeds, vmmOf, vmmsOn, whileSilent } from "./faults.ts";
+import { cutPower, isFrozen, kill, outlastLease, SHORT_LEASE, succeeds, vmmOf, vmmsOn, whileSilent } from "./faults.ts";
 
 describe("outages", function () {
   this.timeout(300_000 * SCALE);
@@ -90,10 +89,7 @@ describe("outages", function () {
     const [plain, recovering, asleep] = await Promise.all([{}, { autoRecover: true }, {}].map(startSaved));
     const unsaved = await client.create({ memoryMib: 256 });
     await asleep.sandbox.suspend();
-    const pids = processesOf(paddock.home).map(({ pid }) => pid);
-    signal(pids, "SIGSTOP");
-    signal(pids, "SIGKILL");
-    await succeeds(paddock, ["down"]);
+    await cutPower(paddock);
 
     // After a boot, the pid in Postgres's lock file can be that of any process of its account.
     const lock = join(paddock.home, "state/data/postgres/postmaster.pid");
@@ -108,5 +104,7 @@ describe("outages", function () {
     await plain.sandbox.wake();
     await assertCountsOn(plain.sandbox, plain.counter);
     assert.equal(vmmsOn(paddock).length, 3);
+    const held = await Promise.all(["node-1", "node-2"].map((id) => resourcesOf(paddock, id)));
+    assert.deepEqual([held.flatMap(({ volumes }) => volumes).length, held.flatMap(({ jails }) => jails).length], [3, 3]);
   });
 });
