@@ -105,6 +105,9 @@ describe("outages", function () {
     await assertCountsOn(plain.sandbox, plain.counter);
     assert.equal(vmmsOn(paddock).length, 3);
     const held = await Promise.all(["node-1", "node-2"].map((id) => resourcesOf(paddock, id)));
-    assert.deepEqual([held.flatMap(({ volumes }) => volumes).length, held.flatMap(({ jails }) => jails).length], [3, 3]);
+    assert.deepEqual(
+      [held.flatMap(({ volumes }) => volumes).length, held.flatMap(({ jails }) => jails).length],
+      [3, 3],
+    );
   });
 });

@@ -53,7 +53,9 @@ export async function startStandInNode(nats: TestNats, state: State) {
   }
 
   // One is enough: the rig's leases last a day.
-  await eventually(async () => (await bus.request(subjects.heartbeat(NODE), { description, freeDiskMib: 1n << 30n })).recorded);
+  await eventually(
+    async () => (await bus.request(subjects.heartbeat(NODE), { description, freeDiskMib: 1n << 30n })).recorded,
+  );
   void bus.consume(consumers.commands(NODE), stopped.signal, ({ message: { kind } }) => {
     if (kind.case === "plan" && kind.value.revision >= (plan?.revision ?? 0n)) plan = kind.value;
     return kind.case === "assignment" ? follow(kind.value) : undefined;
