@@ -24,12 +24,12 @@ module.exports = {
     {
       name: "the-log-knows-no-sandbox",
       from: from("^libs/event-log/"),
-      to: { path: "^libs/", pathNot: "^libs/(event-log|errors)/" },
+      to: { path: "^libs/", pathNot: "^libs/(event-log|errors|links)/" },
     },
     {
       name: "the-sdk-needs-no-server-code",
       from: from("^libs/sdk/"),
-      to: { path: "^libs/", pathNot: "^libs/(sdk|proto|errors|streams)/" },
+      to: { path: "^libs/", pathNot: "^libs/(sdk|proto|errors|streams|links)/" },
     },
     { name: "libs-import-no-service", from: from("^libs/"), to: { path: "^(services|infra)/" } },
     { name: "services-import-no-infra", from: from("^services/"), to: { path: "^infra/" } },

@@ -72,8 +72,9 @@ export async function connectBus(options: BusAddress & { creds: string }, log: L
     }
   })();
 
-  function subscribe(name: string, handle: (message: Msg) => Promise<unknown>): void {
+  function subscribe(name: string, handle: (message: Msg) => Promise<unknown>, queue?: string): void {
     connection.subscribe(name, {
+      queue,
       callback(error, message) {
         const handled = error ? Promise.reject(error) : handle(message);
         handled.catch((err: unknown) => log.warn({ err, subject: name }, "a message was not handled"));
@@ -105,8 +106,10 @@ export async function connectBus(options: BusAddress & { creds: string }, log: L
       const options = { timeout: REQUEST_TIMEOUT_MS, headers: traceHeaders(currentTraceparent()) };
       return fromBinary(reply, (await connection.request(name, encode(schema, message), options)).data);
     },
-    answer({ name, schema, reply }, handle) {
-      subscribe(name, async (message) => message.respond(encode(reply, await handle(decode(schema, message)))));
+    answer({ name, schema, reply, shared }, handle) {
+      const respond = async (message: Msg): Promise<unknown> =>
+        message.respond(encode(reply, await handle(decode(schema, message))));
+      subscribe(name, respond, shared ? "replicas" : undefined);
     },
     async publish({ name, schema }, message, options = {}) {
       const { traceparent = currentTraceparent(), ...rest } = options;

@@ -1,5 +1,11 @@
 import type { DescMessage } from "@bufbuild/protobuf";
-import { AckPolicy, DeliverPolicy, type JetStreamManager, RetentionPolicy } from "@nats-io/jetstream";
+import {
+  AckPolicy,
+  DeliverPolicy,
+  type JetStreamManager,
+  RetentionPolicy,
+  type StreamConfig,
+} from "@nats-io/jetstream";
 import { nanos } from "@nats-io/transport-node";
 import { subjects } from "./subjects.ts";
 
@@ -15,6 +21,8 @@ const COMMAND_STREAM = "PADDOCK_COMMANDS";
 const REPORT_STREAM = "PADDOCK_REPORTS";
 
 const HOUR_MS = 3_600_000;
+/** JetStream's code for "replicas > 1 not supported in non-clustered mode". */
+const NOT_CLUSTERED = 10_074;
 const GIB = 2 ** 30;
 
 /** The scheduler makes them all, so that no other user needs the right to. */
@@ -35,7 +43,7 @@ export async function ensureStreams(manager: JetStreamManager): Promise<void> {
     { name: REPORT_STREAM, subjects: [subjects.reports().name], ...queue },
   ];
   const present = await manager.streams.names().next();
-  for (const stream of streams.filter(({ name }) => !present.includes(name))) await manager.streams.add(stream);
+  for (const stream of streams.filter(({ name }) => !present.includes(name))) await addStream(manager, stream);
   await ensureConsumer(manager, consumers.events);
   await ensureConsumer(manager, consumers.reports);
 }
@@ -46,6 +54,14 @@ export async function deleteStreams(manager: JetStreamManager): Promise<void> {
   for (const name of [EVENT_STREAM, RECORD_STREAM, COMMAND_STREAM, REPORT_STREAM]) {
     if (present.includes(name)) await manager.streams.delete(name);
   }
+}
+
+/** Three copies on a cluster, and one on a server that is alone. */
+async function addStream(manager: JetStreamManager, config: Partial<StreamConfig> & { name: string }): Promise<void> {
+  await manager.streams.add({ ...config, num_replicas: 3 }).catch((error: { code?: unknown }) => {
+    if (error.code !== NOT_CLUSTERED) throw error;
+    return manager.streams.add(config);
+  });
 }
 
 export function ensureNodeConsumer(manager: JetStreamManager, nodeId: string): Promise<void> {

@@ -22,6 +22,8 @@ export interface Subject<Schema extends DescMessage> {
 
 export interface RequestSubject<Schema extends DescMessage, Reply extends DescMessage> extends Subject<Schema> {
   reply: Reply;
+  /** Only one of those that answer gets each request. Default: all do, and the first answer counts. */
+  shared?: boolean;
 }
 
 /** Every subject. A node's id comes last, and its NATS user can use no other, so the subject says who spoke. */
@@ -30,8 +32,8 @@ export const subjects = {
   events: (tenant = "*", type = "*") => ({ name: `paddock.events.${tenant || "_"}.${type}`, schema: EventSchema }),
   /** `paddock.records.<tenant>.<type>`: the bulk records. */
   records: (tenant = "*", type = "*") => ({ name: `paddock.records.${tenant}.${type}`, schema: EventSchema }),
-  spool: (nodeId = "*") => ({ name: `paddock.spool.${nodeId}`, schema: RecordBatchSchema, reply: EmptySchema }),
-  spans: (nodeId = "*") => ({ name: `paddock.spans.${nodeId}`, schema: SpanBatchSchema, reply: EmptySchema }),
+  spool: (nodeId = "*") => ({ name: `paddock.spool.${nodeId}`, schema: RecordBatchSchema, reply: EmptySchema, shared: true }),
+  spans: (nodeId = "*") => ({ name: `paddock.spans.${nodeId}`, schema: SpanBatchSchema, reply: EmptySchema, shared: true }),
   nudge: { name: "paddock.nudge", schema: EmptySchema },
   commands: (nodeId = "*") => ({ name: `paddock.commands.${nodeId}`, schema: NodeCommandSchema }),
   reports: (nodeId = "*") => ({ name: `paddock.reports.${nodeId}`, schema: ReportSchema }),

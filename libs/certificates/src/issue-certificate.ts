@@ -18,7 +18,8 @@ export interface Issuer {
 }
 
 export interface CertificateOptions {
-  kind: "root" | "intermediate" | "server";
+  /** A peer is a server that shows the same certificate as a client. */
+  kind: "root" | "intermediate" | "server" | "peer";
   /** A server's host names and IPv4 addresses. For a CA, one title of letters, digits and spaces. */
   names: string[];
   publicKey: KeyObject;
@@ -30,6 +31,8 @@ export interface CertificateOptions {
 const HOUR_MS = 3_600_000;
 /** A guest's clock may lag. */
 const BACKDATE_MS = HOUR_MS;
+const SERVER_AUTH = oid("2b06010505070301");
+const CLIENT_AUTH = oid("2b06010505070302");
 const ECDSA_WITH_SHA256 = sequence(oid("2a8648ce3d040302"));
 
 export function createKeyPair(): { publicKey: KeyObject; privateKey: KeyObject } {
@@ -44,7 +47,9 @@ export function issueCertificate({ kind, names, publicKey, issuer, notAfter }: C
   const extensions = [
     extension("551d0e", octets(keyId(publicKey))), // subjectKeyIdentifier
     extension("551d23", sequence(tagged(0x80, keyId(parent?.publicKey ?? publicKey)))), // authorityKeyIdentifier
-    ...(kind === "server" ? serverExtensions(names) : authorityExtensions(kind === "root" ? 1 : 0)),
+    ...(kind === "server" || kind === "peer"
+      ? serverExtensions(names, kind === "peer")
+      : authorityExtensions(kind === "root" ? 1 : 0)),
   ];
   const body = sequence(
     tagged(0xa0, integer(Buffer.of(2))), // version 3
@@ -92,13 +97,13 @@ function authorityExtensions(pathLength: number): Buffer[] {
   ];
 }
 
-function serverExtensions(names: string[]): Buffer[] {
+function serverExtensions(names: string[], isClientToo: boolean): Buffer[] {
   const alternative = (name: string): Buffer =>
     isIPv4(name) ? tagged(0x87, Buffer.from(name.split(".").map(Number))) : tagged(0x82, Buffer.from(name));
   return [
     extension("551d13", sequence(), TRUE), // basicConstraints: no CA
     extension("551d0f", bits(Buffer.of(0x80), 7), TRUE), // keyUsage: digitalSignature
-    extension("551d25", sequence(oid("2b06010505070301"))), // extendedKeyUsage: serverAuth
+    extension("551d25", sequence(SERVER_AUTH, ...(isClientToo ? [CLIENT_AUTH] : []))), // extendedKeyUsage
     extension("551d11", sequence(...names.map(alternative))), // subjectAltName
   ];
 }

@@ -47,6 +47,7 @@ export const errorCodes = {
   size_unavailable: "FailedPrecondition",
   no_capacity: "ResourceExhausted",
   no_compatible_node: "FailedPrecondition",
+  node_revoked: "PermissionDenied",
   node_lost: "Unavailable",
   stale_epoch: "Aborted",
 

@@ -71,7 +71,7 @@ export function createRelay(options: {
   return {
     nudge,
     async run(signal) {
-      const lock = connectDatabase(options.databaseUrl, 1);
+      let lock = connectDatabase(options.databaseUrl, 1);
       signal.addEventListener("abort", nudge, { once: true });
       while (!signal.aborted) {
         try {
@@ -92,6 +92,9 @@ export function createRelay(options: {
         } catch (error) {
           if (signal.aborted) break;
           options.onError(error);
+          // The fault may be this process's alone, so another gets its chance.
+          void lock.end({ timeout: 0 });
+          lock = connectDatabase(options.databaseUrl, 1);
           await sleep(pollMs, undefined, { signal }).catch(() => {});
         }
       }

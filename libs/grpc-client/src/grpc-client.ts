@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   create,
   type DescMessage,
@@ -7,12 +8,13 @@ import {
   type MessageShape,
   toBinary,
 } from "@bufbuild/protobuf";
-import { Client, credentials, Metadata, type ServiceError } from "@grpc/grpc-js";
+import { Client, connectivityState, credentials, Metadata, type ServiceError } from "@grpc/grpc-js";
 import { isErrorCode, PaddockError, toPaddockError } from "#errors";
+import { type Peer, urlsIn } from "#links";
 import { currentTraceparent } from "#service";
 
 export interface GrpcClient {
-  /** Waits for a server that is restarting, and never sends a request twice. */
+  /** Waits for a replica that is connected, and never sends a request twice. */
   call<Input extends DescMessage, Output extends DescMessage>(
     method: DescMethodUnary<Input, Output>,
     request: MessageInitShape<Input>,
@@ -24,12 +26,16 @@ export interface GrpcClient {
 export interface GrpcClientOptions {
   /** What errors call the server, such as "the credential manager". */
   title: string;
-  url: string;
+  /** Those of its replicas, with commas between. */
+  urls: string;
+  /** Needed for TLS. */
+  peer?: Peer;
   headers: Record<string, string>;
   /** For each call, with the wait for a connection. */
   timeoutMs: number;
 }
 
+const CONNECTING_MS = 10;
 const CHANNEL_OPTIONS = {
   "grpc.enable_retries": 0,
   // A proxy from the environment must never see a secret.
@@ -37,52 +43,78 @@ const CHANNEL_OPTIONS = {
   "grpc.service_config_disable_resolution": 1,
   "grpc.initial_reconnect_backoff_ms": 100,
   "grpc.max_reconnect_backoff_ms": 1000,
-  "grpc.keepalive_time_ms": 30_000,
+  // A replica whose machine is gone is noticed before a secret is asked of it.
+  "grpc.keepalive_time_ms": 2000,
+  "grpc.keepalive_timeout_ms": 4000,
+  "grpc.keepalive_permit_without_calls": 1,
 };
 
-export function createGrpcClient({ title, url, headers, timeoutMs }: GrpcClientOptions): GrpcClient {
-  const { protocol, hostname, port } = new URL(url);
-  const secure = protocol === "https:";
-  const client = new Client(
-    `${hostname}:${port || (secure ? 443 : 80)}`,
-    secure ? credentials.createSsl() : credentials.createInsecure(),
-    CHANNEL_OPTIONS,
-  );
+export function createGrpcClient({ title, urls, peer, headers, timeoutMs }: GrpcClientOptions): GrpcClient {
+  const clients = urlsIn(urls).map((url) => openChannel(new URL(url), peer));
+  const unavailable = (cause?: unknown): PaddockError =>
+    new PaddockError("unavailable", `${title} does not answer; see \`paddock status\`, and try again`, { cause });
+  const moveBack = (client: Client): unknown => clients.push(...clients.splice(clients.indexOf(client), 1));
 
-  function translate(error: ServiceError): PaddockError {
+  async function connected(deadline: number, signal: AbortSignal): Promise<Client> {
+    for (;;) {
+      if (signal.aborted) throw toPaddockError(signal.reason);
+      // Asking also makes each of them connect, so the next is ready when it is needed.
+      const [ready] = clients.filter(
+        (each) => each.getChannel().getConnectivityState(true) === connectivityState.READY,
+      );
+      if (ready) return ready;
+      if (Date.now() >= deadline) throw unavailable();
+      await sleep(CONNECTING_MS);
+    }
+  }
+
+  function translate(error: ServiceError, client: Client): PaddockError {
     const code = String(error.metadata.get("paddock-error-code")[0]);
-    if (isErrorCode(code)) return new PaddockError(code, error.details);
-    return new PaddockError("unavailable", `${title} does not answer; see \`paddock status\`, and try again`, {
-      cause: error,
-    });
+    if (code === "unavailable" || !isErrorCode(code)) moveBack(client);
+    return isErrorCode(code) ? new PaddockError(code, error.details) : unavailable(error);
   }
 
   return {
-    call: (method, request, signal) =>
-      new Promise((resolve, reject) => {
-        if (signal.aborted) return reject(toPaddockError(signal.reason));
+    async call(method, request, signal) {
+      const deadline = Date.now() + timeoutMs;
+      // Now, because the caller may wipe the request.
+      const encoded = toBinary(method.input, create(method.input, request));
+      try {
+        const client = await connected(deadline, signal);
         const metadata = new Metadata({ waitForReady: true });
         for (const [name, value] of Object.entries(headers)) metadata.set(name, value);
         metadata.set("traceparent", currentTraceparent());
-        const encoded = toBinary(method.input, create(method.input, request));
-        const cancel = (): void => call.cancel();
-        const call = client.makeUnaryRequest(
-          `/${method.parent.typeName}/${method.name}`,
-          (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length),
-          // A bytes field of the response is a view of what arrived, so wiping it leaves no copy here.
-          (bytes) => fromBinary(method.output, bytes),
-          encoded,
-          metadata,
-          { deadline: Date.now() + timeoutMs },
-          (error, response) => {
-            signal.removeEventListener("abort", cancel);
-            encoded.fill(0);
-            if (error) reject(signal.aborted ? toPaddockError(signal.reason) : translate(error));
-            else if (response) resolve(response);
-          },
-        );
-        signal.addEventListener("abort", cancel);
-      }),
-    close: () => client.close(),
+        return await new Promise((resolve, reject) => {
+          const cancel = (): void => call.cancel();
+          const call = client.makeUnaryRequest(
+            `/${method.parent.typeName}/${method.name}`,
+            (bytes: Uint8Array) => Buffer.from(bytes.buffer, bytes.byteOffset, bytes.length),
+            // A bytes field of the response is a view of what arrived, so wiping it leaves no copy here.
+            (bytes) => fromBinary(method.output, bytes),
+            encoded,
+            metadata,
+            { deadline },
+            (error, response) => {
+              signal.removeEventListener("abort", cancel);
+              if (error) reject(signal.aborted ? toPaddockError(signal.reason) : translate(error, client));
+              else if (response) resolve(response);
+            },
+          );
+          signal.addEventListener("abort", cancel);
+        });
+      } finally {
+        encoded.fill(0);
+      }
+    },
+    close() {
+      for (const client of clients) client.close();
+    },
   };
+}
+
+function openChannel({ protocol, hostname, port }: URL, peer: Peer | undefined): Client {
+  if (protocol !== "https:")
+    return new Client(`${hostname}:${port || 80}`, credentials.createInsecure(), CHANNEL_OPTIONS);
+  const options = { ...CHANNEL_OPTIONS, ...(peer && { "grpc.ssl_target_name_override": peer.name }) };
+  return new Client(`${hostname}:${port || 443}`, credentials.createSsl(peer && Buffer.from(peer.root)), options);
 }

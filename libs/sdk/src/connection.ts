@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
+import type { Agent } from "node:http";
 import { type Client, createClient, type Interceptor, type Transport } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { hasCode, PaddockError } from "#errors";
+import { createReplicas } from "#links";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
@@ -74,9 +76,16 @@ export class Connection {
   readonly files: Client<typeof FileService>;
   readonly retrier: Retrier;
 
-  constructor({ url, apiKey }: Endpoint, retryMs: number, traceparent?: Traceparent) {
-    const traced = continueTrace(traceparent);
-    const transport = createTransport(url, traced, (next) => (request) => {
+  /** Undefined: Node's own, which a program may have pointed at a proxy. */
+  readonly agent: Agent | undefined;
+
+  constructor({ url: urls, apiKey, ca }: Endpoint, retryMs: number, traceparent?: Traceparent) {
+ const traced = continueTrace(traceparent);
+    const isPlain = !urls.includes(",") && !(ca || process.env.PADDOCK_CA || process.env.PADDOCK_CA_FILE);
+    const replicas = isPlain ? undefined : createReplicas({ urls, ca });
+    const url = replicas?.url ?? urls;
+    this.agent = replicas?.agent;
+    const transport = createTransport(url, this.agent, traced, (next) => (request) => {
       request.header.set("authorization", `Bearer ${apiKey}`);
       return next(request);
     });
@@ -99,9 +108,9 @@ export class Connection {
       tenants: createClient(TenantService, transport),
       containment: createClient(ContainmentService, transport),
     };
-    this.processes = createClient(ProcessService, createTransport(url, traced));
-    this.files = createClient(FileService, createTransport(url, traced));
-    this.retrier = createRetrier({ url, retryMs });
+    this.processes = createClient(ProcessService, createTransport(url, this.agent, traced));
+    this.files = createClient(FileService, createTransport(url, this.agent, traced));
+    this.retrier = createRetrier({ url: urls, retryMs, moveOn: replicas?.moveOn });
   }
 
   /** For a call that is safe to repeat. */
@@ -153,9 +162,10 @@ export function operationInfo({ id, kind, traceId }: Operation): OperationInfo {
 }
 
 // HTTP/1.1 passes any proxy, gives each stream its own flow control, and keeps no idle program alive.
-function createTransport(baseUrl: string, ...interceptors: Interceptor[]): Transport {
+function createTransport(baseUrl: string, agent: Agent | undefined, ...interceptors: Interceptor[]): Transport {
   return createConnectTransport({
     baseUrl,
+    nodeOptions: { agent },
     httpVersion: "1.1",
     interceptors,
     acceptCompression: [],

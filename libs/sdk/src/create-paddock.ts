@@ -81,7 +81,7 @@ export function createPaddock(options: PaddockOptions = {}): Paddock {
   );
   const { listSandboxes, deleteSandboxes } = connection.rpc.sandboxes;
   return {
-    url: endpoint.url,
+    url: connection.url,
     create: (options = {}) => createSandbox(connection, options),
     sandbox: (id) => new Sandbox(connection, id),
     async list(options = {}) {

@@ -2,10 +2,14 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { messageOf, PaddockError } from "#errors";
+import { urlsIn } from "#links";
 
 export interface Endpoint {
+  /** Or those of several replicas, with commas between. */
   url: string;
   apiKey: string;
+  /** A root to trust beside the usual ones and those in PADDOCK_CA and PADDOCK_CA_FILE, as PEM. */
+  ca?: string;
 }
 
 /** The folder of this machine's installation. It need not exist. */
@@ -43,15 +47,19 @@ export function findEndpoint(given: Partial<Endpoint> = {}): Endpoint {
       `Paddock has not been started in ${findHome()}; run \`paddock up\`, or set PADDOCK_URL and PADDOCK_API_KEY`,
     );
   }
-  if (!/^https?:\/\//i.test(url) || !URL.canParse(url)) {
+  const urls = urlsIn(url);
+  const scheme = /^https?:\/\//i.exec(url)?.[0];
+  if (!scheme || !urls.every((each) => each.startsWith(scheme) && URL.canParse(each))) {
     throw new PaddockError("invalid_argument", `"${url}" is not a URL such as http://127.0.0.1:7420`);
   }
-  const apiKey = (givenKey || (local && originOf(local.url) === originOf(url) ? local.apiKey : "")).trim();
+  const apiKey = (
+    givenKey || (local && urls.every((each) => originOf(local.url) === originOf(each)) ? local.apiKey : "")
+  ).trim();
   if (!apiKey) throw new PaddockError("unauthenticated", `there is no API key for ${url}; set PADDOCK_API_KEY`);
   if (!/^[!-~]+$/.test(apiKey)) {
     throw new PaddockError("unauthenticated", "the API key has characters that no key has; check PADDOCK_API_KEY");
   }
-  return { url, apiKey };
+  return { url, apiKey, ...(given.ca && { ca: given.ca }) };
 }
 
 function originOf(url: string): string {

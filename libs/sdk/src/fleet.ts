@@ -10,11 +10,11 @@ import {
 import { type Isolation, isolationOf } from "./sandbox-info.ts";
 import { type SizeOptions, toSize } from "./sandbox-options.ts";
 import { suspendAll } from "./suspend-all.ts";
-import { toCount } from "./units.ts";
+import { fromTimestamp, toCount, toDuration } from "./units.ts";
 
 export interface NodeInfo {
   id: string;
-  state: "ready" | "draining" | "unfit" | "lost" | "unknown";
+  state: "ready" | "draining" | "unfit" | "lost" | "revoked" | "unknown";
   isolation: Isolation | null;
   vmm: { name: string; version: string; cpu: string };
   /** A second VMM, which only restores the snapshots that `vmm` cannot load. */
@@ -29,6 +29,22 @@ export interface NodeInfo {
   failedChecks: string[];
 }
 
+export interface JoinTokenOptions extends CallOptions {
+  /** The one name that may join with it. */
+  node?: string;
+  /** In place of a name: any number of machines may join with it. */
+  reusable?: boolean;
+  /** 0: it never expires. Default: a day. */
+  lifetimeMs?: number;
+}
+
+export interface JoinTokenInfo {
+  id: string;
+  /** It is shown only this once. */
+  token: string;
+  expireTime: Date | null;
+}
+
 export interface Nodes {
   list(options?: CallOptions): Promise<NodeInfo[]>;
   /** Closes a node to new sandboxes and moves its own away alive. */
@@ -36,6 +52,11 @@ export interface Nodes {
   undrain(id: string, options?: ChangeOptions): Promise<OperationInfo>;
   /** Adds labels to those that it has. Null removes one. */
   label(id: string, labels: Record<string, string | null>, options?: ChangeOptions): Promise<OperationInfo>;
+  createToken(options: JoinTokenOptions): Promise<JoinTokenInfo>;
+  /** The nodes that have joined with it stay. */
+  revokeToken(id: string, options?: ChangeOptions): Promise<OperationInfo>;
+  /** Shuts a node out of the cluster. Unless `keepToken`, the token that it joined with is revoked too. */
+  revoke(id: string, options?: ChangeOptions & { keepToken?: boolean }): Promise<OperationInfo>;
   /** Suspends every tenant's sandboxes, except quarantined ones, and returns their ids. */
   suspendAll(options?: CallOptions): Promise<string[]>;
   /** Agrees to a restore of the database, so that garbage is collected and VMs that it does not know are ended. */
@@ -66,7 +87,7 @@ export interface Pools {
 }
 
 export function createNodes(connection: Connection): Nodes {
-  const { listNodes, drainNode, undrainNode } = connection.rpc.nodes;
+  const { listNodes, drainNode, undrainNode, createJoinToken, revokeJoinToken, revokeNode } = connection.rpc.nodes;
   return {
     list: async (options) => (await connection.call(listNodes, {}, options)).nodes.map(nodeInfo),
     drain: (nodeId, options) => connection.change(drainNode, { nodeId }, options).then(operationInfo),
@@ -80,6 +101,18 @@ export function createNodes(connection: Connection): Nodes {
         .then(operationInfo);
     },
     acceptRestore: (options) => connection.change(connection.rpc.nodes.acceptRestore, {}, options).then(operationInfo),
+    async createToken(options) {
+      const request = {
+        nodeId: options.node,
+        reusable: options.reusable,
+        lifetime: toDuration("lifetimeMs", options.lifetimeMs),
+      };
+      const { tokenId: id, token, expireTime } = await connection.call(createJoinToken, request, options);
+      return { id, token, expireTime: fromTimestamp(expireTime) ?? null };
+    },
+    revokeToken: (tokenId, options) => connection.change(revokeJoinToken, { tokenId }, options).then(operationInfo),
+    revoke: (nodeId, options) =>
+      connection.change(revokeNode, { nodeId, keepToken: options?.keepToken }, options).then(operationInfo),
     suspendAll: (options) => suspendAll(connection, options),
   };
 }
@@ -108,6 +141,7 @@ const nodeStates: Partial<Record<NodeState, NodeInfo["state"]>> = {
   [NodeState.DRAINING]: "draining",
   [NodeState.UNFIT]: "unfit",
   [NodeState.LOST]: "lost",
+  [NodeState.REVOKED]: "revoked",
 };
 
 function nodeInfo({

@@ -32,10 +32,10 @@ export interface Ports {
 }
 
 export function createPorts(attachment: Attachment): Ports {
-  const { retrier, url } = attachment.connection;
+  const { retrier, url, agent } = attachment.connection;
   const connect: Ports["connect"] = async (port, { signal } = {}) => {
     const target = `${url.replace(/\/$/, "")}/ports/${toPort("port", port)}`;
-    return retrier.call(() => attachment.call((call) => openTunnel(target, call), signal), signal);
+    return retrier.call(() => attachment.call((call) => openTunnel(target, call, agent), signal), signal);
   };
   return {
     connect,

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { ConnectError } from "@connectrpc/connect";
 import { hasCode } from "#errors";
 import { abortError, translateError } from "./translate-error.ts";
 
@@ -18,7 +19,13 @@ export interface Retrier {
 const FIRST_CONTACT_MS = 1500;
 const MAX_DELAY_MS = 1000;
 
-export function createRetrier({ url, retryMs }: { url: string; retryMs: number }): Retrier {
+export function createRetrier(options: {
+  url: string;
+  retryMs: number;
+  /** Called when a server answers that it cannot serve now. */
+  moveOn?: () => void;
+}): Retrier {
+  const { url, retryMs, moveOn } = options;
   let answered = false;
 
   /** Gives a function that takes each error of one outage, and either waits for the next attempt or throws. */
@@ -28,6 +35,7 @@ export function createRetrier({ url, retryMs }: { url: string; retryMs: number }
     return async (cause) => {
       const error = signal?.aborted ? abortError(signal) : translateError(cause, url);
       answered ||= error.code === "rate_limited";
+      if (error.code === "unavailable" && cause instanceof ConnectError && cause.details.length > 0) moveOn?.();
       since ??= performance.now();
       const patienceMs = answered ? limitMs : Math.min(limitMs, FIRST_CONTACT_MS);
       if (!hasCode(error, "unavailable", "rate_limited") || performance.now() - since >= patienceMs) throw error;

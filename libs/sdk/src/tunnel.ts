@@ -1,4 +1,4 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
+import { type Agent, request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import type { Socket } from "node:net";
 import { Code, ConnectError } from "@connectrpc/connect";
@@ -8,11 +8,11 @@ import type { DataCall } from "./attachment.ts";
 const MAX_ERROR_CHARACTERS = 65_536;
 
 /** Upgrades a request to a plain TCP stream. It fails as an RPC would, so that the same retries apply. */
-export function openTunnel(url: string, { headers, signal }: DataCall): Promise<Socket> {
+export function openTunnel(url: string, { headers, signal }: DataCall, agent?: Agent): Promise<Socket> {
   return new Promise((resolve, reject) => {
     const request = (url.startsWith("https:") ? httpsRequest : httpRequest)(url, {
       headers: { ...headers, connection: "Upgrade", upgrade: "tcp" },
-      agent: false,
+      agent: agent ?? false,
     });
     const abort = (): void => void request.destroy();
     signal?.addEventListener("abort", abort);
@@ -22,7 +22,7 @@ export function openTunnel(url: string, { headers, signal }: DataCall): Promise<
     request.on("response", (response) => void refusalIn(response).then(reject));
     request.end().on("upgrade", (_, socket, head) => {
       socket.allowHalfOpen = true;
-      socket.setNoDelay().setKeepAlive(true, 60_000).unshift(head);
+      socket.setTimeout(0).setNoDelay().setKeepAlive(true, 60_000).unshift(head);
       resolve(socket);
     });
   });

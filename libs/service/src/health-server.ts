@@ -1,11 +1,12 @@
 import { createServer, type Server } from "node:http";
 import { registry } from "./metrics.ts";
 
-/** Answers `/healthz` and `/metrics`. */
+/** Answers `/healthz` (it is ready), `/livez` (it runs) and `/metrics`. */
 export function createHealthServer(isReady: () => boolean): Server {
   return createServer((request, response) => {
     const path = request.url?.split("?")[0];
     if (path === "/healthz") return void response.writeHead(isReady() ? 200 : 503).end();
+    if (path === "/livez") return void response.writeHead(200).end();
     if (path !== "/metrics") return void response.writeHead(404).end();
     registry.metrics().then(
       (text) => response.writeHead(200, { "content-type": registry.contentType }).end(text),

@@ -1,3 +1,4 @@
+export { acceptPrivately } from "./accept.ts";
 export { createFairQueue, type FairQueue } from "./fair-queue.ts";
 export { readFramed, writeFramed } from "./framed.ts";
 export { type HttpRoute, isUpgrade, switchProtocols } from "./http-routes.ts";

@@ -1,8 +1,9 @@
 import { createServer as createHttp2Server } from "node:http2";
-import { createServer, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import { ConnectError, type Interceptor } from "@connectrpc/connect";
 import { type ConnectNodeAdapterOptions, connectNodeAdapter } from "@connectrpc/connect-node";
 import { PaddockError, toPaddockError } from "#errors";
+import { type AcceptOptions, acceptPrivately, peek } from "./accept.ts";
 import { createHttp1Server, type HttpRoute } from "./http-routes.ts";
 import { listen } from "./listen.ts";
 import type { Logger } from "./logger.ts";
@@ -13,8 +14,7 @@ export interface RpcServer {
   close(): Promise<void>;
 }
 
-export interface RpcServerOptions extends ConnectNodeAdapterOptions {
-  host: string;
+export interface RpcServerOptions extends ConnectNodeAdapterOptions, Pick<AcceptOptions, "host" | "tls" | "plainText"> {
   port: number;
   log: Logger;
   readMaxBytes: number;
@@ -23,11 +23,16 @@ export interface RpcServerOptions extends ConnectNodeAdapterOptions {
 }
 
 const HTTP2_PREFACE = Buffer.from("PRI * HTTP/2.0");
-const FIRST_BYTES_TIMEOUT_MS = 30_000;
 const KEEP_ALIVE_MS = 75_000;
 const CLOSE_GRACE_MS = 200;
+const NEEDS_TLS = "plain text is taken only from loopback; use https://";
+/** As Connect words an error, so that a client shows the reason. */
+const REFUSAL = [
+  ...["HTTP/1.1 403 Forbidden", "connection: close", "content-type: application/json", ""],
+  JSON.stringify({ code: "permission_denied", message: NEEDS_TLS }),
+].join("\r\n");
 
-/** Serves Connect, gRPC and gRPC-Web on one cleartext port, and gives every error its code. */
+/** Serves Connect, gRPC and gRPC-Web on one port, and gives every error its code. */
 export async function createRpcServer(options: RpcServerOptions): Promise<RpcServer> {
   const handler = connectNodeAdapter({
     ...options,
@@ -43,11 +48,15 @@ export async function createRpcServer(options: RpcServerOptions): Promise<RpcSer
   http1.emit("listening");
 
   const sockets = new Set<Socket>();
-  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: KEEP_ALIVE_MS }, (socket) => {
-    sockets.add(socket);
-    socket.on("close", () => sockets.delete(socket)).on("error", () => socket.destroy());
-    whenProtocolKnown(socket, (isHttp2) => (isHttp2 ? http2 : http1).emit("connection", socket));
+  const { host, plainText } = options;
+  // A client that offers both gets HTTP/1.1, which alone has the routes beside the RPCs. gRPC offers only h2.
+  const tls = options.tls && { ...options.tls, ALPNProtocols: ["http/1.1", "h2"] };
+  const server = acceptPrivately({ host, tls, plainText, refusal: REFUSAL, keepAliveMs: KEEP_ALIVE_MS }, (socket) => {
+    const serve = (isHttp2: boolean): unknown => (isHttp2 ? http2 : http1).emit("connection", socket);
+    if ("alpnProtocol" in socket) serve(socket.alpnProtocol === "h2");
+    else whenProtocolKnown(socket, serve);
   });
+  server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
   return {
     port: await listen(server, { host: options.host, port: options.port }),
     async close() {
@@ -64,16 +73,10 @@ export async function createRpcServer(options: RpcServerOptions): Promise<RpcSer
 
 /** Node tells HTTP/1.1 from HTTP/2 only over TLS, so look at the first bytes and put them back. */
 function whenProtocolKnown(socket: Socket, route: (isHttp2: boolean) => void): void {
-  const timer = setTimeout(() => socket.destroy(), FIRST_BYTES_TIMEOUT_MS).unref();
-  let seen = Buffer.alloc(0);
-  socket.on("readable", function look() {
-    seen = Buffer.concat([seen, socket.read() ?? Buffer.alloc(0)]);
+  peek(socket, (seen) => {
     const length = Math.min(seen.length, HTTP2_PREFACE.length);
     const isHttp2 = seen.subarray(0, length).equals(HTTP2_PREFACE.subarray(0, length));
-    if (isHttp2 && length < HTTP2_PREFACE.length) return;
-    clearTimeout(timer);
-    socket.off("readable", look).unshift(seen);
-    route(isHttp2);
+    return isHttp2 && length < HTTP2_PREFACE.length ? undefined : () => route(isHttp2);
   });
 }
 

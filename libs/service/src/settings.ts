@@ -1,21 +1,29 @@
+import { readFileSync } from "node:fs";
 import { z } from "zod";
-import { PaddockError } from "#errors";
+import { messageOf, PaddockError } from "#errors";
 
 export type SettingsOf<Shape extends z.ZodRawShape> = z.infer<z.ZodObject<Shape>>;
 
 export const port = z.coerce.number().int().min(1).max(65_535);
 
 export const clusterSettings = {
-  /** Signs attachment tokens and node tokens. Nodes never have it. */
+  /** Every token, certificate and NATS user follows from it. Nodes never have it. */
   PADDOCK_CLUSTER_SECRET: z.string().min(32),
 };
 
-/** Checks the environment against `shape`. An empty variable counts as unset, and no value is ever printed. */
+/**
+ * Checks the environment against `shape`. An empty variable counts as unset, and no value is ever printed. A setting
+ * that is unset is read from the file that NAME_FILE gives, if any.
+ */
 export function readSettings<Shape extends z.ZodRawShape>(
   shape: Shape,
   env: NodeJS.ProcessEnv = process.env,
 ): SettingsOf<Shape> {
   const given = Object.fromEntries(Object.entries(env).filter(([, value]) => value !== ""));
+  for (const name of Object.keys(shape)) {
+    const path = given[`${name}_FILE`];
+    if (path) given[name] ??= readSettingFile(name, path);
+  }
   const result = z.object(shape).safeParse(given);
   if (result.success) return result.data;
   const problems = result.error.issues.map(({ path, message }) => {
@@ -23,4 +31,12 @@ export function readSettings<Shape extends z.ZodRawShape>(
     return given[name] === undefined ? `${name} must be set` : `${name}: ${message}`;
   });
   throw new PaddockError("invalid_argument", `bad settings: ${problems.join("; ")}`);
+}
+
+function readSettingFile(name: string, path: string): string {
+  try {
+    return readFileSync(path, "utf8").trimEnd();
+  } catch (error) {
+    throw new PaddockError("invalid_argument", `bad settings: ${name}_FILE: ${messageOf(error)}`);
+  }
 }

@@ -5,9 +5,9 @@ export function keyedHash(secret: string, purpose: string, data: string | Uint8A
   return createHmac("sha256", secret).update(`${purpose}\0`).update(data).digest();
 }
 
-/** What one node and the control plane show each other. It opens no other node. */
-export function nodeToken(clusterSecret: string, nodeId: string): string {
-  return keyedHash(clusterSecret, "node", nodeId).toString("hex");
+/** What one node and the control plane show each other. It opens no other node. A node of `paddock up` has no identity. */
+export function nodeToken(clusterSecret: string, nodeId: string, identity = ""): string {
+  return keyedHash(clusterSecret, "node", identity ? `${nodeId}\0${identity}` : nodeId).toString("hex");
 }
 
 /** What api shows the credential manager. */

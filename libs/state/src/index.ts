@@ -28,12 +28,14 @@ export {
 export { readEnvironment, writeEnvironment } from "./environments.ts";
 export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
 export { finishOperation } from "./finish-operation.ts";
+export { admitNode } from "./fleet/admit-node.ts";
 export { revokedBusUsers } from "./fleet/bus-users.ts";
 export {
   identityIn,
   isJoinTokenRevoked,
   joinTokenStream,
   listIdentities,
+  lockIdentities,
   type NodeIdentity,
 } from "./fleet/identities.ts";
 export { nodeLabelsOf } from "./fleet/labels.ts";

@@ -15,6 +15,7 @@ import {
   type SubscriberName,
   sameText,
 } from "#service";
+import { serverKeysSetting, urlsSetting } from "#trust";
 import { type Follower, follow } from "./follow.ts";
 import { openStore, type View } from "./store.ts";
 
@@ -33,12 +34,14 @@ export interface Subscriber {
 }
 
 const subscriberSettings = {
-  PADDOCK_URL: z.url({ protocol: /^https?$/ }),
+  PADDOCK_URL: urlsSetting(),
   PADDOCK_SUBSCRIBER_TOKEN: z.string().min(32),
   /** Of a role that owns one schema and can read no other. */
   PADDOCK_SUBSCRIBER_DATABASE_URL: z.url(),
   PADDOCK_SUBSCRIBER_HOST: z.string().default("127.0.0.1"),
   PADDOCK_SUBSCRIBER_PORT: port,
+  /** Its certificate and key, which it needs off loopback. */
+  PADDOCK_SUBSCRIBER_KEYS: serverKeysSetting.optional(),
 };
 
 const POOL_SIZE = 4;
@@ -77,6 +80,7 @@ export function runSubscriber<Shape extends z.ZodRawShape>(
     const server = await createRpcServer({
       host: settings.PADDOCK_SUBSCRIBER_HOST,
       port: settings.PADDOCK_SUBSCRIBER_PORT,
+      tls: settings.PADDOCK_SUBSCRIBER_KEYS,
       log,
       readMaxBytes: MAX_REQUEST_BYTES,
       shutdownSignal: signal,

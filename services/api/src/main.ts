@@ -3,10 +3,13 @@ import { connectDatabase } from "#event-log";
 import { createGrpcClient } from "#grpc-client";
 import { apiToken, createRpcServer, keepSpans, repeat, runService } from "#service";
 import { addApiKey, openState, storeSpans } from "#state";
+import { enterCluster, serviceName } from "#trust";
 import { createCalls } from "./auth/calls.ts";
+import { apiTls } from "./certificates.ts";
 import { createChanges } from "./changes.ts";
 import { createDatabaseWatch } from "./database-outage.ts";
 import { createE2bAdapter, createE2bAuditor, e2bSettings } from "./e2b/index.ts";
+import { createNodeLinks } from "./fleet/node-links.ts";
 import { createChangeQueue } from "./manage/change-queue.ts";
 import { createInterceptors, httpRoutes, routes } from "./routes.ts";
 import { settings as apiSettings } from "./settings.ts";
@@ -23,6 +26,9 @@ const E2B_SWEEP_MS = 60_000;
 const settings = { ...apiSettings, ...e2bSettings };
 
 await runService({ name: "api", settings }, async ({ settings, log, signal, defer }) => {
+  const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
+  const root = authority.certificate.toString();
+  const tls = apiTls(authority, settings);
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "api" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());
@@ -43,11 +49,13 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   const databaseWatch = createDatabaseWatch(probe);
   void repeat({ name: "watching the database", everyMs: REVIEW_MS, signal, log }, async () => databaseWatch.check());
   const calls = databaseWatch.guard(createCalls({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET }));
-  const reviewing = repeat({ name: "the review of calls", everyMs: REVIEW_MS, signal, log }, calls.review);
+  const nodes = createNodeLinks({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET, root });
+  const review = (): Promise<unknown> => Promise.all([calls.review(), nodes.review()]);
+  const reviewing = repeat({ name: "the review of calls", everyMs: REVIEW_MS, signal, log }, review);
   defer(() => reviewing);
-  for (const type of ["key_revoked", "sandbox_quarantined"]) {
+  for (const type of ["key_revoked", "sandbox_quarantined", "node_revoked"]) {
     // If this fails, the next review makes up for it.
-    bus.listen(subjects.events("*", type), () => void calls.review().catch(() => {}));
+    bus.listen(subjects.events("*", type), () => void review().catch(() => {}));
   }
   const changes = createChanges();
   for (const subject of [subjects.events(), subjects.records()]) {
@@ -55,7 +63,8 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   }
   const credentialManager = createGrpcClient({
     title: "the credential manager",
-    url: settings.PADDOCK_CREDENTIALS_URL,
+    urls: settings.PADDOCK_CREDENTIALS_URL,
+    peer: { root, name: serviceName("credential-manager") },
     headers: { authorization: `Bearer ${apiToken(settings.PADDOCK_CLUSTER_SECRET)}` },
     timeoutMs: CREDENTIALS_TIMEOUT_MS,
   });
@@ -68,7 +77,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     billing: settings.PADDOCK_BILLING_URL,
     webhooks: settings.PADDOCK_WEBHOOKS_URL,
   };
-  const subscribers = createSubscribers({ state, secret, urls });
+  const subscribers = createSubscribers({ state, secret, root, urls });
   const parts = {
     subscribers,
     previewUrl,
@@ -77,6 +86,8 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     changeQueue: createChangeQueue(),
     calls,
     credentialManager,
+    nodes,
+    authority,
     auditor,
     secret,
   };
@@ -86,6 +97,8 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   const server = await createRpcServer({
     host: settings.PADDOCK_API_HOST,
     port: settings.PADDOCK_API_PORT,
+    tls,
+    plainText: settings.PADDOCK_API_PLAIN_TEXT,
     log,
     readMaxBytes: MAX_REQUEST_BYTES,
     shutdownSignal: signal,

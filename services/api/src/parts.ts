@@ -1,8 +1,10 @@
+import type { Issuer } from "#certificates";
 import type { GrpcClient } from "#grpc-client";
 import type { FairQueue } from "#service";
 import type { State } from "#state";
 import type { Calls } from "./auth/calls.ts";
 import type { Changes } from "./changes.ts";
+import type { NodeLinks } from "./fleet/node-links.ts";
 import type { Subscribers } from "./subscribers/subscribers.ts";
 import type { Auditor } from "./tenants/auditor.ts";
 
@@ -13,6 +15,9 @@ export interface Parts {
   calls: Calls;
   changeQueue: FairQueue;
   credentialManager: GrpcClient;
+  nodes: NodeLinks;
+  /** The cluster's root. */
+  authority: Issuer;
   auditor: Auditor;
   subscribers: Subscribers;
   /** Each preview is a subdomain of its host. */

@@ -18,12 +18,15 @@ import { TenantService } from "#proto/api/v1/tenant_pb";
 import { UsageService } from "#proto/api/v1/usage_pb";
 import { WebhookDeliveryService, WebhookService } from "#proto/api/v1/webhook_pb";
 import { type HttpRoute, traceCalls } from "#service";
+import { JoinService } from "#proto/node/v1/join_pb";
 import { needOf } from "./auth/access.ts";
 import { authenticate } from "./auth/authenticate.ts";
 import { fileRoutes } from "./data/file-routes.ts";
 import { processRoutes } from "./data/process-routes.ts";
 import { serveTunnels } from "./data/serve-tunnels.ts";
 import { explainOutage } from "./database-outage.ts";
+import { joinRoutes } from "./fleet/join-routes.ts";
+import { membershipRoutes } from "./fleet/membership-routes.ts";
 import { eventRoutes } from "./manage/event-routes.ts";
 import { lifecycleRoutes } from "./manage/lifecycle-routes.ts";
 import { nodeRoutes } from "./manage/node-routes.ts";
@@ -67,7 +70,8 @@ export function routes(router: ConnectRouter, parts: Parts): void {
       ...quarantineRoutes(parts),
       audit: (request, context) => audit(parts, request, context),
     })
-    .service(NodeService, nodeRoutes(parts))
+    .service(NodeService, { ...nodeRoutes(parts), ...membershipRoutes(parts) })
+    .service(JoinService, joinRoutes(parts))
     .service(FileService, fileRoutes(parts))
     .service(ProcessService, processRoutes(parts));
   for (const { method } of router.handlers) needOf(method);

@@ -2,21 +2,24 @@ import { z } from "zod";
 import { busSettings } from "#bus";
 import { clusterSettings, port } from "#service";
 import { stateSettings } from "#state";
+import { urlsSetting } from "#trust";
+import { certificateSettings } from "./certificates.ts";
 import { previewUrlSetting } from "./previews/addresses.ts";
 
 export const settings = {
   ...stateSettings,
   ...busSettings,
   ...clusterSettings,
+  ...certificateSettings,
   PADDOCK_API_HOST: z.string().default("127.0.0.1"),
   PADDOCK_API_PORT: port,
   /** Default: http://localhost and the API's port. */
   PADDOCK_PREVIEW_URL: previewUrlSetting.optional(),
-  PADDOCK_CREDENTIALS_URL: z.url({ protocol: /^https?$/ }),
+  PADDOCK_CREDENTIALS_URL: urlsSetting(),
   /** Where each subscriber answers. Unset: the installation does not run it. */
-  PADDOCK_AUDIT_URL: z.url({ protocol: /^https?$/ }).optional(),
-  PADDOCK_BILLING_URL: z.url({ protocol: /^https?$/ }).optional(),
-  PADDOCK_WEBHOOKS_URL: z.url({ protocol: /^https?$/ }).optional(),
+  PADDOCK_AUDIT_URL: urlsSetting().optional(),
+  PADDOCK_BILLING_URL: urlsSetting().optional(),
+  PADDOCK_WEBHOOKS_URL: urlsSetting().optional(),
   /** The SHA-256 of the first API key, which belongs to the tenant "default". */
   PADDOCK_FIRST_KEY_SHA256: z
     .string()

@@ -1,6 +1,7 @@
 import { busCredentials, connectBus, subjects } from "#bus";
 import { createRpcServer, keepSpans, repeat, runService } from "#service";
 import { openState, storeSpans } from "#state";
+import { enterCluster, issueServer, serviceName } from "#trust";
 import { createKeyRing } from "./keys/key-ring.ts";
 import { reseal } from "./keys/reseal.ts";
 import { openRoot } from "./keys/root-authority.ts";
@@ -13,6 +14,7 @@ const MAX_REQUEST_BYTES = 256 * 1024;
 const RESEAL_EVERY_MS = 60_000;
 
 await runService({ name: "credential-manager", settings }, async ({ settings, log, signal, defer }) => {
+  const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   const providers = createProviders(settings, log);
   defer(providers.close);
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "credential-manager" });
@@ -31,6 +33,7 @@ await runService({ name: "credential-manager", settings }, async ({ settings, lo
   const server = await createRpcServer({
     host: settings.PADDOCK_CREDENTIALS_HOST,
     port: settings.PADDOCK_CREDENTIALS_PORT,
+    tls: issueServer(authority, [serviceName("credential-manager")]),
     log,
     readMaxBytes: MAX_REQUEST_BYTES,
     routes: (router) => routes(router, parts),

@@ -4,7 +4,8 @@ import { PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { CredentialService, SealService } from "#proto/node/v1/credentials_pb";
 import { SecretValue } from "#secret";
-import { apiToken, nodeToken, sameText, traceCalls } from "#service";
+import { apiToken, sameText, traceCalls } from "#service";
+import { admitNode } from "#state";
 import { secretPurpose } from "./keys/key-ring.ts";
 import type { Parts } from "./parts.ts";
 import { requireHeld } from "./secrets/authorise.ts";
@@ -15,22 +16,16 @@ export function routes(router: ConnectRouter, parts: Parts): void {
   const bears = ({ requestHeader }: HandlerContext, token: string): boolean =>
     sameText(requestHeader.get("authorization") ?? "", `Bearer ${token}`);
 
-  function nodeOf(context: HandlerContext): string {
-    const nodeId = context.requestHeader.get("paddock-node");
-    if (nodeId && bears(context, nodeToken(clusterSecret, nodeId))) return nodeId;
-    throw new PaddockError(
-      "unauthenticated",
-      "the credential manager does not know this node; check PADDOCK_NODE_TOKEN",
-    );
-  }
+  const nodeOf = ({ requestHeader }: HandlerContext): Promise<string> =>
+    admitNode(state.sql, clusterSecret, "the credential manager", requestHeader);
 
   router.service(CredentialService, {
-    getRootCertificate(_, context) {
-      nodeOf(context);
+    async getRootCertificate(_, context) {
+      await nodeOf(context);
       return { certificate: root.certificate.toString() };
     },
     async signIntermediate({ sandboxId, epoch, publicKey }, context) {
-      await requireHeld(state.sql, { nodeId: nodeOf(context), sandboxId, epoch });
+      await requireHeld(state.sql, { nodeId: await nodeOf(context), sandboxId, epoch });
       try {
         return { certificate: signIntermediate(root, publicKey) };
       } catch (cause) {
@@ -38,7 +33,7 @@ export function routes(router: ConnectRouter, parts: Parts): void {
       }
     },
     async resolveSecret(request, context) {
-      const answer = await resolveSecret(parts, { ...request, nodeId: nodeOf(context) }, context.signal);
+      const answer = await resolveSecret(parts, { ...request, nodeId: await nodeOf(context) }, context.signal);
       if (!(answer instanceof SecretValue)) return answer;
       // The signal also aborts when the response has been written.
       context.signal.addEventListener("abort", () => answer.wipe());

@@ -7,6 +7,7 @@ import { serveControl } from "./control/serve-control.ts";
 import { serveSplices } from "./control/serve-splices.ts";
 import { openSpool } from "./control/spool.ts";
 import { createCredentials } from "./credentials/index.ts";
+import { joinCluster } from "./join/join-cluster.ts";
 import { createBootedTemplates, hashFiles } from "./machines/booted-templates.ts";
 import { createMachines } from "./machines/machines.ts";
 import { createPools } from "./machines/pools.ts";
@@ -31,7 +32,7 @@ if (process.argv.includes("--release")) {
 }
 
 await runService({ name: "node-manager", settings }, async ({ settings, log, signal, defer }) => {
-  const { PADDOCK_NODE_DIR: dir, PADDOCK_NODE_ID: nodeId, PADDOCK_NODE_TOKEN: nodeToken } = settings;
+  const { PADDOCK_NODE_DIR: dir, PADDOCK_NODE_ID: nodeId } = settings;
   const { PADDOCK_KERNEL: kernelPath, PADDOCK_INITRAMFS: initramfsPath, PADDOCK_CGROUP: cgroup } = settings;
   const spareNetworks = { count: SPARE_NETWORKS, furnish: divertTraffic };
   const driver = await createVmmDriver({
@@ -42,12 +43,13 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
     initramfsPath,
     spareNetworks,
   });
-  const storage = await openStorage({ settings, dir, nodeId, nodeToken, log });
+  const { nodeToken, busCredentials, root, keys } = await joinCluster({ settings, log, signal });
+  const storage = await openStorage({ settings, dir, nodeId, nodeToken, root, log });
   defer(() => storage.close());
-  const bus = await connectBus({ ...settings, creds: settings.PADDOCK_NATS_CREDS }, log);
+  const bus = await connectBus({ ...settings, creds: busCredentials }, log);
   defer(() => bus.close());
   defer(keepSpans("node-manager", (spans) => bus.request(subjects.spans(nodeId), { spans })));
-  const credentials = createCredentials({ settings, nodeId, nodeToken });
+  const credentials = createCredentials({ settings, nodeId, nodeToken, root });
   defer(() => credentials.close());
   const spool = await openSpool({
     dir: join(dir, "spool"),
@@ -77,7 +79,7 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
   void repeat({ name: "guarding the disk", everyMs: DISK_MS, signal, log }, sandboxes.guardDisk);
 
   const address = { host: settings.PADDOCK_NODE_HOST, port: settings.PADDOCK_NODE_PORT };
-  defer(await serveSplices({ address, nodeToken, sandboxes, signal }));
+  defer(await serveSplices({ address, keys, nodeToken, sandboxes, signal }));
   await serveControl({
     bus,
     settings,

@@ -4,6 +4,7 @@ import { busSettings, NODE_ID } from "#bus";
 import { port, type SettingsOf } from "#service";
 import { hostCheckSettings, vmmSettings } from "#vmm";
 import { credentialSettings } from "./credentials/index.ts";
+import { joinSettings } from "./join/join-cluster.ts";
 import { fenceSettings, networkSettings } from "./network/index.ts";
 import { storageSettings } from "./storage/index.ts";
 
@@ -24,9 +25,8 @@ export const settings = {
   ...networkSettings,
   ...credentialSettings,
   ...placeSettings,
+  ...joinSettings,
   PADDOCK_NODE_ID: z.string().regex(NODE_ID, "must be up to 63 small letters, digits and hyphens"),
-  PADDOCK_NATS_CREDS: z.string(),
-  PADDOCK_NODE_TOKEN: z.string().min(32),
   /** Where api reaches this node's guests. */
   PADDOCK_NODE_HOST: z.string().default("127.0.0.1"),
   PADDOCK_NODE_PORT: port,

@@ -1,6 +1,7 @@
 import { busCredentials, connectAccountPublisher, connectBus, ensureStreams, subjects } from "#bus";
 import { keepSpans, runService } from "#service";
 import { openState, storeSpans } from "#state";
+import { enterCluster } from "#trust";
 import { keepAccounts } from "./keep-accounts.ts";
 import { keepRecords } from "./keep-records.ts";
 import { measureFleet } from "./metrics/measure-fleet.ts";
@@ -10,6 +11,7 @@ import { settings } from "./settings.ts";
 import { takeSpans } from "./take-spans.ts";
 
 await runService({ name: "scheduler", settings }, async ({ settings, log, signal, defer }) => {
+  enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "scheduler" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());

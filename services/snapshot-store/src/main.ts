@@ -1,6 +1,7 @@
 import { busCredentials, connectBus, subjects } from "#bus";
 import { createRpcServer, keepSpans, repeat, runService, traceCalls } from "#service";
 import { openState, storeSpans } from "#state";
+import { enterCluster, issueServer, serviceName } from "#trust";
 import { openBackend } from "./backends/open-backend.ts";
 import { collectGarbage } from "./catalogue/collect-garbage.ts";
 import { takeInTemplates } from "./catalogue/take-in-templates.ts";
@@ -12,6 +13,7 @@ import { storeSettings } from "./settings.ts";
 const MAX_REQUEST_BYTES = 20 * 1024 * 1024;
 
 await runService({ name: "snapshot-store", settings: storeSettings }, async ({ settings, log, signal, defer }) => {
+  const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   const backend = await openBackend(settings, log);
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "snapshot-store" });
   const bus = await connectBus({ ...settings, creds }, log);
@@ -27,6 +29,7 @@ await runService({ name: "snapshot-store", settings: storeSettings }, async ({ s
   const server = await createRpcServer({
     host: settings.PADDOCK_STORE_HOST,
     port: settings.PADDOCK_STORE_PORT,
+    tls: issueServer(authority, [serviceName("snapshot-store")]),
     log,
     readMaxBytes: MAX_REQUEST_BYTES,
     routes: nodeRoutes(catalogue),

@@ -2,6 +2,7 @@ import { z } from "zod";
 import { busSettings } from "#bus";
 import { clusterSettings, port, type SettingsOf } from "#service";
 import { stateSettings } from "#state";
+import { urlsSetting } from "#trust";
 
 const seconds = z.coerce.number().positive();
 const NAMED_FOLDER = /^[a-z0-9][a-z0-9._-]{0,62}(:[\w.-]{1,63})?=.+$/;
@@ -12,7 +13,9 @@ export const backendSettings = {
   /** Used unless PADDOCK_S3_ENDPOINT is set. */
   PADDOCK_STORE_DIR: z.string().optional(),
   /** Nodes must reach it under the same name. */
-  PADDOCK_S3_ENDPOINT: z.url({ protocol: /^https?$/ }).optional(),
+  PADDOCK_S3_ENDPOINT: urlsSetting()
+    .refine((text) => !text.includes(","), "must be one URL")
+    .optional(),
   PADDOCK_S3_BUCKET: z.string().optional(),
   PADDOCK_S3_ACCESS_KEY_ID: z.string().optional(),
   PADDOCK_S3_SECRET_ACCESS_KEY: z.string().optional(),
@@ -42,6 +45,8 @@ export const storeSettings = {
     .transform((text) => text.split(","))
     .pipe(z.array(z.string().regex(NAMED_FOLDER, "must be NAME=FOLDER, with commas between")))
     .default([]),
+  /** A name then never goes back to a template that it has had, so replicas whose folders differ do not take turns. */
+  PADDOCK_TEMPLATES_ONLY_NEW: z.stringbool().default(false),
 
   /** An upload that asks for no grant for this long is aborted. */
   PADDOCK_UPLOAD_IDLE_SECONDS: seconds.default(600),

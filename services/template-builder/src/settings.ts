@@ -1,6 +1,7 @@
 import { z } from "zod";
 import { outboundSettings } from "#outbound";
 import type { SettingsOf } from "#service";
+import { urlsSetting } from "#trust";
 
 const list = z
   .string()
@@ -8,7 +9,7 @@ const list = z
   .transform((text) => text.split(/[\s,]+/).filter(Boolean));
 
 export const builderSettings = {
-  PADDOCK_URL: z.url({ protocol: /^https?$/ }),
+  PADDOCK_URL: urlsSetting(),
   PADDOCK_BUILDER_TOKEN: z.string().min(32),
   /** Holds images and contexts while they are in use. No other builder may share it. */
   PADDOCK_BUILD_DIR: z.string(),

@@ -2,13 +2,13 @@ import type { Command } from "commander";
 import { PaddockError } from "#errors";
 import { createPaddock, type PoolOptions } from "#sdk";
 import { type SizeFlags, sizeOptions, withSizeFlags } from "../flags.ts";
-import { print, printList } from "../print.ts";
-import { addLabel, formatLabels, formatSize, notEmpty, wholeNumber } from "../values.ts";
+import { isJson, note, print, printList } from "../print.ts";
+import { addLabel, formatLabels, formatSize, notEmpty, parseDuration, wholeNumber } from "../values.ts";
 
 type PoolFlags = SizeFlags & { template?: string };
 
 export function addFleetCommands(program: Command): void {
-  const node = program.command("node").description("list and drain nodes");
+  const node = program.command("node").description("list, drain, admit and revoke nodes");
   node
     .command("ls")
     .description("list nodes")
@@ -44,6 +44,25 @@ export function addFleetCommands(program: Command): void {
         throw new PaddockError("invalid_argument", "give KEY=VALUE or --remove KEY");
       await print(await createPaddock().nodes.label(id, changes));
     });
+  node
+    .command("token [node]")
+    .description("print a token with which a machine joins the cluster under that name")
+    .option("--reusable", "in place of a name: any number of machines may join with it")
+    .option("--ttl <time>", "when it expires, or never (default: 1d)", parseDuration)
+    .action(async (name: string | undefined, { reusable, ttl }: { reusable?: boolean; ttl?: number }) => {
+      const made = await createPaddock().nodes.createToken({ node: name, reusable, lifetimeMs: ttl });
+      if (!isJson()) note(`${made.id} expires: ${made.expireTime?.toISOString() ?? "never"}`);
+      await print(made, [made.token]);
+    });
+  node
+    .command("revoke <node>")
+    .description("shut a node out of the cluster, and end the token that it joined with")
+    .option("--keep-token", "let other machines still join with that token")
+    .action(async (id: string, flags: { keepToken?: boolean }) => print(await createPaddock().nodes.revoke(id, flags)));
+  node
+    .command("revoke-token <token>")
+    .description("end a join token, by its id; the nodes that have joined stay")
+    .action(async (id: string) => print(await createPaddock().nodes.revokeToken(id)));
 
   const pool = program.command("pool").description("keep VMs ready, so that a create is quick");
   pool

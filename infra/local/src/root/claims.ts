@@ -8,7 +8,7 @@ import { RUN_ROOT } from "../home/layout.ts";
 const CLAIMS = join(RUN_ROOT, "claims");
 const DEFAULT_PORT = 7420;
 // Above the ranges that shadow-utils and systemd give to containers, and below 2^31.
-const FIRST_UID = 29_000 * 65_536;
+export const FIRST_UID = 29_000 * 65_536;
 const ATTEMPTS = 1000;
 
 /** The first of 65,536 uids that no other node on this machine has. */

@@ -5,7 +5,7 @@ export type Env = Record<string, string>;
 
 // What clients read, and what `up` decides by itself.
 const NEVER =
-  /^PADDOCK_(HOME|URL|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|SECRETS_KEYS|NODE_TOKEN|BUILDER_TOKEN|SUBSCRIBER_.*|NATS_.*)$/;
+  /^PADDOCK_(HOME|URL|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|SECRETS_KEYS|NODE_TOKEN|JOIN_TOKEN|BUILDER_TOKEN|SUBSCRIBER_.*|NATS_.*)(_FILE)?$/;
 
 /** The variables of the operator's environment that are settings of some service. */
 export function settingsIn(env: NodeJS.ProcessEnv): Env {
@@ -18,6 +18,7 @@ export function operatorSettings(env: Env, service: string): Env {
     settingsIn(env),
     (name) =>
       (service === "snapshot-store" || !name.startsWith("PADDOCK_S3_")) &&
+      (service === "api" || !name.startsWith("PADDOCK_API_CERTIFICATE")) &&
       (service === "credential-manager" || !name.startsWith("PADDOCK_SECRETS_")) &&
       (["node-manager", "template-builder", "webhooks"].includes(service) || name !== "PADDOCK_UPSTREAM_PROXY"),
   );

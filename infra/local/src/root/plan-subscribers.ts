@@ -20,10 +20,7 @@ export function planSubscribers(input: {
   nextPort(): number;
 }): SubscribersPlan {
   const { env, keys, apiPort, databaseUrl, nextPort } = input;
-  const ownerOf = (name: SubscriberName): SchemaOwner => ({
-    role: `paddock_${name}`,
-    password: keyedHash(keys.databasePassword, "schema", name).toString("hex"),
-  });
+  const ownerOf = (name: SubscriberName): SchemaOwner => schemaOwnerOf(keys, name);
   const urls: Env = {};
   const programs = chosenIn(env).map((name) => {
     const port = String(nextPort());
@@ -37,6 +34,10 @@ export function planSubscribers(input: {
     return { name, settings };
   });
   return { programs, urls, schemas: SUBSCRIBERS.map(ownerOf) };
+}
+
+export function schemaOwnerOf(keys: { databasePassword: string }, name: SubscriberName): SchemaOwner {
+  return { role: `paddock_${name}`, password: keyedHash(keys.databasePassword, "schema", name).toString("hex") };
 }
 
 function chosenIn({ PADDOCK_SUBSCRIBERS: list }: Env): SubscriberName[] {

@@ -11,6 +11,8 @@ export interface NodeIdentity {
   revokeTime: Date | null;
 }
 
+const IDENTITY_LOCK = 7_181;
+
 export function joinTokenStream(id: string): string {
   return `join-token/${id}`;
 }
@@ -44,10 +46,17 @@ export const identityProjection: Projection = {
   }),
 };
 
+/** For each name, the one that is not revoked comes last. */
 export async function listIdentities(sql: Sql, nodeId?: string): Promise<NodeIdentity[]> {
   return sql<NodeIdentity[]>`
     select * from node_identities ${nodeId === undefined ? sql`` : sql`where node_id = ${nodeId}`}
-    order by node_id, revoke_time, identity`;
+    order by node_id, revoke_time, identity <> ''`;
+}
+
+/** Lists all, and keeps every other join and revocation waiting until the transaction ends. */
+export async function lockIdentities(sql: Sql): Promise<NodeIdentity[]> {
+  await sql`select pg_advisory_xact_lock(${IDENTITY_LOCK})`;
+  return listIdentities(sql);
 }
 
 /** The identity that speaks for a name with this history: empty if it never joined, and none if it is revoked. */

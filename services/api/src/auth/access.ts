@@ -17,6 +17,7 @@ import { TemplateService } from "#proto/api/v1/template_pb";
 import { TenantService } from "#proto/api/v1/tenant_pb";
 import { UsageService } from "#proto/api/v1/usage_pb";
 import { WebhookDeliveryService, WebhookService } from "#proto/api/v1/webhook_pb";
+import { JoinService } from "#proto/node/v1/join_pb";
 import { evenLimited, type Need, urgent } from "./need.ts";
 
 /** What every RPC needs. One that is not here is never served. */
@@ -104,6 +105,7 @@ const NEEDS = new Map<DescMethod, Need>([
   }),
   ...all(WebhookDeliveryService, "webhooks"),
   ...all(NodeService, "operator"),
+  ...needs(JoinService, { join: "join" }),
   ...all(ProcessService, "attachment"),
   ...all(FileService, "attachment"),
 ]);

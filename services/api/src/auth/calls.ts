@@ -2,7 +2,8 @@ import { setMaxListeners } from "node:events";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import { builderToken, SUBSCRIBERS, sameText, subscriberToken } from "#service";
-import { type ApiKey, findApiKey, findApiKeys, findSandboxes, spendRequest } from "#state";
+import { type ApiKey, findApiKey, findApiKeys, findSandboxes, joinTokenStream, spendRequest } from "#state";
+import { readJoinToken } from "#trust";
 import { ATTACHMENT_PREFIX, readAttachment } from "./attachment.ts";
 import { ALL_TENANTS, type Caller } from "./caller.ts";
 import type { Grant } from "./grant.ts";
@@ -74,6 +75,8 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
   async function admit(token: string | undefined, need: Need, counts: boolean): Promise<Call> {
     if (!token) throw new PaddockError("unauthenticated", "the call has no `Authorization: Bearer` header");
     if (need === "attachment") return admitGrant(readAttachment(secret, token, Date.now()), counts);
+    if (need === "join")
+      return begin({ tenant: "", actor: joinTokenStream(readJoinToken(secret, token).id), sandboxId: "" });
     if (need === "builder") {
       if (sameText(token, builderToken(secret))) return begin({ tenant: "", actor: "", sandboxId: "" });
       throw new PaddockError("unauthenticated", "this route takes the template builder's token");

@@ -11,11 +11,12 @@ interface KeyNeed {
   subscribers?: boolean;
 }
 
-type TokenNeed = "attachment" | "builder" | "webhooks";
+type TokenNeed = "attachment" | "builder" | "join" | "webhooks";
 
 /**
- * What a route takes: an attachment token, the token of the builder or of the subscriber "webhooks", an operator's key,
- * or a key with at least a scope. A bare scope refuses minted keys, which are limited to some sandboxes and secrets.
+ * What a route takes: an attachment token, a join token, the token of the builder or of the subscriber "webhooks",
+ * an operator's key, or a key with at least a scope. A bare scope refuses minted keys, which are limited to
+ * some sandboxes and secrets.
  */
 export type Need = TokenNeed | "operator" | Scope | KeyNeed;
 

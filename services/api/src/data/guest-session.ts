@@ -3,11 +3,9 @@ import { sandboxStream } from "#domain";
 import { hasCode, messageOf, PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { createGuestClient, type GuestClient } from "#guest-client";
-import { findNode } from "#state";
 import type { Caller } from "../auth/authenticate.ts";
 import type { Parts } from "../parts.ts";
 import { reach } from "./reach.ts";
-import { splice } from "./splice.ts";
 
 const FIRST_RETRY_MS = 10;
 const LAST_RETRY_MS = 1000;
@@ -86,8 +84,7 @@ export class GuestSession {
   async #connect(attemptSignal: AbortSignal): Promise<GuestClient> {
     const { parts, caller, signal } = this;
     const sandbox = await reach(parts, { caller, signal, timeline: this.#timeline });
-    const address = (await findNode(parts.state.sql, sandbox.nodeId))?.description.address ?? "";
-    const socket = await splice({ address, sandbox, secret: parts.secret, signal: attemptSignal });
+    const { socket } = await parts.nodes.ask(sandbox, { signal: attemptSignal });
     this.#timeline = sandbox.timeline;
     return createGuestClient({ dial: async () => socket });
   }

@@ -2,9 +2,7 @@ import { isAwake, type Sandbox } from "#domain";
 import { PaddockError } from "#errors";
 import type { SandboxStats } from "#proto/api/v1/stats_pb";
 import { withAnySignal } from "#service";
-import { findNode } from "#state";
 import type { Parts } from "../parts.ts";
-import { askNode } from "./splice.ts";
 
 const LIMIT_MS = 30_000;
 
@@ -15,10 +13,9 @@ export async function readStats(
   signal: AbortSignal,
 ): Promise<SandboxStats | undefined> {
   if (!isAwake(sandbox)) return undefined;
-  const address = (await findNode(parts.state.sql, sandbox.nodeId))?.description.address ?? "";
   const error = (): PaddockError => new PaddockError("unavailable", `node ${sandbox.nodeId} is busy; try again`);
   return withAnySignal({ signals: [signal], deadline: { inMs: LIMIT_MS, error } }, async (limit) => {
-    const { stats } = await askNode({ address, sandbox, secret: parts.secret, signal: limit, statsOnly: true });
+    const { stats } = await parts.nodes.ask(sandbox, { signal: limit, statsOnly: true });
     return stats;
   });
 }

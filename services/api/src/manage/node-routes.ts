@@ -16,6 +16,8 @@ import type { Pool, Size } from "#proto/events/v1/types_pb";
 import {
   finishOperation,
   isRestorePending,
+  identityIn,
+  listIdentities,
   listNodes,
   listPools,
   type NodeRecord,
@@ -25,6 +27,7 @@ import {
   RESTORE_STREAM,
   resolveTemplate,
 } from "#state";
+import type { MembershipRoutes } from "../fleet/membership-routes.ts";
 import { between, check, id, nodeLabels, nodeLabelText, optionalId, size } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
 import { type Mutation, mutate } from "./mutate.ts";
@@ -32,7 +35,7 @@ import { requireNode } from "./require.ts";
 import { sizeOr } from "./spec.ts";
 import { suspendAwake } from "./suspend-awake.ts";
 
-export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
+export function nodeRoutes(parts: Parts): Omit<ServiceImpl<typeof NodeService>, keyof MembershipRoutes> {
   function recording<Request extends { idempotencyKey: string }>(
     plan: (request: Request, mutation: Mutation) => Promise<{ stream: string; payloads: Payload[] }>,
   ): (request: Request, context: HandlerContext) => Promise<{ operation: Operation }> {
@@ -48,7 +51,14 @@ export function nodeRoutes(parts: Parts): ServiceImpl<typeof NodeService> {
   }
 
   return {
-    listNodes: async () => ({ nodes: (await listNodes(parts.state.sql)).map(nodeView) }),
+    async listNodes() {
+      const [nodes, identities] = await Promise.all([listNodes(parts.state.sql), listIdentities(parts.state.sql)]);
+      const isRevoked = ({ id }: Node): boolean =>
+        identityIn(identities.filter(({ nodeId }) => nodeId === id)) === undefined;
+      return {
+        nodes: nodes.map(nodeView).map((node) => (isRevoked(node) ? { ...node, state: NodeState.REVOKED } : node)),
+      };
+    },
 
     drainNode: recording(async (request, { sql, accepted }) => {
       const node = await requireNode(sql, check(request, { nodeId: id }).nodeId);

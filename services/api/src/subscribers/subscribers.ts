@@ -8,8 +8,10 @@ import {
 } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { PaddockError } from "#errors";
+import { createReplicas, type Replicas } from "#links";
 import { currentTraceparent, fromConnectError, type SubscriberName, subscriberToken, toConnectError } from "#service";
 import { presentPositions, type State } from "#state";
+import { serviceName } from "#trust";
 import { callerOf } from "../auth/authenticate.ts";
 
 /**
@@ -25,9 +27,11 @@ export interface Subscribers {
 export function createSubscribers(options: {
   state: State;
   secret: string;
+  root: string;
   urls: Partial<Record<SubscriberName, string>>;
 }): Subscribers {
-  const { state, secret, urls } = options;
+  const { state, secret, root, urls } = options;
+  const links = new Map<SubscriberName, Replicas>();
 
   function introduce(name: SubscriberName): Interceptor {
     function translate(reason: unknown): never {
@@ -51,9 +55,15 @@ export function createSubscribers(options: {
 
   return {
     client(name, service) {
-      const baseUrl = urls[name];
-      if (!baseUrl) throw new PaddockError("not_running", `this installation does not run the subscriber "${name}"`);
-      const transport = createConnectTransport({ baseUrl, httpVersion: "1.1", interceptors: [introduce(name)] });
+      if (!urls[name]) throw new PaddockError("not_running", `this installation does not run the subscriber "${name}"`);
+      const link = links.get(name) ?? createReplicas({ urls: urls[name], peer: { root, name: serviceName(name) } });
+      links.set(name, link);
+      const transport = createConnectTransport({
+        baseUrl: link.url,
+        nodeOptions: { agent: link.agent },
+        httpVersion: "1.1",
+        interceptors: [introduce(name)],
+      });
       return createClient(service, transport);
     },
     async callOptions(context) {

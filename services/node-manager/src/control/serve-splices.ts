@@ -1,10 +1,11 @@
-import { createServer, type Socket } from "node:net";
+import type { Socket } from "node:net";
 import { failureOf } from "#domain";
 import { messageOf, PaddockError } from "#errors";
 import { AGENT_PORT } from "#guest-client";
 import { SpliceRequestSchema, SpliceResponseSchema } from "#proto/node/v1/control_pb";
-import { listen, readFramed, sameText, withAnySignal, writeFramed } from "#service";
+import { acceptPrivately, listen, readFramed, sameText, withAnySignal, writeFramed } from "#service";
 import { noticeReset } from "#streams";
+import type { ServerKeys } from "#trust";
 import type { HeldSandbox } from "../sandboxes/held-sandbox.ts";
 import { measure } from "../sandboxes/measure.ts";
 import type { Sandboxes } from "../sandboxes/sandboxes.ts";
@@ -15,6 +16,7 @@ const DIAL_MS = 30_000;
 /** Joins api's connections to guests' agents, and reads nothing that passes. Returns what stops it. */
 export async function serveSplices(parts: {
   address: { host: string; port: number };
+  keys?: ServerKeys;
   nodeToken: string;
   sandboxes: Pick<Sandboxes, "whenFree">;
   signal: AbortSignal;
@@ -67,7 +69,7 @@ export async function serveSplices(parts: {
     }
   }
 
-  const server = createServer({ noDelay: true, keepAlive: true, keepAliveInitialDelay: 15_000 }, join);
+  const server = acceptPrivately({ host: address.host, tls: parts.keys, keepAliveMs: 15_000 }, join);
   await listen(server, address);
   return () => server.close();
 }

@@ -1,5 +1,4 @@
 import { create } from "@bufbuild/protobuf";
-import { z } from "zod";
 import { messageOf } from "#errors";
 import { createGrpcClient } from "#grpc-client";
 import { CredentialRefusal, type EgressTarget } from "#proto/events/v1/egress_pb";
@@ -7,8 +6,9 @@ import type { CredentialRule } from "#proto/events/v1/policy_pb";
 import { type SecretAnswer, SecretAnswerSchema } from "#proto/gateway/v1/link_pb";
 import { CredentialService } from "#proto/node/v1/credentials_pb";
 import type { SettingsOf } from "#service";
+import { serviceName, urlsSetting } from "#trust";
 
-export const credentialSettings = { PADDOCK_CREDENTIALS_URL: z.url({ protocol: /^https?$/ }) };
+export const credentialSettings = { PADDOCK_CREDENTIALS_URL: urlsSetting() };
 
 interface Placement {
   sandboxId: string;
@@ -36,10 +36,12 @@ export function createCredentials(options: {
   settings: SettingsOf<typeof credentialSettings>;
   nodeId: string;
   nodeToken: string;
+  root?: string;
 }): Credentials {
   const { call, close } = createGrpcClient({
     title: "the credential manager",
-    url: options.settings.PADDOCK_CREDENTIALS_URL,
+    urls: options.settings.PADDOCK_CREDENTIALS_URL,
+    peer: options.root ? { root: options.root, name: serviceName("credential-manager") } : undefined,
     headers: { "paddock-node": options.nodeId, authorization: `Bearer ${options.nodeToken}` },
     timeoutMs: TIMEOUT_MS,
   });

@@ -18,6 +18,8 @@ export interface StorageOptions {
   dir: string;
   nodeId: string;
   nodeToken: string;
+  /** The cluster's, for TLS. */
+  root?: string;
   log: Logger;
 }
 

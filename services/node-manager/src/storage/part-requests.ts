@@ -1,20 +1,25 @@
-import { request as httpRequest, type IncomingMessage } from "node:http";
+import { type Agent, request as httpRequest, type IncomingMessage } from "node:http";
 import { request as httpsRequest } from "node:https";
 import { PaddockError } from "#errors";
 import { MAX_SEALED_PART_BYTES } from "#snapshot-format";
 
+export interface Grant {
+  url: URL;
+  agent: Agent;
+}
+
 /** How S3 servers say that they have no room. */
 const FULL = /QuotaExceeded|StorageFull|InsufficientCapacity/;
 
-export async function getPart(url: URL, signal: AbortSignal): Promise<Buffer> {
-  const { status, body } = await send(url, { method: "GET", signal });
+export async function getPart(grant: Grant, signal: AbortSignal): Promise<Buffer> {
+  const { status, body } = await send(grant, { method: "GET", signal });
   if (status === 404) throw new PaddockError("snapshot_damaged", "a part is missing from the store");
   if (status !== 200) throw refusal(status, body);
   return body;
 }
 
-export async function putPart(url: URL, sealed: Buffer, signal: AbortSignal): Promise<void> {
-  const { status, body } = await send(url, { method: "PUT", signal }, sealed);
+export async function putPart(grant: Grant, sealed: Buffer, signal: AbortSignal): Promise<void> {
+  const { status, body } = await send(grant, { method: "PUT", signal }, sealed);
   if (status !== 200) throw refusal(status, body);
 }
 
@@ -27,12 +32,14 @@ function refusal(status: number, body: Buffer): PaddockError {
 }
 
 async function send(
-  url: URL,
+  { url, agent }: Grant,
   options: { method: string; signal: AbortSignal },
   body?: Buffer,
 ): Promise<{ status: number; body: Buffer }> {
   const response = await new Promise<IncomingMessage>((resolve, reject) => {
-    (url.protocol === "https:" ? httpsRequest : httpRequest)(url, options, resolve).on("error", reject).end(body);
+    (url.protocol === "https:" ? httpsRequest : httpRequest)(url, { ...options, agent }, resolve)
+      .on("error", reject)
+      .end(body);
   });
   const chunks: Buffer[] = [];
   let bytes = 0;

@@ -1,9 +1,10 @@
 import { z } from "zod";
 import type { SettingsOf } from "#service";
+import { urlsSetting } from "#trust";
 import { SMALLEST_IMAGE_MIB } from "./filesystem.ts";
 
 export const storageSettings = {
-  PADDOCK_STORE_URL: z.url({ protocol: /^https?$/ }),
+  PADDOCK_STORE_URL: urlsSetting(),
   /** How long one request to the store may take, and how long a failing one is repeated. */
   PADDOCK_STORE_PATIENCE_SECONDS: z.coerce.number().positive().max(3600).default(20),
   /** The size of the sparse loop file, which a larger value grows at the next mount. Default: 80% of what is free. */

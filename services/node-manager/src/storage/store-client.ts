@@ -1,12 +1,13 @@
-import { Agent as HttpAgent } from "node:http";
-import { Agent as HttpsAgent } from "node:https";
+import type { Agent } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Client, createClient, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { hasCode, messageOf, PaddockError } from "#errors";
+import { createReplicas, hostOf, isLoopback } from "#links";
 import { SnapshotStoreService } from "#proto/node/v1/store_pb";
 import { currentTraceparent, fromConnectError, withAnySignal } from "#service";
-import { getPart, putPart } from "./part-requests.ts";
+import { serviceName } from "#trust";
+import { type Grant, getPart, putPart } from "./part-requests.ts";
 import type { StorageSettings } from "./settings.ts";
 
 type Rpc = Client<typeof SnapshotStoreService>;
@@ -29,10 +30,13 @@ export function createStoreClient(options: {
   settings: StorageSettings;
   nodeId: string;
   nodeToken: string;
+  root?: string;
 }): StoreClient {
-  const baseUrl = options.settings.PADDOCK_STORE_URL.replace(/\/*$/, "/");
+  const peer = options.root ? { root: options.root, name: serviceName("snapshot-store") } : undefined;
+  const { url, agent, moveOn } = createReplicas({ urls: options.settings.PADDOCK_STORE_URL, peer });
+  const storages = new Map<string, Agent>();
+  const baseUrl = url.replace(/\/*$/, "/");
   const patienceMs = options.settings.PADDOCK_STORE_PATIENCE_SECONDS * 1000;
-  const agent = new (baseUrl.startsWith("https:") ? HttpsAgent : HttpAgent)({ keepAlive: true });
   const identify: Interceptor = (next) => (request) => {
     request.header.set("paddock-node", options.nodeId);
     request.header.set("authorization", `Bearer ${options.nodeToken}`);
@@ -64,14 +68,24 @@ export function createStoreClient(options: {
           const message = `the snapshot store is not available (${messageOf(error)}); see "paddock status", and try again`;
           throw new PaddockError("store_unavailable", message, { cause: error });
         }
+        // An error with a code came from a replica, which may be alone in its trouble.
+        if (error.code !== "store_unavailable") moveOn();
         await sleep(pauseMs, undefined, { signal });
       }
     }
   }
 
   /** Each attempt has a new grant, so none runs out in a slow transfer. */
-  async function grant(objectId: string, part: number, write: boolean, signal: AbortSignal): Promise<URL> {
-    return new URL((await rpc.grant({ objectId, part, write }, { signal })).url, baseUrl);
+  async function grant(objectId: string, part: number, write: boolean, signal: AbortSignal): Promise<Grant> {
+    const granted = (await rpc.grant({ objectId, part, write }, { signal })).url;
+    if (!URL.canParse(granted)) return { url: new URL(granted, baseUrl), agent };
+    const url = new URL(granted);
+    if (url.protocol !== "https:" && !isLoopback(hostOf(url))) {
+      throw new PaddockError("permission_denied", "plain text may go only to loopback; give the store an https:// S3");
+    }
+    const storage = storages.get(url.origin) ?? createReplicas({ urls: url.origin }).agent;
+    storages.set(url.origin, storage);
+    return { url, agent: storage };
   }
 
   return {
@@ -82,6 +96,8 @@ export function createStoreClient(options: {
       patiently(outer, async (signal) => getPart(await grant(objectId, part, false, signal), signal)),
     put: (objectId, part, sealed, outer) =>
       patiently(outer, async (signal) => putPart(await grant(objectId, part, true, signal), sealed, signal)),
-    close: () => agent.destroy(),
+    close() {
+      for (const each of [agent, ...storages.values()]) each.destroy();
+    },
   };
 }

@@ -8,6 +8,7 @@ import {
 import { getSignedUrl } from "@aws-sdk/s3-request-presigner";
 import pLimit from "p-limit";
 import { messageOf, PaddockError } from "#errors";
+import { hostOf, verifying } from "#links";
 import type { Backend, PartAddress } from "./backend.ts";
 
 export interface S3Options {
@@ -25,6 +26,7 @@ const PARALLEL_DELETES = 8;
 /** Keeps each part under the key `<prefix><object>/<index>`. Nodes reach the parts through presigned URLs. */
 export async function openS3Backend(options: S3Options): Promise<Backend> {
   const { endpoint, region, bucket, prefix, accessKeyId, secretAccessKey } = options;
+  const hosts = [hostOf(new URL(endpoint))];
   const client = new S3Client({
     endpoint,
     region,
@@ -35,7 +37,7 @@ export async function openS3Backend(options: S3Options): Promise<Backend> {
     // Otherwise a presigned PUT carries the checksum of an empty body. Parts have hashes of their own.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
-    requestHandler: { connectionTimeout: 3000, socketTimeout: 20_000 },
+    requestHandler: { connectionTimeout: 3000, socketTimeout: 20_000, httpsAgent: verifying({ hosts }) },
   });
   const limit = pLimit(PARALLEL_DELETES);
   const locationOf = ({ objectId, part }: PartAddress): { Bucket: string; Key: string } => ({

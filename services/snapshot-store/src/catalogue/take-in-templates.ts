@@ -1,12 +1,14 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
+import { fromBinary } from "@bufbuild/protobuf";
 import { z } from "zod";
 import { messageOf, PaddockError } from "#errors";
+import { EventSchema } from "#proto/events/v1/event_pb";
 import { readTemplateStream, type TemplateFolder, writeParts } from "#snapshot-format";
 import { findStoredSnapshots, type StateTransaction, templateStream, withTag } from "#state";
 import { type Catalogue, changeCatalogue } from "./catalogue.ts";
 import { isWhole } from "./choose-base.ts";
-import { abortUpload, openObject, recordStored, renewUpload } from "./uploads.ts";
+import { abortUpload, discardUpload, openObject, recordStored, renewUpload } from "./uploads.ts";
 
 const templateFile = z.object({ version: z.literal(1), digest: z.string().regex(/^sha256:[0-9a-f]{64}$/) });
 const NO_NODE = "";
@@ -22,13 +24,24 @@ export async function takeInTemplates(catalogue: Catalogue, signal: AbortSignal)
     const name = withTag(entry.slice(0, entry.indexOf("=")));
     const template = await readTemplateFolder(entry.slice(entry.indexOf("=") + 1));
     const { digest } = template;
+    if (catalogue.settings.PADDOCK_TEMPLATES_ONLY_NEW && (await wasReplaced(catalogue, name, digest))) continue;
     const stored = (await findStoredSnapshots(catalogue.state.sql, [digest])).get(digest);
     if (stored && (await isWhole(catalogue, stored))) {
       await changeCatalogue(catalogue, (transaction) => tag(transaction, name, digest));
     } else {
-      await store(catalogue, { ...template, name }, signal);
+      await store(catalogue, { ...template, name, lostObjectId: stored?.objectId }, signal);
     }
   }
+}
+
+async function wasReplaced({ state }: Catalogue, name: string, digest: string): Promise<boolean> {
+  const rows = await state.sql<{ data: Uint8Array }[]>`
+    select data from events where stream = ${templateStream(name)} order by version`;
+  const digests = rows.flatMap(({ data }) => {
+    const { payload } = fromBinary(EventSchema, data);
+    return payload.case === "templateTagged" ? payload.value.digest : [];
+  });
+  return digests.includes(digest) && digests.at(-1) !== digest;
 }
 
 async function readTemplateFolder(dir: string): Promise<TemplateFolder> {
@@ -44,7 +57,7 @@ async function readTemplateFolder(dir: string): Promise<TemplateFolder> {
 
 async function store(
   catalogue: Catalogue,
-  template: TemplateFolder & { name: string },
+  template: TemplateFolder & { name: string; lostObjectId?: string },
   signal: AbortSignal,
 ): Promise<void> {
   const { name, digest } = template;
@@ -62,7 +75,10 @@ async function store(
     });
     await changeCatalogue(catalogue, async (transaction) => {
       const row = await renewUpload(transaction.sql, id, NO_NODE);
-      await recordStored(transaction, row, { ...written, streamBytes: BigInt(inputBytes()) });
+      const stored = (await findStoredSnapshots(transaction.sql, [digest])).get(digest);
+      // Another replica was quicker, and nodes may be reading its object.
+      if (stored && stored.objectId !== template.lostObjectId) await discardUpload(transaction.sql, id, NO_NODE);
+      else await recordStored(transaction, row, { ...written, streamBytes: BigInt(inputBytes()) });
       await tag(transaction, name, digest);
     });
   } catch (error) {

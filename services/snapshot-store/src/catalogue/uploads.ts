@@ -102,6 +102,6 @@ export async function abortUpload(catalogue: Catalogue, objectId: string, nodeId
   if (garbage.length > 0) await catalogue.backend.delete(objectId);
 }
 
-async function discardUpload(sql: Sql, objectId: string, nodeId: string): Promise<void> {
+export async function discardUpload(sql: Sql, objectId: string, nodeId: string): Promise<void> {
   await sql`update store_objects set state = 'garbage' where id = ${objectId} and node_id = ${nodeId} and state = 'open'`;
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Client, createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
+import { createReplicas } from "#links";
 import { BuilderService } from "#proto/api/v1/builder_pb";
 import { fromConnectError } from "#service";
 
@@ -9,9 +10,11 @@ export type BuilderApi = Client<typeof BuilderService>;
 const PATIENCE_MS = 45_000;
 const RETRY_MS = 250;
 
-export function createBuilderApi(baseUrl: string, token: string): BuilderApi {
+export function createBuilderApi(urls: string, token: string): BuilderApi {
+  const { url: baseUrl, agent } = createReplicas({ urls });
   const transport = createConnectTransport({
     baseUrl,
+    nodeOptions: { agent },
     httpVersion: "1.1",
     acceptCompression: [],
     defaultTimeoutMs: 60_000,

@@ -32,7 +32,7 @@ export async function getUploadLink(call: ControlCall): Promise<Reply> {
   const { uploadId, finished } = await open(call, call.part);
   if (finished) return { status: 201, body: { present: true } };
   const claims = ["v1", required(caller.key).id, uploadId, Date.now() + LINK_MS].join(".");
-  const scheme = headerOf(request, "x-forwarded-proto") === "https" ? "https" : "http";
+  const scheme = "encrypted" in request.socket || headerOf(request, "x-forwarded-proto") === "https" ? "https" : "http";
   const url = `${scheme}://${headerOf(request, "host")}${UPLOAD_PATH}?token=${signed(adapter, claims)}`;
   return { status: 201, body: { present: false, url } };
 }

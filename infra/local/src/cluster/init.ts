@@ -1,0 +1,109 @@
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { messageOf, PaddockError } from "#errors";
+import { SUBSCRIBERS } from "#service";
+import { deriveAuthority, issueServer } from "#trust";
+import { type Address, PORTS, parseAddresses } from "./addresses.ts";
+import { ensureClusterKeys, readClusterKeys } from "./keys.ts";
+import { natsFiles } from "./nats-files.ts";
+import { postgresFiles } from "./postgres-files.ts";
+import { type Places, serviceSettings } from "./service-settings.ts";
+
+/** As the flags of `paddock cluster init` give them. */
+export interface InitOptions {
+  api: string;
+  store: string;
+  credentials: string;
+  nats: string;
+  natsDir: string;
+  postgres?: string;
+  databaseUrl?: string;
+  subscribers?: string;
+  fromHome?: string;
+}
+
+/** Writes all that a cluster's machines need, and gives the files' paths in `dir`. A repeat keeps the keys. */
+export function initCluster(dir: string, options: InitOptions): string[] {
+  const { postgres, ...places } = placesIn(options);
+  writing(dir, () => mkdirSync(dir, { recursive: true, mode: 0o700 }));
+  const keys = ensureClusterKeys(dir, options.fromHome);
+  const secret = keys.clusterSecret;
+  const authority = deriveAuthority(secret);
+  const databaseUrl =
+    options.databaseUrl ?? `postgres://paddock:${keys.databasePassword}@${postgres?.host}:${postgres?.port}/paddock`;
+  const settings = Object.entries(serviceSettings(keys, authority, { ...places, databaseUrl }));
+  const lines = (env: object): string[] => Object.entries(env).map(([name, value]) => `${name}=${value}\n`);
+  const files: Record<string, string> = {
+    ...Object.fromEntries(settings.map(([name, env]) => [`${name}.env`, lines(env).join("")])),
+    "ca.pem": authority.certificate.toString(),
+    ...natsFiles({ secret, authority, servers: places.nats, dir: options.natsDir }),
+    ...postgresFiles(keys, authority, postgres?.host),
+  };
+  for (const [name, text] of Object.entries(files)) {
+    const path = join(dir, name);
+    writing(path, () => {
+      mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
+      rmSync(path, { force: true });
+      writeFileSync(path, text, { mode: name === "ca.pem" ? 0o644 : 0o600, flag: "wx" });
+    });
+  }
+  return ["cluster.json", ...Object.keys(files)];
+}
+
+/** A certificate under the cluster's root, and then its key, as PEM. */
+export function issueForServer(dir: string, names: string[]): string {
+  const hosts = parseAddresses("the names", names.join(","), 1).map(({ host }) => host);
+  const { cert, key } = issueServer(deriveAuthority(readClusterKeys(dir).clusterSecret), hosts);
+  return cert + key;
+}
+
+function placesIn(options: InitOptions): Omit<Places, "databaseUrl"> & { postgres?: Address } {
+  const { databaseUrl, natsDir } = options;
+  const postgres = options.postgres === undefined ? [] : parseAddresses("--postgres", options.postgres, PORTS.postgres);
+  if (postgres.length !== (databaseUrl === undefined ? 1 : 0))
+    throw bad("give either --postgres with one host, or --database-url");
+  if (databaseUrl !== undefined && !(/^postgres(ql)?:\/\/[!-~]+$/.test(databaseUrl) && URL.canParse(databaseUrl))) {
+    throw bad("--database-url must be a URL such as postgres://user:password@host/database");
+  }
+  const nats = parseAddresses("--nats", options.nats, PORTS.nats);
+  if (nats.length === 2 || new Set(nats.map(({ host }) => host)).size < nats.length) {
+    throw bad("--nats must name one server, or three or more on different hosts");
+  }
+  if (!/^\/[\w./-]*$/.test(natsDir)) throw bad("--nats-dir must be an absolute path of letters, digits and ._-");
+  return {
+    api: replicasIn("--api", options.api, PORTS.api),
+    store: replicasIn("--store", options.store, PORTS["snapshot-store"]),
+    credentials: replicasIn("--credentials", options.credentials, PORTS["credential-manager"]),
+    subscribers: options.subscribers === undefined ? [] : subscribersIn(options.subscribers),
+    postgres: postgres[0],
+    nats,
+  };
+}
+
+function replicasIn(flag: string, text: string, defaultPort: number): Address[] {
+  const addresses = parseAddresses(flag, text, defaultPort);
+  if (addresses.every(({ port }) => port === addresses[0]?.port)) return addresses;
+  throw bad(`the hosts of ${flag} share their settings, so they must have the same port`);
+}
+
+function subscribersIn(text: string): Places["subscribers"] {
+  const parts = text.split(",");
+  if (parts.length === 1 ? text.includes(":") : parts.length !== SUBSCRIBERS.length) {
+    throw bad(`--subscribers must be one host with no port, or one for each of ${SUBSCRIBERS.join(", ")}`);
+  }
+  return SUBSCRIBERS.flatMap((name, index) =>
+    parseAddresses("--subscribers", parts[index] ?? text, PORTS[name]).map((address) => ({ name, address })),
+  );
+}
+
+function writing(path: string, write: () => unknown): void {
+  try {
+    write();
+  } catch (error) {
+    throw bad(`cannot write ${path}: ${messageOf(error)}`);
+  }
+}
+
+function bad(message: string): PaddockError {
+  return new PaddockError("invalid_argument", message);
+}

@@ -1,0 +1,60 @@
+import { existsSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { z } from "zod";
+import { messageOf, PaddockError } from "#errors";
+import { newId } from "#service";
+import { writeJson } from "../home/files.ts";
+import { layoutOf } from "../home/layout.ts";
+import { newApiKey, randomHex } from "../root/open-home.ts";
+
+const FORMAT = 1;
+
+/** A home has the same, so its data can move to a cluster. */
+const sharedSchema = z.object({
+  apiKey: z.string(),
+  clusterSecret: z.string(),
+  storeKey: z.string(),
+  secretsKeys: z.array(z.string()).min(1),
+  databasePassword: z.hex(),
+});
+
+const keysSchema = sharedSchema.extend({
+  version: z.literal(FORMAT),
+  /** The reusable one in the nodes' settings. */
+  joinToken: z.object({ id: z.string(), issueMs: z.number() }),
+});
+
+export type ClusterKeys = z.infer<typeof keysSchema>;
+
+export function readClusterKeys(dir: string): ClusterKeys {
+  return read(join(dir, "cluster.json"), keysSchema);
+}
+
+/** Reads the folder's keys. If it has none, it gets a home's, or else new ones. */
+export function ensureClusterKeys(dir: string, home?: string): ClusterKeys {
+  const path = join(dir, "cluster.json");
+  const inherited = home === undefined ? undefined : read(layoutOf(home).state.homeFile, sharedSchema);
+  if (!existsSync(path)) {
+    const keys = inherited ?? {
+      ...{ apiKey: newApiKey(), clusterSecret: randomHex(32), storeKey: randomHex(32) },
+      ...{ secretsKeys: [randomHex(32)], databasePassword: randomHex(24) },
+    };
+    const joinToken = { id: newId("join"), issueMs: Date.now() };
+    writeJson(path, { version: FORMAT, ...keys, joinToken }, { mode: 0o600, sync: true });
+  }
+  const keys = readClusterKeys(dir);
+  if (inherited && inherited.clusterSecret !== keys.clusterSecret) {
+    throw new PaddockError("invalid_argument", `${path} holds the keys of another cluster; choose an empty folder`);
+  }
+  return keys;
+}
+
+function read<T>(path: string, schema: z.ZodType<T>): T {
+  try {
+    return schema.parse(JSON.parse(readFileSync(path, "utf8")));
+  } catch (error) {
+    // A parser's message could quote the keys.
+    const reason = "errno" in Object(error) ? messageOf(error) : "it is damaged, or of a newer format";
+    throw new PaddockError("invalid_argument", `cannot read the keys in ${path}: ${reason}`);
+  }
+}

@@ -1,0 +1,3 @@
+export { hostOf, isLoopback, urlsIn } from "./addresses.ts";
+export { createReplicas, type Replicas } from "./replicas.ts";
+export { certificatesIn, type Peer, trustRoot, verifying } from "./roots.ts";

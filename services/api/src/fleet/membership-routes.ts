@@ -1,0 +1,82 @@
+import { durationMs, timestampFromMs } from "@bufbuild/protobuf/wkt";
+import type { ServiceImpl } from "@connectrpc/connect";
+import { z } from "zod";
+import { NODE_ID } from "#bus";
+import type { Payload } from "#domain";
+import { PaddockError } from "#errors";
+import type { NodeService } from "#proto/api/v1/node_pb";
+import { newId } from "#service";
+import { findNode, isJoinTokenRevoked, joinTokenStream, lockIdentities, nodeStream } from "#state";
+import { signJoinToken } from "#trust";
+import { callerOf } from "../auth/authenticate.ts";
+import { check, id } from "../inputs.ts";
+import { type Mutation, mutate } from "../manage/mutate.ts";
+import { requireNode } from "../manage/require.ts";
+import type { Parts } from "../parts.ts";
+
+export type MembershipRoutes = Pick<
+  ServiceImpl<typeof NodeService>,
+  "createJoinToken" | "revokeJoinToken" | "revokeNode"
+>;
+
+const DAY_MS = 86_400_000;
+const MAX_LIFETIME_MS = 36_500 * DAY_MS;
+const tokenId = z.string().regex(/^join-\w{16}$/, "must be a join token's id, such as join-4k9w0c2hq7m1x8zr");
+
+/** Who may be a node. */
+export function membershipRoutes(parts: Parts): MembershipRoutes {
+  return {
+    async createJoinToken(request, context) {
+      const { nodeId, reusable, lifetime } = request;
+      if (reusable ? nodeId !== "" : !NODE_ID.test(nodeId)) {
+        const message = "a join token is reusable, or for one name of up to 63 small letters, digits and hyphens";
+        throw new PaddockError("invalid_argument", message);
+      }
+      const lifetimeMs = lifetime ? durationMs(lifetime) : DAY_MS;
+      if (lifetimeMs < 0 || lifetimeMs > MAX_LIFETIME_MS) {
+        throw new PaddockError("invalid_argument", "a join token's lifetime is at most 100 years, or zero for ever");
+      }
+      const issueMs = Date.now();
+      const token = { id: newId("join"), nodeId, issueMs, expireMs: lifetimeMs && issueMs + lifetimeMs };
+      const value = { tokenId: token.id, nodeId, expireTime: lifetimeMs ? timestampFromMs(token.expireMs) : undefined };
+      const { actor, tenant } = callerOf(context);
+      await parts.state.transact(actor, ({ record }) =>
+        record({ stream: joinTokenStream(token.id), tenant }, { case: "joinTokenCreated", value }),
+      );
+      return { tokenId: token.id, token: signJoinToken(parts.secret, token), expireTime: value.expireTime };
+    },
+
+    revokeJoinToken: async (request, context) => ({
+      operation: await mutate(parts, { request, context }, async ({ sql, record, caller, operationId, atOnce }) => {
+        const value = check(request, { tokenId });
+        await lockIdentities(sql);
+        const target = { stream: joinTokenStream(value.tokenId), tenant: caller.tenant, operationId };
+        await record(target, ...atOnce("revoke-join-token", { case: "joinTokenRevoked", value }));
+      }),
+    }),
+
+    revokeNode: async (request, context) => ({
+      operation: await mutate(parts, { request, context }, (mutation) =>
+        revokeNode(mutation, check(request, { nodeId: id }).nodeId, request.keepToken),
+      ),
+    }),
+  };
+}
+
+async function revokeNode(mutation: Mutation, nodeId: string, keepToken: boolean): Promise<void> {
+  const { sql, record, caller, operationId, atOnce } = mutation;
+  const history = (await lockIdentities(sql)).filter((held) => held.nodeId === nodeId);
+  const last = history.at(-1);
+  if (!last) {
+    await requireNode(sql, nodeId);
+    throw new PaddockError("wrong_state", `${nodeId} is a node of \`paddock up\`, and never joined; drain it instead`);
+  }
+  const { tenant } = caller;
+  const payloads: Payload[] = last.revokeTime ? [] : [{ case: "nodeRevoked", value: { identity: last.identity } }];
+  // Nothing more is placed on it. Its sandboxes are lost when its lease runs out, as those of any silent node are.
+  if ((await findNode(sql, nodeId))?.lost === false) payloads.push({ case: "nodeLost", value: {} });
+  await record({ stream: nodeStream(nodeId), tenant, operationId }, ...atOnce("revoke-node", ...payloads));
+  if (keepToken || (await isJoinTokenRevoked(sql, last.tokenId))) return;
+  const revoked: Payload = { case: "joinTokenRevoked", value: { tokenId: last.tokenId } };
+  await record({ stream: joinTokenStream(last.tokenId), tenant }, revoked);
+}

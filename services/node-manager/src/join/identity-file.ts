@@ -1,0 +1,52 @@
+import { mkdir, open, readFile, rename, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { z } from "zod";
+import { createKeyPair } from "#certificates";
+import { PaddockError } from "#errors";
+
+const schema = z.object({
+  version: z.literal(1),
+  /** As PEM. It never leaves the machine. */
+  key: z.string(),
+  /** What the cluster answered, once it has. */
+  joined: z
+    .object({
+      nodeId: z.string(),
+      root: z.string(),
+      certificate: z.string(),
+      nodeToken: z.string(),
+      busCredentials: z.string(),
+    })
+    .optional(),
+});
+
+export type IdentityFile = z.infer<typeof schema>;
+
+const NAME = "identity.json";
+
+export async function readIdentity(dir: string): Promise<IdentityFile | undefined> {
+  try {
+    return schema.parse(JSON.parse(await readFile(join(dir, NAME), "utf8")));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
+    // The parser's message could quote the key.
+    const advice = "upgrade Paddock, or else remove it, revoke the node and join again";
+    throw new PaddockError("setup_failed", `${join(dir, NAME)} is damaged or of a newer format; ${advice}`);
+  }
+}
+
+/** The key is on the disk before the cluster hears of it, so that a crash cannot leave the name with a key that is gone. */
+export async function newIdentity(dir: string): Promise<IdentityFile> {
+  const key = createKeyPair().privateKey.export({ type: "pkcs8", format: "pem" }).toString();
+  return writeIdentity(dir, { version: 1, key });
+}
+
+export async function writeIdentity(dir: string, identity: IdentityFile): Promise<IdentityFile> {
+  const path = join(dir, NAME);
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  await writeFile(`${path}.new`, JSON.stringify(identity), { mode: 0o600, flush: true });
+  await rename(`${path}.new`, path);
+  const folder = await open(dir);
+  await folder.sync().finally(() => folder.close());
+  return identity;
+}

@@ -1,0 +1,100 @@
+import { createPublicKey, sign } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createClient } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import { z } from "zod";
+import { hasCode, PaddockError } from "#errors";
+import { createReplicas, trustRoot } from "#links";
+import { JoinService } from "#proto/node/v1/join_pb";
+import { fromConnectError, type Logger, type SettingsOf } from "#service";
+import { joinProof, rootInJoinToken, type ServerKeys, urlsSetting } from "#trust";
+import { type IdentityFile, newIdentity, readIdentity, writeIdentity } from "./identity-file.ts";
+
+export const joinSettings = {
+  /** The API. */
+  PADDOCK_URL: urlsSetting().optional(),
+  PADDOCK_JOIN_TOKEN: z.string().optional(),
+  /** `paddock up` gives these two in place of a join token. */
+  PADDOCK_NODE_TOKEN: z.string().min(32).optional(),
+  PADDOCK_NATS_CREDS: z.string().optional(),
+};
+
+/** What lets a node speak as itself. */
+export interface Membership {
+  nodeToken: string;
+  busCredentials: string;
+  /** The cluster's, as PEM. A node of `paddock up` has none, and stays on loopback. */
+  root?: string;
+  keys?: ServerKeys;
+}
+
+interface Parts {
+  settings: SettingsOf<typeof joinSettings> & { PADDOCK_NODE_DIR: string; PADDOCK_NODE_ID: string };
+  log: Logger;
+  signal: AbortSignal;
+}
+
+const CALL_MS = 10_000;
+/** A node that has joined before starts without the API, so it waits for it only briefly. */
+const REFRESH_MS = 4000;
+const RETRY_MS = 1000;
+
+/** Joins on the first start, for which it waits until the API answers. */
+export async function joinCluster(parts: Parts): Promise<Membership> {
+  const { PADDOCK_NODE_DIR: dir, PADDOCK_NODE_TOKEN: nodeToken, PADDOCK_NATS_CREDS: busCredentials } = parts.settings;
+  if (nodeToken && busCredentials) return { nodeToken, busCredentials };
+  const { key, joined } = await renew(parts, (await readIdentity(dir)) ?? (await newIdentity(dir)));
+  if (joined?.nodeId !== parts.settings.PADDOCK_NODE_ID) {
+    const problem = joined ? `${dir} belongs to the node ${joined.nodeId}` : "this node has not joined yet";
+    const names = joined ? "PADDOCK_NODE_ID" : "PADDOCK_URL and PADDOCK_JOIN_TOKEN";
+    throw new PaddockError("invalid_argument", `bad settings: ${problem}; set ${names}`);
+  }
+  trustRoot(joined.root);
+  return { ...joined, keys: { cert: joined.certificate, key } };
+}
+
+/** It asks at each start, since a new release may give a node new rights on the bus. */
+async function renew(parts: Parts, identity: IdentityFile): Promise<IdentityFile> {
+  const { settings, log, signal } = parts;
+  const { PADDOCK_URL: urls, PADDOCK_JOIN_TOKEN: token, PADDOCK_NODE_DIR: dir, PADDOCK_NODE_ID: nodeId } = settings;
+  if (!urls || !token) return identity;
+  const root = rootInJoinToken(token);
+  trustRoot(root);
+  const { url: baseUrl, agent, moveOn } = createReplicas({ urls });
+  const client = createClient(
+    JoinService,
+    createConnectTransport({ baseUrl, httpVersion: "1.1", nodeOptions: { agent } }),
+  );
+  const headers = { authorization: `Bearer ${token}` };
+  try {
+    for (let current = identity; ; ) {
+      const { key } = current;
+      const publicKey = createPublicKey(key).export({ type: "spki", format: "der" });
+      const request = { nodeId, publicKey, signature: sign("sha256", joinProof(nodeId, token), key) };
+      try {
+        const timeoutMs = current.joined ? REFRESH_MS : CALL_MS;
+        const { certificate, nodeToken, busCredentials } = await client.join(request, { headers, signal, timeoutMs });
+        const joined = { nodeId, root, certificate, nodeToken, busCredentials };
+        return await writeIdentity(dir, { ...current, joined });
+      } catch (cause) {
+        signal.throwIfAborted();
+        const error = fromConnectError(cause);
+        if (hasCode(error, "node_revoked") && current === identity) {
+          // A token that is newer than the revocation lets it in again, as another machine.
+          current = await newIdentity(dir);
+          continue;
+        }
+        if (!current.joined && !hasCode(error, "unavailable", "internal")) throw error;
+        log.warn(
+          { err: error },
+          current.joined ? "starting with the credentials of the last start" : "waiting for the API",
+        );
+        if (current.joined) return current;
+        moveOn();
+        await sleep(RETRY_MS, undefined, { signal });
+      }
+    }
+  } finally {
+    agent.destroy();
+  }
+}
