@@ -32,8 +32,18 @@ export const subjects = {
   events: (tenant = "*", type = "*") => ({ name: `paddock.events.${tenant || "_"}.${type}`, schema: EventSchema }),
   /** `paddock.records.<tenant>.<type>`: the bulk records. */
   records: (tenant = "*", type = "*") => ({ name: `paddock.records.${tenant}.${type}`, schema: EventSchema }),
-  spool: (nodeId = "*") => ({ name: `paddock.spool.${nodeId}`, schema: RecordBatchSchema, reply: EmptySchema, shared: true }),
-  spans: (nodeId = "*") => ({ name: `paddock.spans.${nodeId}`, schema: SpanBatchSchema, reply: EmptySchema, shared: true }),
+  spool: (nodeId = "*") => ({
+    name: `paddock.spool.${nodeId}`,
+    schema: RecordBatchSchema,
+    reply: EmptySchema,
+    shared: true,
+  }),
+  spans: (nodeId = "*") => ({
+    name: `paddock.spans.${nodeId}`,
+    schema: SpanBatchSchema,
+    reply: EmptySchema,
+    shared: true,
+  }),
   nudge: { name: "paddock.nudge", schema: EmptySchema },
   commands: (nodeId = "*") => ({ name: `paddock.commands.${nodeId}`, schema: NodeCommandSchema }),
   reports: (nodeId = "*") => ({ name: `paddock.reports.${nodeId}`, schema: ReportSchema }),

@@ -80,7 +80,7 @@ export class Connection {
   readonly agent: Agent | undefined;
 
   constructor({ url: urls, apiKey, ca }: Endpoint, retryMs: number, traceparent?: Traceparent) {
- const traced = continueTrace(traceparent);
+    const traced = continueTrace(traceparent);
     const isPlain = !urls.includes(",") && !(ca || process.env.PADDOCK_CA || process.env.PADDOCK_CA_FILE);
     const replicas = isPlain ? undefined : createReplicas({ urls, ca });
     const url = replicas?.url ?? urls;

@@ -37,9 +37,9 @@ export async function natsCommand(options: NatsOptions): Promise<string[]> {
 }
 
 /** Whether the server sends its greeting, which it does once JetStream has started. */
-export function natsAnswers(port: number): Promise<boolean> {
+export function natsAnswers(port: number, host = "127.0.0.1"): Promise<boolean> {
   return new Promise((resolve) => {
-    const socket = connect({ port, host: "127.0.0.1", timeout: 2000 });
+    const socket = connect({ port, host, timeout: 2000 });
     socket.once("data", (data) => {
       resolve(data.toString().startsWith("INFO "));
       socket.destroy();

@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { mkdtemp, rm, writeFile } from "node:fs/promises";
+import type { Agent } from "node:https";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { S3Client } from "@aws-sdk/client-s3";
@@ -27,58 +28,19 @@ export function whyNoS3(): string | undefined {
 
 /** Starts a real S3 server on loopback, with one empty bucket. */
 export async function startS3(): Promise<TestS3> {
-  const weed = findProgram("weed");
-  if (!weed) throw new Error(whyNoS3());
-  const { CreateBucketCommand, PutObjectCommand, S3Client } = await import("@aws-sdk/client-s3");
   const dir = await mkdtemp(join(tmpdir(), "paddock-s3-"));
-  const ports = await freePorts(PORT_FLAGS.length);
-  // No flag moves these sockets.
-  const sockets = SERVERS.map((name, index) => `/tmp/seaweedfs-${name}-grpc-${ports[index * 2 + 1]}.sock`);
+  const { argv, env, sockets } = await s3Server(dir, "http://127.0.0.1");
   const remove = (): Promise<unknown> =>
     Promise.all([dir, ...sockets].map((path) => rm(path, { recursive: true, force: true })));
-  const endpoint = `http://127.0.0.1:${ports[0]}`;
-  const [accessKeyId, secretAccessKey] = ["paddock-test", randomBytes(20).toString("hex")];
-  const identity = {
-    name: "test",
-    credentials: [{ accessKey: accessKeyId, secretKey: secretAccessKey }],
-    actions: ["Admin"],
-  };
-  await writeFile(join(dir, "s3.json"), JSON.stringify({ identities: [identity] }));
-  const client = new S3Client({
-    endpoint,
-    region: "us-east-1",
-    credentials: { accessKeyId, secretAccessKey },
-    forcePathStyle: true,
-    defaultsMode: "standard",
-    requestChecksumCalculation: "WHEN_REQUIRED",
-    responseChecksumValidation: "WHEN_REQUIRED",
-  });
-
-  /** It listens some seconds before it can store anything. */
-  async function answers(): Promise<boolean> {
-    await client.send(new CreateBucketCommand({ Bucket: BUCKET })).catch(() => {});
-    await client.send(new PutObjectCommand({ Bucket: BUCKET, Key: "ready", Body: "yes" }));
-    return true;
-  }
-
-  const argv = [
-    ...[weed, "server", `-dir=${dir}`, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"],
-    ...["-s3", `-s3.config=${dir}/s3.json`, "-s3.port.iceberg=0", "-master.raftHashicorp"],
-    ...["-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=256MiB"],
-    ...[`-filer.localSocket=${dir}/filer.sock`, `-s3.localSocket=${dir}/s3.sock`],
-    ...PORT_FLAGS.map((flag, index) => `${flag}=${ports[index]}`),
-  ];
-  const stop = await startServer({ argv, answers, stopSignal: "KILL" }).catch(async (error) => {
-    await remove();
-    throw error;
-  });
-  return {
-    env: {
-      PADDOCK_S3_ENDPOINT: endpoint,
-      PADDOCK_S3_BUCKET: BUCKET,
-      PADDOCK_S3_ACCESS_KEY_ID: accessKeyId,
-      PADDOCK_S3_SECRET_ACCESS_KEY: secretAccessKey,
+  const client = await s3Client(env);
+  const stop = await startServer({ argv, answers: () => s3Answers(client), stopSignal: "KILL" }).catch(
+    async (error) => {
+      await remove();
+      throw error;
     },
+  );
+  return {
+    env,
     client,
     async stop() {
       client.destroy();
@@ -86,4 +48,57 @@ export async function startS3(): Promise<TestS3> {
       await remove();
     },
   };
+}
+
+/** The command of a server with its data in `dir`, and the sockets that it leaves outside. `origin` lacks the port. */
+export async function s3Server(
+  dir: string,
+  origin: string,
+): Promise<{ argv: string[]; env: TestS3["env"]; sockets: string[] }> {
+  const weed = findProgram("weed");
+  if (!weed) throw new Error(whyNoS3());
+  const ports = await freePorts(PORT_FLAGS.length);
+  const [accessKey, secretKey] = ["paddock-test", randomBytes(20).toString("hex")];
+  const identity = { name: "test", credentials: [{ accessKey, secretKey }], actions: ["Admin"] };
+  await writeFile(join(dir, "s3.json"), JSON.stringify({ identities: [identity] }));
+  const argv = [
+    ...[weed, "server", `-dir=${dir}`, "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"],
+    ...["-s3", `-s3.config=${dir}/s3.json`, "-s3.port.iceberg=0", "-master.raftHashicorp"],
+    ...["-master.volumeSizeLimitMB=1024", "-volume.max=32", "-volume.minFreeSpace=256MiB"],
+    ...[`-filer.localSocket=${dir}/filer.sock`, `-s3.localSocket=${dir}/s3.sock`],
+    ...PORT_FLAGS.map((flag, index) => `${flag}=${ports[index]}`),
+  ];
+  return {
+    argv,
+    env: {
+      PADDOCK_S3_ENDPOINT: `${origin}:${ports[0]}`,
+      PADDOCK_S3_BUCKET: BUCKET,
+      PADDOCK_S3_ACCESS_KEY_ID: accessKey,
+      PADDOCK_S3_SECRET_ACCESS_KEY: secretKey,
+    },
+    // No flag moves these.
+    sockets: SERVERS.map((name, index) => `/tmp/seaweedfs-${name}-grpc-${ports[index * 2 + 1]}.sock`),
+  };
+}
+
+export async function s3Client(env: TestS3["env"], httpsAgent?: Agent): Promise<S3Client> {
+  const { S3Client } = await import("@aws-sdk/client-s3");
+  return new S3Client({
+    endpoint: env.PADDOCK_S3_ENDPOINT,
+    region: "us-east-1",
+    credentials: { accessKeyId: env.PADDOCK_S3_ACCESS_KEY_ID, secretAccessKey: env.PADDOCK_S3_SECRET_ACCESS_KEY },
+    forcePathStyle: true,
+    defaultsMode: "standard",
+    requestChecksumCalculation: "WHEN_REQUIRED",
+    responseChecksumValidation: "WHEN_REQUIRED",
+    requestHandler: { httpsAgent },
+  });
+}
+
+/** It listens some seconds before it can store anything. */
+export async function s3Answers(client: S3Client): Promise<boolean> {
+  const { CreateBucketCommand, PutObjectCommand } = await import("@aws-sdk/client-s3");
+  await client.send(new CreateBucketCommand({ Bucket: BUCKET })).catch(() => {});
+  await client.send(new PutObjectCommand({ Bucket: BUCKET, Key: "ready", Body: "yes" }));
+  return true;
 }

@@ -1,4 +1,4 @@
-import { busCredentials, connectAccountPublisher, connectBus, ensureStreams, subjects } from "#bus";
+import { busCredentials, connectAccountPublisher, connectBus, subjects } from "#bus";
 import { keepSpans, runService } from "#service";
 import { openState, storeSpans } from "#state";
 import { enterCluster } from "#trust";
@@ -15,7 +15,6 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "scheduler" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());
-  await ensureStreams(bus.manager);
   const databaseUrl = settings.PADDOCK_DATABASE_URL;
   const state = await openState({ databaseUrl, onAppend: () => bus.notify(subjects.nudge, {}) });
   defer(() => state.close());

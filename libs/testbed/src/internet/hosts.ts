@@ -22,6 +22,9 @@ export const ADDRESSES = {
   private: "10.99.0.10",
 } as const;
 
+/** The first three bytes of the addresses of a test cluster's hosts. */
+export const CLUSTER_NETWORK = "10.77.0";
+
 /** Every other name under `.test` is at `ADDRESSES.web`. */
 export const NAMES: Readonly<Record<string, string[]>> = {
   "http1.test": [ADDRESSES.http1],

@@ -3,7 +3,7 @@ import { closeSync, openSync, readFileSync } from "node:fs";
 import { createServer, type Server, type Socket } from "node:net";
 import { PaddockError } from "#errors";
 import { createNamespace, type NetworkNamespace, openListener, run } from "#host";
-import { ADDRESSES, type Sighting } from "./hosts.ts";
+import { ADDRESSES, CLUSTER_NETWORK, type Sighting } from "./hosts.ts";
 
 /** The fixtures' namespace. They run in this process, on sockets that were opened there. */
 export interface Wire {
@@ -32,6 +32,7 @@ export async function createWire(): Promise<Wire> {
     `link add uplink type veth peer name internet netns /proc/${process.pid}/fd/${sealed}`,
     `address add ${router}/30 dev uplink`,
     "link set uplink up",
+    `route add ${CLUSTER_NETWORK}.0/24 via ${worker}`,
     ...Object.values(servers).map((address) => `address add ${address}/32 dev lo`),
   ];
   const outside = [

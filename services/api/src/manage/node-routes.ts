@@ -15,8 +15,8 @@ import type { Operation } from "#proto/api/v1/operation_pb";
 import type { Pool, Size } from "#proto/events/v1/types_pb";
 import {
   finishOperation,
-  isRestorePending,
   identityIn,
+  isRestorePending,
   listIdentities,
   listNodes,
   listPools,
@@ -27,6 +27,7 @@ import {
   RESTORE_STREAM,
   resolveTemplate,
 } from "#state";
+
 import type { MembershipRoutes } from "../fleet/membership-routes.ts";
 import { between, check, id, nodeLabels, nodeLabelText, optionalId, size } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
