@@ -50,7 +50,7 @@ module.exports = {
     {
       name: "the-subscribers-library-knows-no-state",
       from: from("^libs/subscriber/"),
-      to: { path: "^libs/", pathNot: "^libs/(subscriber|sdk|service|errors|event-log)/" },
+      to: { path: "^libs/", pathNot: "^libs/(subscriber|sdk|service|errors|event-log|trust)/" },
     },
     {
       name: "only-main-knows-e2b",
