@@ -19,11 +19,15 @@ export async function isRestorePending(sql: Sql): Promise<boolean> {
 export function beginGeneration(state: State): Promise<number> {
   return state.transact("service/restore", async ({ sql, record }) => {
     // From the clock, because the same backup may have been restored before, and nodes have seen that generation.
-    const [{ generation, time }] = await sql<[{ generation: number; time: Date | null }]>`
+    const [{ generation, time, seen }] = await sql<[{ generation: number; time: Date | null; seen: Date | null }]>`
       update log_generation
       set generation = greatest(generation + 1, extract(epoch from now())::bigint - ${START_OF_2025_SECONDS})
-      returning generation, (select time from events order by id desc limit 1)`;
-    const value = { generation, lastEventTime: time ? timestampFromDate(time) : undefined };
+      returning generation, (select time from events order by id desc limit 1),
+        (select max(time) from node_sightings) as seen`;
+    const [lastEventTime, lastSeenTime] = [time, seen && time && seen > time ? seen : time].map((each) =>
+      each ? timestampFromDate(each) : undefined,
+    );
+    const value = { generation, lastEventTime, lastSeenTime };
     await record({ stream: RESTORE_STREAM }, { case: "databaseRestored", value });
     return generation;
   });

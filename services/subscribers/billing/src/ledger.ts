@@ -1,5 +1,5 @@
 import type { Sql, View } from "#subscriber";
-import { type Account, keysOf, METERED_TYPES, meterAll } from "./meter.ts";
+import { type Account, concernsAll, keysOf, METERED_TYPES, meterAll } from "./meter.ts";
 
 const HOLDING = `
   tenant text not null,
@@ -12,7 +12,7 @@ const HOLDING = `
 
 /** The meter's accounts and lines, in Postgres. `totals` has the sums of all lines, for the metrics. */
 export const ledger: View = {
-  version: 1,
+  version: 2,
   types: METERED_TYPES,
   tables: ["accounts", "lines", "totals"],
   schema: `
@@ -33,7 +33,8 @@ export const ledger: View = {
     if (events.length === 0) return;
     const found = await sql<Account[]>`
       select key, size, tenant, sandbox_id, labels, from_ms::float8, cpus, memory_mib, stored_bytes::float8
-      from accounts where key = any(${events.flatMap(keysOf)}::text[])`;
+      from accounts where key = any(${events.flatMap(keysOf)}::text[])
+        ${events.some(concernsAll) ? sql`or memory_mib > 0 or stored_bytes > 0` : sql``}`;
     const before = new Map(found.map((account) => [account.key, account]));
     const { accounts, lines } = meterAll(before, events);
     const stale = found.filter((account) => accounts.get(account.key) !== account).map(({ key }) => key);

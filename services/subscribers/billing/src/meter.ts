@@ -28,7 +28,7 @@ export interface Line extends Holding {
   ingressBytes: number;
 }
 
-/** What one event does. */
+/** What an event does to one account. */
 export interface Posting {
   line?: Line;
   put?: Account;
@@ -49,6 +49,7 @@ export const METERED_TYPES: EventType[] = [
   "snapshotStored",
   "snapshotCollected",
   "trafficCounted",
+  "databaseRestored",
 ];
 
 const NO_MACHINE = { cpus: 0, memoryMib: 0 };
@@ -59,8 +60,24 @@ export function keysOf({ stream, payload }: Event): string[] {
   return payload.case === "snapshotMade" ? [stream, `snapshot/${payload.value.snapshot?.id}`] : [stream];
 }
 
+/** Whether `meter` also reads every account that holds something. */
+export function concernsAll({ payload }: Event): boolean {
+  return payload.case === "databaseRestored";
+}
+
 /** It reads no clock and keeps nothing, so the same events always give the same lines. */
-export function meter(accounts: ReadonlyMap<string, Account>, event: Event): Posting {
+export function meter(accounts: ReadonlyMap<string, Account>, event: Event): Posting[] {
+  if (event.payload.case !== "databaseRestored") return [meterOne(accounts, event)];
+  // The log does not know what ended between the backup and its restore, so that time is counted for nobody.
+  const timeMs = msOf(event.time);
+  const seenMs = Math.min(timeMs, msOf(event.payload.value.lastSeenTime ?? event.time));
+  return [...accounts.values()].filter(holdsAny).map((account) => ({
+    line: lineUntil(account, seenMs),
+    put: { ...account, fromMs: Math.max(account.fromMs, timeMs) },
+  }));
+}
+
+function meterOne(accounts: ReadonlyMap<string, Account>, event: Event): Posting {
   const { stream, tenant, payload } = event;
   const timeMs = msOf(event.time);
   const blank: Account = {
@@ -117,17 +134,18 @@ export function meter(accounts: ReadonlyMap<string, Account>, event: Event): Pos
   }
 }
 
-/** Posts events in turn. `accounts` has at least those that `keysOf` names, and is left as it is. */
+/** Posts events in turn. `accounts` has at least those that `keysOf` and `concernsAll` name, and is left as it is. */
 export function meterAll(
   accounts: ReadonlyMap<string, Account>,
   events: Event[],
 ): { accounts: Map<string, Account>; lines: Line[] } {
   const result = { accounts: new Map(accounts), lines: [] as Line[] };
   for (const event of events) {
-    const { line, put, removeKey } = meter(result.accounts, event);
-    if (line) result.lines.push(line);
-    if (put) result.accounts.set(put.key, put);
-    if (removeKey) result.accounts.delete(removeKey);
+    for (const { line, put, removeKey } of meter(result.accounts, event)) {
+      if (line) result.lines.push(line);
+      if (put) result.accounts.set(put.key, put);
+      if (removeKey) result.accounts.delete(removeKey);
+    }
   }
   return result;
 }
@@ -140,8 +158,12 @@ function change(account: Account, timeMs: number, changes: Partial<Holding>): Po
 }
 
 function lineUntil({ key: _key, size: _size, ...held }: Account, toMs: number): Line | undefined {
-  const isEmpty = toMs <= held.fromMs || held.cpus + held.memoryMib + held.storedBytes === 0;
+  const isEmpty = toMs <= held.fromMs || !holdsAny(held);
   return isEmpty ? undefined : { ...held, toMs, egressBytes: 0, ingressBytes: 0 };
+}
+
+function holdsAny({ memoryMib, storedBytes }: Holding): boolean {
+  return memoryMib > 0 || storedBytes > 0;
 }
 
 function sameHolding(a: Holding, b: Holding): boolean {

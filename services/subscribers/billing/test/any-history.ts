@@ -9,7 +9,7 @@ export const TICK_MS = 7;
 export const MEASURES = ["cpuMs", "mibMs", "byteMs", "egressBytes", "ingressBytes"];
 
 const ACTS = `create create wake wake pause suspend stop fork fork upload checkpoint collect relabel touch rollback
-  send send deliver vanish lose return crash reboot delete template boot wait`.split(/\s+/);
+  send send deliver vanish lose return crash reboot delete template boot restore wait`.split(/\s+/);
 
 export const anyHistory = fc
   .array(fc.record({ act: fc.constantFrom(...ACTS), pick: fc.nat(50), amount: fc.integer({ min: 1, max: 9 }) }), {
@@ -95,6 +95,13 @@ function play(steps) {
       delete: () => on(inState("Created", "Running", "Paused", "Suspended", "Lost"), (box) => enter(box, "Deleted")),
       template: () => store(snapshotOf({ tenant: ["", tenant][amount % 2], sandboxId: "", labels: {} }, amount)),
       boot: () => store(Object.assign(snapshotOf({ tenant, sandboxId: "", labels: {} }, amount), { booted: true })),
+      // Time passes of which the log knows nothing.
+      restore() {
+        if (inState("Silent")) return;
+        const lastSeenTime = timestampFromMs(nowMs);
+        nowMs += amount * TICK_MS;
+        events.push(event("restores", "", nowMs, "databaseRestored", { lastSeenTime }));
+      },
       wait() {},
     };
     acts[act]();

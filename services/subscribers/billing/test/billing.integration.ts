@@ -4,7 +4,7 @@ import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import fc from "fast-check";
 import { connectDatabase } from "#event-log";
 import { GetUsageRequestSchema } from "#proto/api/v1/usage_pb";
-import { lockSandbox, runCommand } from "#state";
+import { beginGeneration, lockSandbox, runCommand, writeNodeSeen } from "#state";
 import { eventually } from "#testbed";
 import { type Rig, startRig } from "../../../api/test/rig/index.ts";
 import { NODE, SNAPSHOT_BYTES } from "../../../api/test/rig/stand-in-node.ts";
@@ -153,6 +153,24 @@ describe("the billing subscriber", function () {
     );
     assert.equal((await client.usage()).total.vcpuSeconds, 0);
     assert.deepEqual(await scrape(), first);
+  });
+
+  it("counts nothing between a backup's last heartbeat and its restore", async () => {
+    const { client } = await rig.tenant();
+    await client.create({ cpus: 2 });
+    const later = async (ms) => {
+      const dueMs = Date.now() + ms;
+      await eventually(() => Date.now() > dueMs);
+      return new Date(dueMs);
+    };
+    const seen = await later(20);
+    await writeNodeSeen(rig.state.sql, NODE, seen);
+    const restoring = await later(20);
+    await beginGeneration(rig.state);
+    const [from, to] = [await later(1), await later(20)];
+    const secondsIn = async (period) => (await client.usage(period)).total.vcpuSeconds;
+    assert.equal(await secondsIn({ from: new Date(Number(seen) - 10), to: restoring }), 0.02);
+    assert.equal(await secondsIn({ from, to }), (2 * (to - from)) / 1000);
   });
 
   it("refuses a period, a grouping or a page that makes no sense", async () => {

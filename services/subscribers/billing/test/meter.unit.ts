@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import fc from "fast-check";
-import { keysOf, METERED_TYPES, meterAll } from "../src/meter.ts";
+import { concernsAll, keysOf, METERED_TYPES, meterAll } from "../src/meter.ts";
 import { anyHistory, event, notesIn, periodIn, sumBy } from "./any-history.ts";
 
 const RUNS = { seed: 9, numRuns: 400 };
@@ -56,7 +56,9 @@ describe("the meter", () => {
       fc.property(anyHistory, fc.nat(), ({ events }, pick) => {
         const [first, rest] = [events.slice(0, pick % (events.length + 1)), events.slice(pick % (events.length + 1))];
         const half = meterAll(new Map(), first);
-        const named = new Map([...half.accounts].filter(([key]) => rest.flatMap(keysOf).includes(key)));
+        const isNamed = ([key, { memoryMib, storedBytes }]) =>
+          rest.flatMap(keysOf).includes(key) || (rest.some(concernsAll) && memoryMib + storedBytes > 0);
+        const named = new Map([...half.accounts].filter(isNamed));
         const given = structuredClone([named, rest]);
         assert.deepEqual([...half.lines, ...meterAll(named, rest).lines], meterAll(new Map(), events).lines);
         assert.deepEqual([named, rest], given);
