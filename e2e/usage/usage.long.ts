@@ -78,19 +78,4 @@ describe("usage, on real VMs", function () {
     await soon(async () => (await stateOf(sandbox)) === "failed");
     assert.equal((await totalOf(sandbox, { from })).vcpuSeconds, 0);
   });
-
-  it("prints a label as text, in the table and in CSV", async () => {
-    const value = '=SUM(1,"2")\u202e';
-    await paddock.client.create({ labels: { "a,b": value } });
-    const args = ["usage", "--by", "label:a,b", "--label", `a,b=${value}`];
-    const [table, csv, json] = await Promise.all(
-      [[], ["--csv"], ["--json"]].map((more) => paddock.cli([...args, ...more])),
-    );
-    assert.match(table.stdout, /^TENANT +LABEL:a,b +VCPU-SECONDS.*\ndefault +=SUM\(1,"2"\)\\u202e +[\d.]+ .*\ntotal /);
-    assert.match(
-      csv.stdout,
-      /^tenant,"label:a,b",vcpu_seconds,.*\ndefault,"'=SUM\(1,""2""\)\\u202e",[\d.]+,[\d.]+,0,0,0\n$/,
-    );
-    assert.deepEqual(JSON.parse(json.stdout).rows[0].labels, { "a,b": value });
-  });
 });

@@ -6,6 +6,7 @@ import { connectDatabase } from "#event-log";
 import { GetUsageRequestSchema } from "#proto/api/v1/usage_pb";
 import { beginGeneration, lockSandbox, runCommand, writeNodeSeen } from "#state";
 import { eventually } from "#testbed";
+import { cliAs } from "../../../api/test/rig/cli-as.ts";
 import { type Rig, startRig } from "../../../api/test/rig/index.ts";
 import { NODE, SNAPSHOT_BYTES } from "../../../api/test/rig/stand-in-node.ts";
 import { ledger } from "../src/ledger.ts";
@@ -131,6 +132,33 @@ describe("the billing subscriber", function () {
     await service.start();
     assert.deepEqual(await rig.operator.usage({ tenant: "*", to }), earlier);
     await assert.rejects(client.usage({ tenant: "*" }), { code: "permission_denied" });
+  });
+
+  it("is printed as a table, CSV and JSON with the same figures, and a label stays text", async () => {
+    const { name, key, client } = await rig.tenant();
+    const value = '=SUM(1,"2")\u202e';
+    await client.create({ cpus: 2, memoryMib: 256, labels: { "a,b": value } });
+    const fromMs = Date.now() + 1;
+    await eventually(() => Date.now() > fromMs + 125);
+    const [from, to] = [fromMs, fromMs + 125].map((ms) => new Date(ms).toISOString());
+    const [table, csv, json] = await Promise.all(
+      [[], ["--csv"], ["--json"]].map((format) =>
+        cliAs(rig.url, key)("usage", "--from", from, "--to", to, "--by", "label:a,b", ...format),
+      ),
+    );
+    assert.deepEqual(table.replace(/ +/g, " ").split("\n").slice(0, 2), [
+      "TENANT LABEL:a,b VCPU-SECONDS MEMORY-MIB-SECONDS STORED-BYTE-HOURS EGRESS-BYTES INGRESS-BYTES",
+      `${name} =SUM(1,"2")\\u202e 0.3 32 0 0 0`,
+    ]);
+    assert.match(table, /\ntotal .* 0\.3 +32 /);
+    assert.deepEqual(csv.split("\n"), [
+      'tenant,"label:a,b",vcpu_seconds,memory_mib_seconds,stored_byte_hours,egress_bytes,ingress_bytes',
+      `${name},"'=SUM(1,""2"")\\u202e",0.25,32,0,0,0`,
+      "",
+    ]);
+    const total = { vcpuSeconds: 0.25, memoryMibSeconds: 32, storedByteHours: 0, egressBytes: 0, ingressBytes: 0 };
+    const rows = [{ tenant: name, sandbox: null, labels: { "a,b": value }, ...total }];
+    assert.deepEqual(JSON.parse(json), { from, to, rows, total });
   });
 
   it("exports counters by tenant, which do not fall when a sandbox turns out to have been lost", async () => {

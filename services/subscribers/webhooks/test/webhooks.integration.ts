@@ -3,6 +3,7 @@ import { toJsonString } from "@bufbuild/protobuf";
 import { EventSchema } from "#sdk";
 import { eventually } from "#testbed";
 import { type Internet, startInternet } from "#testbed/internet";
+import { cliAs } from "../../../api/test/rig/cli-as.ts";
 import { type Rig, startRig } from "../../../api/test/rig/index.ts";
 import { eventsOf, tally, times } from "../../../api/test/rig/outcomes.ts";
 import { guardTests } from "./guards.ts";
@@ -154,6 +155,27 @@ describe("a webhook", function () {
     for (const secret of [hook.secret, second, third])
       assert.ok(!(events + kept + service.output).includes(secret.slice(6)));
     assert.doesNotMatch(events + service.output, /a-private-word/);
+  });
+
+  it("is made, listed, rotated, resumed and deleted with the CLI", async () => {
+    const { key, client } = await rig.tenant();
+    const cli = cliAs(rig.url, key);
+    const receiver = addReceiver(internet, "by-cli.test");
+    const secret = await cli("webhook", "create", receiver.url, "--type", "secret_set,task_ended");
+    await client.secrets.set("a", { value: "value" });
+    await receiver.waitFor(1);
+    assert.equal(receiver.verified(secret.trim())[0].type, "secret_set");
+    const [{ id }] = await client.webhooks.list();
+    const [table, next] = await Promise.all([
+      cli("webhook", "ls"),
+      cli("webhook", "rotate", id, "--overlap", "0"),
+      cli("webhook", "resume", id),
+    ]);
+    assert.match(table, new RegExp(`\n${id} +active +https://by-cli.test/`));
+    assert.match(next, /^whsec_\S+\n$/);
+    assert.notEqual(next, secret);
+    await cli("webhook", "rm", id);
+    assert.deepEqual(await client.webhooks.list(), []);
   });
 
   it("is refused with a bad URL or type, and beyond 16 of a tenant", async () => {
