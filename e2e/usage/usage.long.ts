@@ -67,8 +67,9 @@ describe("usage, on real VMs", function () {
     const sandbox = await paddock.client.create();
     const killVm = await killer(sandbox, "vm");
     let from: Date;
-    await restart(paddock, "scheduler", () =>
-      restart(paddock, "node-1", async () => {
+    // The scheduler comes back first, since a node is not ready without one.
+    await restart(paddock, "node-1", () =>
+      restart(paddock, "scheduler", async () => {
         killVm();
         await sleep(100);
         from = new Date();
