@@ -1,0 +1,92 @@
+# Keys and addresses come from secrets, which docs/deployment.md makes from the output of `paddock cluster init`.
+
+image:
+  # Built from infra/docker/Dockerfile.
+  repository: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Settings for every service, such as OTEL_EXPORTER_OTLP_ENDPOINT.
+env: {}
+
+# Where every pod but the node-managers runs. Keep them away from the workers.
+controlPlane:
+  nodeSelector: {}
+  tolerations: []
+
+# Each takes `replicas`, `resources`, `env`, and `secrets`: more secrets whose keys become settings.
+services:
+  api:
+    replicas: 2
+    resources: { requests: { cpu: 250m, memory: 256Mi }, limits: { memory: 1Gi } }
+  scheduler:
+    replicas: 2
+    resources: { requests: { cpu: 250m, memory: 256Mi }, limits: { memory: 1Gi } }
+  snapshot-store:
+    replicas: 2
+    resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 1Gi } }
+  credential-manager:
+    replicas: 2
+    resources: { requests: { cpu: 100m, memory: 128Mi }, limits: { memory: 512Mi } }
+  template-builder:
+    replicas: 1
+    resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 1Gi } }
+  audit:
+    replicas: 1
+    resources: { requests: { cpu: 50m, memory: 128Mi }, limits: { memory: 512Mi } }
+  billing:
+    replicas: 1
+    resources: { requests: { cpu: 50m, memory: 128Mi }, limits: { memory: 512Mi } }
+  webhooks:
+    replicas: 1
+    resources: { requests: { cpu: 50m, memory: 128Mi }, limits: { memory: 512Mi } }
+
+# How clients reach the API, which ends TLS itself.
+apiService:
+  type: ClusterIP
+  annotations: {}
+
+nodeManager:
+  nodeSelector:
+    paddock/worker: "true"
+  tolerations:
+    - { key: paddock/worker, operator: Exists, effect: NoSchedule }
+  # The node's identity, disks and journal. It must outlive the pod.
+  hostPath: /var/lib/paddock
+  maxUnavailable: 1
+  env: {}
+  secrets: []
+  # Of the node-manager alone. VMs run outside the pod, where Kubernetes does not count them.
+  resources: { requests: { cpu: 250m, memory: 512Mi } }
+
+nats:
+  # 0 if you run them yourself.
+  servers: 3
+  image: nats:2.10-alpine
+  storage: 8Gi
+  resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 1Gi } }
+
+# For a trial: one Postgres, and a folder in place of S3. Neither has a second copy.
+trial:
+  enabled: false
+  postgresImage: postgres:15
+  postgresStorage: 8Gi
+  storeStorage: 50Gi
+
+# Default: the cluster's.
+storageClass: ""
+
+networkPolicy:
+  enabled: true
+  # The workers' addresses. Node-managers use the host's network, so no pod selector matches them.
+  nodeCidrs: []
+  # Peers that may reach the API, as a NetworkPolicy spells them. Default: any.
+  clients: []
+  # Peers that may read /metrics.
+  scrapers: []
+  postgresPort: 5432
+  s3Port: 443
+  # More egress rules for every service, such as to an OTLP collector.
+  egress: []
