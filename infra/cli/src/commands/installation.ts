@@ -11,8 +11,11 @@ export function addInstallationCommands(program: Command): void {
   program
     .command("setup")
     .description("install and build what is missing; the only step that needs the internet")
-    .action(async () => {
-      const { assets } = await (await local()).prepare(note);
+    .option("--with-firecracker", "download Firecracker even if this machine cannot run it, as for an image")
+    .action(async ({ withFirecracker }: { withFirecracker?: boolean }) => {
+      const { prepare, ensureFirecracker } = await local();
+      const { assets } = await prepare(note);
+      if (withFirecracker) await ensureFirecracker({ progress: note });
       note("Set-up is complete.");
       await print(assets);
     });

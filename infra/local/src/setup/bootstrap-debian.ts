@@ -32,13 +32,14 @@ export async function bootstrapDebian({ suite, variant, packages, root, progress
   });
 }
 
-/** Runs a program as root in namespaces that take its mounts and children with them, also when set-up is killed. */
+/**
+ * Runs a program as root in namespaces that take its mounts and children with them, also when set-up is killed. An
+ * image's build can make none, but can mount nothing either.
+ */
 export async function runIsolated(argv: string[], options: RunOptions = {}): Promise<void> {
-  await runRootScript(
-    'exec setpriv --pdeathsig KILL unshare --mount --uts --pid --fork --kill-child --mount-proc "$@"',
-    argv,
-    options,
-  );
+  const script = `unshare --mount true 2>/dev/null && set -- unshare --mount --uts --pid --fork --kill-child --mount-proc "$@"
+    exec setpriv --pdeathsig KILL "$@"`;
+  await runRootScript(script, argv, options);
 }
 
 function mirror(): string[] {

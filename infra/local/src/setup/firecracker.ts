@@ -16,10 +16,12 @@ export interface EnsureVmmOptions {
 
 /** Chooses this machine's VMM, and downloads Firecracker if that is the choice and no setting names it. */
 export function ensureVmm(options: EnsureVmmOptions = {}): Promise<VmmChoice> {
+  return chooseVmm({ env: options.env ?? process.env, release: () => ensureFirecracker(options) });
+}
+
+/** The makers' release, whether or not this machine can run it. */
+export async function ensureFirecracker(options: EnsureVmmOptions): Promise<{ firecracker: string; jailer: string }> {
   const { env = process.env, progress = () => {}, download = true } = options;
-  return chooseVmm({
-    env,
-    async release() {
       const release = releaseIn(env);
       const dir = entryDir("firecracker", release);
       if (!hasEntry(dir, PROGRAMS)) {
@@ -31,6 +33,4 @@ export function ensureVmm(options: EnsureVmmOptions = {}): Promise<VmmChoice> {
         });
       }
       return { firecracker: join(dir, "firecracker"), jailer: join(dir, "jailer") };
-    },
-  });
 }

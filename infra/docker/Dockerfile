@@ -1,0 +1,30 @@
+# One image for every service, with the guest kernel, the base template and Firecracker. From the repository's root:
+#   docker build --file infra/docker/Dockerfile --tag paddock:dev .
+ARG BASE=docker.io/library/node:22-bookworm-slim
+
+FROM ${BASE} AS build
+ARG PADDOCK_DEBIAN_MIRROR
+ARG PADDOCK_FIRECRACKER_VERSION
+ARG PADDOCK_FIRECRACKER_SHA256
+ARG PADDOCK_FIRECRACKER_MIRROR
+WORKDIR /src
+RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
+COPY . .
+RUN npm ci --include=dev --no-audit --no-fund
+# A layer would keep a sparse disk whole, and the store reads only its packed stream.
+RUN PADDOCK_VMM=qemu node dist/bin/paddock.mjs setup --with-firecracker && rm /var/cache/paddock/*/disk.ext4
+RUN mkdir /opt/paddock \
+ && cp -a --parents LICENSE package.json dist/bin infra/guest node_modules/koffi node_modules/@koromix /opt/paddock
+
+FROM ${BASE}
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends \
+      btrfs-progs bubblewrap ca-certificates e2fsprogs iproute2 mount nftables qemu-system-x86 skopeo zstd \
+ && rm -rf /var/lib/apt/lists/* \
+ && useradd --uid 7420 --user-group --no-create-home --home-dir /nonexistent --shell /usr/sbin/nologin paddock \
+ && install -d -o paddock -g paddock /var/lib/paddock \
+ && ln -s /opt/paddock/dist/bin/paddock.mjs /usr/local/bin/paddock
+COPY --from=build /var/cache/paddock /var/cache/paddock
+COPY --from=build /opt/paddock /opt/paddock
+USER 7420:7420
+ENTRYPOINT ["paddock"]
