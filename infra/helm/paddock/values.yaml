@@ -1,4 +1,4 @@
-# Keys and addresses come from secrets, which docs/deployment.md makes from the output of `paddock cluster init`.
+# Keys and addresses come from secrets, which ../make-secrets.sh makes from the output of `paddock cluster init`.
 
 image:
   # Built from infra/docker/Dockerfile.
