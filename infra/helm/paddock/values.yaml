@@ -56,6 +56,8 @@ nodeManager:
   # The node's identity, disks and journal. It must outlive the pod.
   hostPath: /var/lib/paddock
   maxUnavailable: 1
+  # Holds the node-managers at an older release, until the schedulers have the new one. Default: image.tag.
+  imageTag: ""
   env: {}
   secrets: []
   # Of the node-manager alone. VMs run outside the pod, where Kubernetes does not count them.

@@ -158,9 +158,12 @@ describe("the Helm chart, on a real API server", function () {
     });
   }
 
-  it("upgrades in place, and keeps a large number whole", async () => {
-    await install("kind", "--set", "nodeManager.env.PADDOCK_STORAGE_MIB=10000000");
-    const nodes = await server.run(["kubectl", "get", "daemonsets", "--namespace=kind", "--output=yaml"]);
+  it("upgrades the control plane ahead of the nodes, and keeps a large number whole", async () => {
+    await install("kind", "--set", "image.tag=2,nodeManager.imageTag=1,nodeManager.env.PADDOCK_STORAGE_MIB=10000000");
+    const get = (what) => server.run(["kubectl", "get", what, "--namespace=kind", "--output=yaml"]);
+    const nodes = await get("daemonsets");
+    assert.match(await get("deployments/paddock-scheduler"), /image: paddock:2\n/);
+    assert.match(nodes, /image: paddock:1\n/);
     assert.match(nodes, /PADDOCK_STORAGE_MIB\n\s+value: "10000000"/);
   });
 

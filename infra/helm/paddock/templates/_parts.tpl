@@ -38,7 +38,7 @@ prometheus.io/port: {{ . | quote }}
 {{- $ports := get (include "paddock.ports" . | fromYaml) $name | required (printf "services.%s is no service of Paddock" $name) }}
 {{- $image := $root.Values.image -}}
 name: {{ $name }}
-image: {{ printf "%s:%s" (required "set image.repository to your build of infra/docker/Dockerfile" $image.repository) (toString ($image.tag | default $root.Chart.AppVersion)) | quote }}
+image: {{ printf "%s:%s" (required "set image.repository to your build of infra/docker/Dockerfile" $image.repository) (toString ($own.imageTag | default $image.tag | default $root.Chart.AppVersion)) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 args: [serve, {{ $name }}]
 resources: {{ $own.resources | default dict | toJson }}
