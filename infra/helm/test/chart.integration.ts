@@ -73,7 +73,9 @@ describe("the Helm chart, on a real API server", function () {
       /** Whether the network policies let `from` open a connection to a port of `to`. */
       function mayCall(from, to, port) {
         const matches = (workload) => (peer) =>
-          templateOf(workload).spec.hostNetwork ? peer.ipBlock : selects(peer.podSelector?.matchLabels ?? { no: 1 }, workload);
+          templateOf(workload).spec.hostNetwork
+            ? peer.ipBlock
+            : selects(peer.podSelector?.matchLabels ?? { no: 1 }, workload);
         const lets = (own, rules, side, other) =>
           templateOf(own).spec.hostNetwork ||
           all("NetworkPolicy")
@@ -145,7 +147,12 @@ describe("the Helm chart, on a real API server", function () {
           const { spec } = templateOf(workload);
           const claims = (workload.spec.volumeClaimTemplates ?? []).map(({ metadata }) => ({ name: metadata.name }));
           const volumes = [...spec.volumes, ...claims];
-          return { apiVersion: "v1", kind: "Pod", metadata: { name: workload.metadata.name }, spec: { ...spec, volumes } };
+          return {
+            apiVersion: "v1",
+            kind: "Pod",
+            metadata: { name: workload.metadata.name },
+            spec: { ...spec, volumes },
+          };
         };
         const admit = (list) =>
           kubectl(
@@ -158,17 +165,19 @@ describe("the Helm chart, on a real API server", function () {
     });
   }
 
-  it("upgrades the control plane ahead of the nodes, and keeps a large number whole", async () => {
-    await install("kind", "--set", "image.tag=2,nodeManager.imageTag=1,nodeManager.env.PADDOCK_STORAGE_MIB=10000000");
-    const get = (what) => server.run(["kubectl", "get", what, "--namespace=kind", "--output=yaml"]);
-    const nodes = await get("daemonsets");
-    assert.match(await get("deployments/paddock-scheduler"), /image: paddock:2\n/);
-    assert.match(nodes, /image: paddock:1\n/);
-    assert.match(nodes, /PADDOCK_STORAGE_MIB\n\s+value: "10000000"/);
-  });
+  describe("once installed", () => {
+    it("upgrades the control plane ahead of the nodes, and keeps a large number whole", async () => {
+      await install("kind", "--set", "image.tag=2,nodeManager.imageTag=1,nodeManager.env.PADDOCK_STORAGE_MIB=10000000");
+      const get = (what) => server.run(["kubectl", "get", what, "--namespace=kind", "--output=yaml"]);
+      const nodes = await get("daemonsets");
+      assert.match(await get("deployments/paddock-scheduler"), /image: paddock:2\n/);
+      assert.match(nodes, /image: paddock:1\n/);
+      assert.match(nodes, /PADDOCK_STORAGE_MIB\n\s+value: "10000000"/);
+    });
 
-  it("is refused with a bad value", async () => {
-    await assert.rejects(install("kind", "--set", "networkPolicy.nodeCidrs={10.0.0.0/99}"), /valid CIDR/);
-    await assert.rejects(install("eks", "--set", "image.repository="), /set image.repository/);
+    it("is refused with a bad value", async () => {
+      await assert.rejects(install("kind", "--set", "networkPolicy.nodeCidrs={10.0.0.0/99}"), /valid CIDR/);
+      await assert.rejects(install("eks", "--set", "image.repository="), /set image.repository/);
+    });
   });
 });

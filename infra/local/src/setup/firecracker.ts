@@ -22,15 +22,15 @@ export function ensureVmm(options: EnsureVmmOptions = {}): Promise<VmmChoice> {
 /** The makers' release, whether or not this machine can run it. */
 export async function ensureFirecracker(options: EnsureVmmOptions): Promise<{ firecracker: string; jailer: string }> {
   const { env = process.env, progress = () => {}, download = true } = options;
-      const release = releaseIn(env);
-      const dir = entryDir("firecracker", release);
-      if (!hasEntry(dir, PROGRAMS)) {
-        if (!download) throw new PaddockError("setup_failed", 'Firecracker is not downloaded yet; run "paddock setup"');
-        progress(`Downloading Firecracker ${release.version}`);
-        await withCacheLock(progress, async () => {
-          await installPackages({ curl: () => findProgram("curl") }, progress);
-          await ensureEntry(dir, PROGRAMS, (folders) => downloadRelease(release, folders));
-        });
-      }
-      return { firecracker: join(dir, "firecracker"), jailer: join(dir, "jailer") };
+  const release = releaseIn(env);
+  const dir = entryDir("firecracker", release);
+  if (!hasEntry(dir, PROGRAMS)) {
+    if (!download) throw new PaddockError("setup_failed", 'Firecracker is not downloaded yet; run "paddock setup"');
+    progress(`Downloading Firecracker ${release.version}`);
+    await withCacheLock(progress, async () => {
+      await installPackages({ curl: () => findProgram("curl") }, progress);
+      await ensureEntry(dir, PROGRAMS, (folders) => downloadRelease(release, folders));
+    });
+  }
+  return { firecracker: join(dir, "firecracker"), jailer: join(dir, "jailer") };
 }
