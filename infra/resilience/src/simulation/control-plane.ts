@@ -19,7 +19,7 @@ export const LEASE_SECONDS = 6;
 
 const settings = readSettings(schedulerSettings, {
   PADDOCK_DATABASE_URL: "postgres://simulated",
-  PADDOCK_NATS_URL: "nats://simulated",
+  PADDOCK_NATS_URL: "tls://simulated",
   PADDOCK_CLUSTER_SECRET: "simulated".repeat(4),
   PADDOCK_LEASE_SECONDS: String(LEASE_SECONDS),
 });
