@@ -14,6 +14,7 @@ import { addInstallationCommands } from "./commands/installation.ts";
 import { addKeyCommands } from "./commands/keys.ts";
 import { addLifecycleCommands } from "./commands/lifecycle.ts";
 import { addMcpCommand } from "./commands/mcp.ts";
+import { addNatsUserCommands } from "./commands/nats-users.ts";
 import { addPolicyCommands } from "./commands/policies.ts";
 import { addPortCommands } from "./commands/ports.ts";
 import { addProcessCommands } from "./commands/processes.ts";
@@ -82,6 +83,7 @@ addFleetCommands(program.commandsGroup("Nodes and events:"));
 addEventCommands(program);
 addTraceCommand(program);
 addWebhookCommands(program);
+addNatsUserCommands(program);
 addExamples(program);
 
 try {

@@ -24,6 +24,7 @@ export const kinds = {
   preview: { noun: "previews", idPrefix: "pre-", list: (paddock, id) => paddock.sandbox(id).previews.list().then(ids) },
   key: { noun: "keys", idPrefix: "key-", list: (paddock) => paddock.keys.list().then(ids) },
   webhook: { noun: "webhooks", idPrefix: "hook-", list: (paddock) => paddock.webhooks.list().then(ids) },
+  "nats-user": { noun: "NATS users", idPrefix: "nats-", list: (paddock) => paddock.natsUsers.list().then(ids) },
   tenant: { noun: "tenants", list: (paddock) => paddock.tenants.list().then(names) },
   node: { noun: "nodes", list: (paddock) => paddock.nodes.list().then(ids) },
   template: { noun: "templates", list: (paddock) => paddock.templates.list().then(names) },

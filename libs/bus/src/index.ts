@@ -6,4 +6,5 @@ export { NODE_ID, subjects } from "./subjects.ts";
 export { type AccountPublisher, connectAccountPublisher } from "./users/account-publisher.ts";
 export { busTrust } from "./users/accounts.ts";
 export { type BusUser, inboxIn, issueBusUser } from "./users/issue-user.ts";
+export { droppedThrough, keepReaderConsumers, readerCredentials } from "./users/readers.ts";
 export { type BusRole, busCredentials, nodeBusUser } from "./users/roles.ts";

@@ -1,5 +1,6 @@
 import type { DescMessage } from "@bufbuild/protobuf";
 import { EmptySchema } from "@bufbuild/protobuf/wkt";
+import { CursorSchema } from "#proto/api/v1/event_pb";
 import { EventSchema } from "#proto/events/v1/event_pb";
 import {
   EnvironmentRequestSchema,
@@ -44,6 +45,8 @@ export const subjects = {
     reply: EmptySchema,
     shared: true,
   }),
+  /** Tells a subscriber up to where it must read from Postgres, because JetStream no longer has it. */
+  dropped: { name: "paddock.dropped", schema: EmptySchema, reply: CursorSchema },
   nudge: { name: "paddock.nudge", schema: EmptySchema },
   commands: (nodeId = "*") => ({ name: `paddock.commands.${nodeId}`, schema: NodeCommandSchema }),
   reports: (nodeId = "*") => ({ name: `paddock.reports.${nodeId}`, schema: ReportSchema }),

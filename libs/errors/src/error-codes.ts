@@ -41,6 +41,7 @@ export const errorCodes = {
   quarantined: "FailedPrecondition",
 
   // Subscribers
+  nats_user_not_found: "NotFound",
   cursor_invalid: "FailedPrecondition",
 
   // Placement

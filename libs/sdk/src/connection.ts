@@ -4,10 +4,12 @@ import { type Client, createClient, type Interceptor, type Transport } from "@co
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { hasCode, PaddockError } from "#errors";
 import { createReplicas } from "#links";
+import { AuditLogService } from "#proto/api/v1/audit_log_pb";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
 import { KeyService } from "#proto/api/v1/key_pb";
+import { NatsUserService } from "#proto/api/v1/nats_user_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { type Operation, OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
@@ -58,6 +60,8 @@ export interface Rpc {
   usage: Client<typeof UsageService>;
   webhooks: Client<typeof WebhookService>;
   webhookDelivery: Client<typeof WebhookDeliveryService>;
+  auditLog: Client<typeof AuditLogService>;
+  natsUsers: Client<typeof NatsUserService>;
   keys: Client<typeof KeyService>;
   tenants: Client<typeof TenantService>;
   containment: Client<typeof ContainmentService>;
@@ -104,6 +108,8 @@ export class Connection {
       usage: createClient(UsageService, transport),
       webhooks: createClient(WebhookService, transport),
       webhookDelivery: createClient(WebhookDeliveryService, transport),
+      auditLog: createClient(AuditLogService, transport),
+      natsUsers: createClient(NatsUserService, transport),
       keys: createClient(KeyService, transport),
       tenants: createClient(TenantService, transport),
       containment: createClient(ContainmentService, transport),

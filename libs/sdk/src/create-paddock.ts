@@ -1,6 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import type { SandboxFilterSchema } from "#proto/api/v1/sandbox_pb";
 import type { Event } from "#proto/events/v1/event_pb";
+import { type AuditLog, createAuditLog } from "./audit-log/audit-log.ts";
 import { type CallOptions, type ChangeOptions, Connection, type Rpc } from "./connection.ts";
 import { type AuditOptions, type AuditReport, audit } from "./containment.ts";
 import type { Traceparent } from "./continue-trace.ts";
@@ -9,6 +10,7 @@ import { type EventsOptions, watchEvents } from "./events.ts";
 import { type Endpoint, findEndpoint } from "./find-endpoint.ts";
 import { createNodes, createPools, type Nodes, type Pools } from "./fleet.ts";
 import { createKeys, type Keys } from "./keys.ts";
+import { createNatsUsers, type NatsUsers } from "./nats-users.ts";
 import { allPages } from "./pages.ts";
 import { Sandbox } from "./sandbox.ts";
 import { type SandboxInfo, type SandboxState, sandboxInfo, toStateValue } from "./sandbox-info.ts";
@@ -60,6 +62,8 @@ export interface Paddock {
   audit(options?: AuditOptions): Promise<AuditReport>;
   /** What sandboxes have used in a period. */
   usage(options?: UsageOptions): Promise<UsageReport>;
+  readonly auditLog: AuditLog;
+  readonly natsUsers: NatsUsers;
   readonly keys: Keys;
   readonly tenants: Tenants;
   readonly snapshots: Snapshots;
@@ -99,6 +103,8 @@ export function createPaddock(options: PaddockOptions = {}): Paddock {
     trace: (id, options) => readTrace(connection, id, options),
     audit: (options = {}) => audit(connection, options),
     usage: (options = {}) => readUsage(connection, options),
+    auditLog: createAuditLog(connection),
+    natsUsers: createNatsUsers(connection),
     keys: createKeys(connection),
     tenants: createTenants(connection),
     snapshots: createSnapshots(connection),

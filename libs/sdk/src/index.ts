@@ -1,5 +1,8 @@
 export { type ErrorCode, hasCode, PaddockError } from "#errors";
+export { CursorSchema } from "#proto/api/v1/event_pb";
 export { type Event, EventSchema } from "#proto/events/v1/event_pb";
+export type { AuditFilter, AuditLog } from "./audit-log/audit-log.ts";
+export { type ExportFault, type ExportVerdict, verifyAuditExport } from "./audit-log/verify-export.ts";
 export type { AttachOptions, Command, CommandOptions, StartOptions, TerminalSize } from "./commands.ts";
 export type { CallOptions, ChangeOptions, OperationInfo, Rpc } from "./connection.ts";
 export type { AuditFinding, AuditOptions, AuditReport, QuarantineOptions, ReleaseOptions } from "./containment.ts";
@@ -21,6 +24,7 @@ export {
   type Scope,
   scopes,
 } from "./keys.ts";
+export type { NatsUserInfo, NatsUsers, NewNatsUser } from "./nats-users.ts";
 export type { Exit, Output, ProcessInfo } from "./output.ts";
 export type {
   CredentialRule,
@@ -53,7 +57,7 @@ export type { GuestUsage, SandboxStats } from "./stats.ts";
 export type { Cursor, EventBatch, EventType, SubscribeOptions } from "./subscribe.ts";
 export type { BuildLogLine, BuildOptions, RegistryLogin } from "./templates/build-options.ts";
 export type { TemplateInfo, Templates } from "./templates/templates.ts";
-export type { Quotas, TenantDetails, TenantInfo, Tenants } from "./tenants.ts";
+export type { CommandRecording, Quotas, TenantDetails, TenantInfo, Tenants } from "./tenants.ts";
 export type { Trace, TraceSpan } from "./traces.ts";
 export type { UsageGroup, UsageOptions, UsageReport, UsageRow, UsageTotals } from "./usage.ts";
 export type { NewWebhook, WebhookInfo, WebhookOptions, Webhooks } from "./webhooks.ts";

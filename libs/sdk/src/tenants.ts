@@ -1,5 +1,6 @@
 import { PaddockError } from "#errors";
 import type { Tenant } from "#proto/api/v1/tenant_pb";
+import { CommandRecording as RecordingValue } from "#proto/events/v1/command_pb";
 import type { Quotas as QuotasMessage } from "#proto/events/v1/tenant_pb";
 import {
   type CallOptions,
@@ -13,8 +14,13 @@ import { toCount } from "./units.ts";
 
 const QUOTAS = ["sandboxes", "cpus", "memoryMib", "storedBytes", "requestsPerMinute"] as const;
 
+const RECORDINGS = { program: RecordingValue.PROGRAM, whole: RecordingValue.WHOLE };
+
 /** Null is no limit. */
 export type Quotas = Record<(typeof QUOTAS)[number], number | null>;
+
+/** How much of a command line is recorded: its program's name, or all of it. */
+export type CommandRecording = keyof typeof RECORDINGS;
 
 export interface TenantInfo {
   name: string;
@@ -23,6 +29,7 @@ export interface TenantInfo {
   hasCeiling: boolean;
   /** What a node must have to take its sandboxes. */
   nodeLabels: Record<string, string>;
+  commandRecording: CommandRecording;
 }
 
 export interface TenantDetails extends TenantInfo {
@@ -31,7 +38,7 @@ export interface TenantDetails extends TenantInfo {
   ceilingYaml: string | null;
 }
 
-/** All but `get` of the caller's own tenant need an operator's key. */
+/** All but `get` and `setCommandRecording` of the caller's own tenant need an operator's key. */
 export interface Tenants {
   create(name: string, options?: ChangeOptions): Promise<OperationInfo>;
   /** Default: the caller's. */
@@ -41,6 +48,11 @@ export interface Tenants {
   setQuotas(name: string, quotas: Partial<Quotas>, options?: ChangeOptions): Promise<OperationInfo>;
   /** Keeps its sandboxes to the nodes that have all of these labels, from their next placement on. `{}` frees it. */
   setNodes(name: string, nodeLabels: Record<string, string>, options?: ChangeOptions): Promise<OperationInfo>;
+  /** It needs the scope admin, and holds for what starts from now on. */
+  setCommandRecording(
+    recording: CommandRecording,
+    options?: ChangeOptions & { tenant?: string },
+  ): Promise<OperationInfo>;
   /** Returns once all of the tenant's sandboxes are held to it. Null removes it. */
   setCeiling(
     name: string,
@@ -50,7 +62,8 @@ export interface Tenants {
 }
 
 export function createTenants(connection: Connection): Tenants {
-  const { createTenant, getTenant, listTenants, setQuotas, setCeiling, setTenantNodes } = connection.rpc.tenants;
+  const { createTenant, getTenant, listTenants, setQuotas, setCeiling, setTenantNodes, setCommandRecording } =
+    connection.rpc.tenants;
   return {
     create: (name, options) => connection.change(createTenant, { name }, options).then(operationInfo),
     async get(name, options) {
@@ -65,6 +78,12 @@ export function createTenants(connection: Connection): Tenants {
     },
     setNodes: (tenant, nodeLabels, options) =>
       connection.change(setTenantNodes, { tenant, nodeLabels }, options).then(operationInfo),
+    async setCommandRecording(recording, options) {
+      if (!Object.hasOwn(RECORDINGS, recording))
+        throw new PaddockError("invalid_argument", 'give "program" or "whole"');
+      const request = { tenant: options?.tenant, recording: RECORDINGS[recording] };
+      return operationInfo(await connection.change(setCommandRecording, request, options));
+    },
     async setCeiling(tenant, policy, options) {
       const ceiling = policy === null ? undefined : toPolicyInput({ policy, policyName: options?.policyName });
       return operationInfo(await connection.change(setCeiling, { tenant, ceiling, remove: policy === null }, options));
@@ -89,7 +108,7 @@ function toQuotas(given: Partial<Quotas>): Omit<QuotasMessage, "$typeName" | "$u
   };
 }
 
-function tenantInfo({ name, quotas, used, hasCeiling, nodeLabels }: Tenant): TenantInfo {
+function tenantInfo({ name, quotas, used, hasCeiling, nodeLabels, commandRecording }: Tenant): TenantInfo {
   const limits = QUOTAS.map((quota) => [quota, quotas?.[quota] === undefined ? null : Number(quotas[quota])]);
   const { sandboxes = 0, cpus = 0, memoryMib = 0, storedBytes = 0 } = used ?? {};
   return {
@@ -98,5 +117,6 @@ function tenantInfo({ name, quotas, used, hasCeiling, nodeLabels }: Tenant): Ten
     used: { sandboxes, cpus, memoryMib, storedBytes: Number(storedBytes) },
     hasCeiling,
     nodeLabels,
+    commandRecording: commandRecording === RecordingValue.WHOLE ? "whole" : "program",
   };
 }

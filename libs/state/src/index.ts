@@ -25,7 +25,7 @@ export {
   readE2bSettings,
   writeE2bSettings,
 } from "./e2b/sandboxes.ts";
-export { readEnvironment, writeEnvironment } from "./environments.ts";
+export { readEnvironment, readHooks, type WithheldHooks, writeEnvironment, writeHooks } from "./environments.ts";
 export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
 export { finishOperation } from "./finish-operation.ts";
 export { admitNode } from "./fleet/admit-node.ts";
@@ -52,7 +52,7 @@ export {
   openOperations,
   openOperationsOfKind,
 } from "./operations.ts";
-export { appendRecords, expireRecords, recordSource } from "./records.ts";
+export { appendRecords, expireRecords, recordSource, storeRecords } from "./records.ts";
 export { beginGeneration, holdForBackup, isRestorePending, mayCollectGarbage, RESTORE_STREAM } from "./restores.ts";
 export { type Checkpoint, findCheckpoint, listCheckpoints, SAVED_DISK_PREFIX } from "./sandboxes/checkpoints.ts";
 export { findPreviews, type PreviewRecord } from "./sandboxes/previews.ts";
@@ -96,6 +96,8 @@ export {
   withTag,
   writeTemplateConfig,
 } from "./templates/templates.ts";
+export { findCommandRecording } from "./tenants/command-recording.ts";
+export { listNatsUsers, natsUserStream } from "./tenants/nats-users.ts";
 export { checkStorageLeft, spendRequest, usageOf } from "./tenants/quotas.ts";
 export {
   findCeiling,

@@ -54,4 +54,5 @@ export const migrations: Migration[] = [
   templatesMigration,
   e2bMigration,
   spansMigration,
+  { name: "hooks-1", script: "alter table environments add hooks jsonb" },
 ];

@@ -2,7 +2,7 @@ import { create, fromBinary } from "@bufbuild/protobuf";
 import { type Sandbox, sandboxStream } from "#domain";
 import type { Database, OrderedRecord, ReadOptions, Sql } from "#event-log";
 import type { EgressRecord } from "#proto/events/v1/egress_pb";
-import { EventSchema } from "#proto/events/v1/event_pb";
+import { type Event, EventSchema } from "#proto/events/v1/event_pb";
 import type { RecordBatch } from "#proto/node/v1/spool_pb";
 import { recordOf } from "./event-codec.ts";
 import { nodeStream } from "./fleet/nodes.ts";
@@ -13,14 +13,12 @@ import { findSandbox } from "./sandboxes/queries.ts";
 export async function appendRecords(database: Database, nodeId: string, { id, entries }: RecordBatch): Promise<void> {
   const taken: [tenant: string, record: EgressRecord][] = [];
   await database.begin(async (sql) => {
-    // This row is the lock that makes positions follow the order of commits.
-    const [head] = await sql<[{ position: number }]>`select position::float8 from record_head for update`;
     const [isNew] = await sql`
       insert into record_batches values (${nodeId}, ${id})
       on conflict (node_id) do update set batch_id = ${id} where record_batches.batch_id <> ${id} returning 1`;
     if (!isNew) return;
     const sandboxes = new Map<string, Sandbox | undefined>();
-    const rows = [];
+    const records: Event[] = [];
     for (const { sandboxId, epoch, egress } of entries) {
       const key = `${sandboxId}/${epoch}`;
       if (!sandboxes.has(key)) sandboxes.set(key, await sandboxOf(sql, { sandboxId, epoch, nodeId }));
@@ -28,17 +26,28 @@ export async function appendRecords(database: Database, nodeId: string, { id, en
       if (!tenant || !egress) continue;
       const stream = sandboxStream(sandboxId);
       const fields = { stream, tenant, actor: nodeStream(nodeId), onBehalfOf, time: egress.time };
-      const { type, time, data } = recordOf(
-        create(EventSchema, { ...fields, payload: { case: "egress", value: egress } }),
-      );
       taken.push([tenant, egress]);
-      rows.push({ position: ++head.position, stream, tenant, type, time, data });
+      records.push(create(EventSchema, { ...fields, payload: { case: "egress", value: egress } }));
     }
-    if (rows.length === 0) return;
-    await sql`insert into records ${sql(rows)}`;
-    await sql`update record_head set position = ${head.position}`;
+    await storeRecords(sql, records);
   });
   for (const [tenant, record] of taken) measureRecord(tenant, record);
+}
+
+/** The head's row stays locked until the commit, so positions follow the order of commits. Commit soon after. */
+export async function storeRecords(sql: Sql, records: Event[]): Promise<void> {
+  if (records.length === 0) return;
+  const rows = records.map((record) => {
+    const { tenant, type, time, data } = recordOf(record);
+    return { stream: record.stream, tenant, type, time, data: Buffer.from(data).toString("base64") };
+  });
+  await sql`
+    with head as (update record_head set position = position + ${rows.length} returning position - ${rows.length} as last)
+    insert into records
+    select last + place, stream, tenant, type, time, decode(data, 'base64')
+    from head, rows from (
+      json_to_recordset(${sql.json(rows)}::json) as (stream text, tenant text, type text, time timestamptz, data text)
+    ) with ordinality as given (stream, tenant, type, time, data, place)`;
 }
 
 /** A spool can be sent long after the sandbox has left, so an earlier placement counts too, if it was on this node. */
@@ -57,15 +66,16 @@ export async function sandboxOf(
 
 export function recordSource(sql: Sql): {
   order(): Promise<number>;
-  read(options: ReadOptions): Promise<OrderedRecord[]>;
+  read(options: ReadOptions & { type?: string }): Promise<OrderedRecord[]>;
 } {
   return {
     order: async () => (await sql<[{ position: number }]>`select position::float8 from record_head`)[0].position,
-    read: async ({ after, limit, tenant, stream }) => sql<OrderedRecord[]>`
+    read: async ({ after, limit, tenant, stream, type }) => sql<OrderedRecord[]>`
       select position::float8, stream, tenant, type, time, data, 0 as version, '' as actor, '' as traceparent
       from records where records.position > ${after}
         ${tenant === undefined ? sql`` : sql`and tenant = ${tenant}`}
         ${stream === undefined ? sql`` : sql`and stream = ${stream}`}
+        ${type === undefined ? sql`` : sql`and type = ${type}`}
       order by records.position limit ${limit}`,
   };
 }

@@ -17,6 +17,8 @@ import { secretProjection } from "./secrets/secrets.ts";
 import { spendProjection } from "./secrets/spends.ts";
 import { storedSnapshotProjection } from "./store/stored-snapshots.ts";
 import { templateProjection } from "./templates/templates.ts";
+import { commandRecordingProjection } from "./tenants/command-recording.ts";
+import { natsUserProjection } from "./tenants/nats-users.ts";
 import { tenantProjection } from "./tenants/tenants.ts";
 
 export const stateSettings = { PADDOCK_DATABASE_URL: z.url() };
@@ -34,6 +36,8 @@ export const projections: Projection[] = [
   secretProjection,
   spendProjection,
   tenantProjection,
+  natsUserProjection,
+  commandRecordingProjection,
 ];
 
 export interface StateTransaction {

@@ -90,6 +90,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     authority,
     auditor,
     secret,
+    natsServers: settings.PADDOCK_NATS_URL.split(","),
   };
   const e2b = createE2bAdapter({ parts, settings, log });
   const sweepingE2b = repeat({ name: "the sweep for E2B's API", everyMs: E2B_SWEEP_MS, signal, log }, e2b.sweep);

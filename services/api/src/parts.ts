@@ -19,6 +19,7 @@ export interface Parts {
   /** The cluster's root. */
   authority: Issuer;
   auditor: Auditor;
+  natsServers: string[];
   subscribers: Subscribers;
   /** Each preview is a subdomain of its host. */
   previewUrl: URL;

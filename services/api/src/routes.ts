@@ -1,9 +1,11 @@
 import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
+import { AuditLogService } from "#proto/api/v1/audit_log_pb";
 import { BuilderService } from "#proto/api/v1/builder_pb";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
 import { KeyService } from "#proto/api/v1/key_pb";
+import { NatsUserService } from "#proto/api/v1/nats_user_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
@@ -39,6 +41,8 @@ import { statsRoutes } from "./manage/stats-routes.ts";
 import type { Parts } from "./parts.ts";
 import { previewRoutes } from "./previews/preview-routes.ts";
 import { servePreviews } from "./previews/serve-previews.ts";
+import { auditLogRoutes } from "./subscribers/audit-log-routes.ts";
+import { natsUserRoutes } from "./subscribers/nats-user-routes.ts";
 import { usageRoutes } from "./subscribers/usage-routes.ts";
 import { builderRoutes } from "./templates/builder-routes.ts";
 import { templateRoutes } from "./templates/template-routes.ts";
@@ -54,6 +58,8 @@ export function routes(router: ConnectRouter, parts: Parts): void {
     .service(SandboxService, { ...sandboxRoutes(parts), ...lifecycleRoutes(parts) })
     .service(OperationService, operationRoutes(parts))
     .service(EventService, eventRoutes(parts))
+    .service(AuditLogService, auditLogRoutes(parts))
+    .service(NatsUserService, natsUserRoutes(parts))
     .service(SnapshotService, snapshotRoutes(parts))
     .service(TemplateService, templateRoutes(parts))
     .service(BuilderService, builderRoutes(parts))

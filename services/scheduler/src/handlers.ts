@@ -12,7 +12,7 @@ import type {
   ReportSchema,
 } from "#proto/node/v1/control_pb";
 import { inSpan, newId } from "#service";
-import { findSandbox, idIn, nodeStream, readEnvironment, type State } from "#state";
+import { findSandbox, idIn, nodeStream, readEnvironment, readHooks, type State } from "#state";
 import type { Fleet } from "./fleet/fleet.ts";
 import type { Driver } from "./sandboxes/driver.ts";
 
@@ -79,7 +79,9 @@ export function createHandlers({ state, driver, fleet }: { state: State; driver:
     async environment({ message: { sandboxId, epoch }, sender }) {
       const sandbox = await findSandbox(state.sql, sandboxId);
       if (sandbox?.nodeId === sender && sandbox.epoch === epoch) {
-        return { env: await readEnvironment(state.sql, sandboxId) };
+        const withheld = sandbox.spec?.onRestore?.withheld || sandbox.spec?.task?.withheld;
+        const hooks = withheld ? await readHooks(state.sql, sandboxId) : {};
+        return { env: await readEnvironment(state.sql, sandboxId), ...hooks };
       }
       return { failure: failureOf(new PaddockError("stale_epoch", `${sender} does not hold sandbox ${sandboxId}`)) };
     },

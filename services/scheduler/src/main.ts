@@ -9,6 +9,7 @@ import { measureLag } from "./metrics/measure-lag.ts";
 import { schedule } from "./schedule.ts";
 import { settings } from "./settings.ts";
 import { takeSpans } from "./take-spans.ts";
+import { serveNatsUsers } from "./tenants/serve-nats-users.ts";
 
 await runService({ name: "scheduler", settings }, async ({ settings, log, signal, defer }) => {
   enterCluster(settings.PADDOCK_CLUSTER_SECRET);
@@ -26,6 +27,6 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
   measureLag(state.sql, bus);
 
   const parts = { state, bus, settings, log, signal };
-  const loops = [schedule(parts), keepRecords(parts), keepAccounts({ ...parts, publisher })];
+  const loops = [schedule(parts), keepRecords(parts), serveNatsUsers(parts), keepAccounts({ ...parts, publisher })];
   defer(() => Promise.all(loops));
 });

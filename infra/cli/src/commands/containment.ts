@@ -4,14 +4,15 @@ import { type FailOn, failOnOption, judge } from "../fail-on.ts";
 import { keyOption } from "../flags.ts";
 import { align, note, print } from "../print.ts";
 import { notEmpty, parseDuration } from "../values.ts";
+import { addAuditLogCommands } from "./audit-log.ts";
 
 const FORKS_HELP = "also all that descend from it by fork";
 
 export function addContainmentCommands(program: Command): void {
-  program
+  const audit = program
     .command("audit")
     .description("list what is open now: sandboxes, credentials, keys and old data")
-    .option("--tenant <name>", "only this one (default: yours, and for an operator all)", notEmpty)
+    .option("--tenant <name>", "only this one (default: yours; with no subcommand, an operator's is all)", notEmpty)
     .option("--older-than <time>", "from what age to list sandboxes and snapshots (default: 7d)", parseDuration)
     .addOption(failOnOption("never"))
     .action(async ({ tenant, olderThan, failOn }: { tenant?: string; olderThan?: number; failOn: FailOn }) => {
@@ -20,6 +21,7 @@ export function addContainmentCommands(program: Command): void {
       await print({ ok: judge(findings, failOn), findings, omitted }, rows.length > 0 ? align(rows) : ["No findings."]);
       if (omitted > 0) note(`${omitted} more are left out; audit one tenant, or raise --older-than`);
     });
+  addAuditLogCommands(audit);
   program
     .command("quarantine <id>")
     .description("cut its network, credentials and tokens, freeze it, and keep a snapshot as evidence")

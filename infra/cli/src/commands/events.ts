@@ -12,8 +12,8 @@ export function addEventCommands(program: Command): void {
     .description("show what has happened, oldest first")
     .option("--sandbox <id>", "only this sandbox's", notEmpty)
     .option("--after <position>", "only those after this position in the log", wholeNumber(0))
-    .option("--after-record <position>", "only the egress records after this one", wholeNumber(0))
-    .option("--no-records", "leave out the egress records")
+    .option("--after-record <position>", "only the records of commands and traffic after this one", wholeNumber(0))
+    .option("--no-records", "leave out the records of commands and traffic")
     .option("-f, --follow", "go on with new events")
     .action(async (flags: EventsOptions) => {
       for await (const event of createPaddock().events(flags)) {

@@ -1,6 +1,6 @@
-import type { Command } from "commander";
+import { Argument, type Command } from "commander";
 import { PaddockError } from "#errors";
-import { createPaddock, type TenantInfo } from "#sdk";
+import { type CommandRecording, createPaddock, type TenantInfo } from "#sdk";
 import { hasAny, keyOption } from "../flags.ts";
 import { nameOfFile, readText } from "../policy-file.ts";
 import { align, print, printList } from "../print.ts";
@@ -18,6 +18,7 @@ const COLUMNS: Record<string, (tenant: TenantInfo) => string> = {
   RATE: ({ quotas }) => (quotas.requestsPerMinute ? `${quotas.requestsPerMinute}/min` : "any"),
   CEILING: ({ hasCeiling }) => (hasCeiling ? "set" : "none"),
   NODES: ({ nodeLabels }) => formatLabels(nodeLabels) || "any",
+  COMMANDS: ({ commandRecording }) => commandRecording,
 };
 
 export function addTenantCommands(program: Command): void {
@@ -71,6 +72,14 @@ export function addTenantCommands(program: Command): void {
       if (Object.keys(labels).length > 0 === any)
         throw new PaddockError("invalid_argument", "give either labels or --any");
       await print(await createPaddock().tenants.setNodes(name, labels));
+    });
+  tenant
+    .command("commands")
+    .addArgument(new Argument("<recording>", "each program's name, or the whole line").choices(["program", "whole"]))
+    .description("choose how much of the command lines is recorded from now on")
+    .option("--tenant <name>", "for an operator (default: yours)", notEmpty)
+    .action(async (recording: CommandRecording, flags: { tenant?: string }) => {
+      await print(await createPaddock().tenants.setCommandRecording(recording, flags));
     });
   tenant
     .command("ceiling")

@@ -5,7 +5,7 @@ export type Env = Record<string, string>;
 
 // What clients read, and what `up` decides by itself.
 const NEVER =
-  /^PADDOCK_(HOME|URL|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|SECRETS_KEYS|NODE_TOKEN|JOIN_TOKEN|BUILDER_TOKEN|SUBSCRIBER_.*|NATS_.*)(_FILE)?$/;
+  /^PADDOCK_(HOME|URL|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|SECRETS_KEYS|NODE_TOKEN|JOIN_TOKEN|BUILDER_TOKEN|SUBSCRIBER_.*|NATS_(?!PORT$).*)(_FILE)?$/;
 
 /** The variables of the operator's environment that are settings of some service. */
 export function settingsIn(env: NodeJS.ProcessEnv): Env {

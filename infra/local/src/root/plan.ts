@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { busCredentials, busTrust } from "#bus";
 import { type NatsOptions, type PostgresOptions, postgresUrl, type SchemaOwner } from "#servers";
-import { builderToken, nodeToken } from "#service";
+import { builderToken, nodeToken, port, readSettings } from "#service";
 import { managerName } from "../home/children-file.ts";
 import type { Layout } from "../home/layout.ts";
 import type { Run } from "../home/run-file.ts";
@@ -47,7 +47,8 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
   const { bin, data, serviceLogs, nodeLogs } = layout.mounted;
   const base = { PATH: process.env.PATH ?? "", LANG: "C.UTF-8" };
   const postgres = { dataDir: join(data, "postgres"), port: nextPort(), password: keys.databasePassword };
-  const nats = { dir: join(data, "nats"), port: nextPort(), trust: busTrust(keys.clusterSecret) };
+  const natsPort = readSettings({ PADDOCK_NATS_PORT: port.optional() }, env).PADDOCK_NATS_PORT ?? nextPort();
+  const nats = { dir: join(data, "nats"), port: natsPort, trust: busTrust(keys.clusterSecret) };
   const healthPorts: Run["healthPorts"] = {};
   const storePort = nextPort();
   const credentialsPort = nextPort();

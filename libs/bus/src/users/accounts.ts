@@ -31,7 +31,7 @@ const IMPORTS: Record<OuterAccount, Shared[]> = {
       service,
     ),
   ],
-  subscribers: JETSTREAM,
+  subscribers: [...JETSTREAM, service(subjects.dropped)],
 };
 
 const UNLIMITED = { subs: -1, data: -1, payload: -1, imports: -1, exports: -1, wildcards: true, conn: -1, leaf: 0 };

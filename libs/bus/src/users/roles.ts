@@ -48,6 +48,7 @@ function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
           subjects.environment().name,
           subjects.spool().name,
           subjects.spans().name,
+          subjects.dropped.name,
         ],
       };
     case "node-manager": {

@@ -1,9 +1,11 @@
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
+import { AuditLogService } from "#proto/api/v1/audit_log_pb";
 import { BuilderService } from "#proto/api/v1/builder_pb";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
 import { EventService } from "#proto/api/v1/event_pb";
 import { FileService } from "#proto/api/v1/file_pb";
 import { KeyService } from "#proto/api/v1/key_pb";
+import { NatsUserService } from "#proto/api/v1/nats_user_pb";
 import { NodeService } from "#proto/api/v1/node_pb";
 import { OperationService } from "#proto/api/v1/operation_pb";
 import { PolicyService } from "#proto/api/v1/policy_pb";
@@ -88,6 +90,7 @@ const NEEDS = new Map<DescMethod, Need>([
     setQuotas: "operator",
     setCeiling: "operator",
     setTenantNodes: "operator",
+    setCommandRecording: "admin",
   }),
   ...needs(ContainmentService, {
     audit: "admin",
@@ -104,6 +107,12 @@ const NEEDS = new Map<DescMethod, Need>([
     resumeWebhook: "admin",
   }),
   ...all(WebhookDeliveryService, "webhooks"),
+  ...needs(AuditLogService, { exportAuditLog: "read", getAuditKey: evenLimited("read") }),
+  ...needs(NatsUserService, {
+    createNatsUser: "admin",
+    listNatsUsers: "admin",
+    revokeNatsUser: urgent({ scope: "admin" }),
+  }),
   ...all(NodeService, "operator"),
   ...needs(JoinService, { join: "join" }),
   ...all(ProcessService, "attachment"),

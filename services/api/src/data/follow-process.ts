@@ -1,18 +1,42 @@
-import type { StartProcessOptions } from "#guest-client";
+import { toPaddockError } from "#errors";
+import type { GuestClient, StartProcessOptions } from "#guest-client";
 import type { ProcessEvent } from "#proto/api/v1/process_pb";
+import type { CommandRecorder } from "../commands/record-command.ts";
 import type { GuestSession } from "./guest-session.ts";
+
+/** After these it is unknown whether the guest started the command. */
+const UNDECIDED = ["unavailable", "canceled", "deadline_exceeded", "stale_epoch", "internal", "guest_failed"];
 
 /** A process's events, each once, however often the connection to the guest breaks on the way. */
 export async function* followProcess(
   session: GuestSession,
+  recorder: CommandRecorder,
   target: { id: string; start?: StartProcessOptions; stdoutOffset?: bigint; stderrOffset?: bigint },
 ): AsyncIterable<ProcessEvent> {
   const { id, start } = target;
   const next = { stdout: target.stdoutOffset ?? 0n, stderr: target.stderrOffset ?? 0n };
+  let recorded = false;
   let started = false;
+
+  async function* begin(
+    guest: GuestClient,
+    options: StartProcessOptions,
+    signal: AbortSignal,
+  ): AsyncIterable<ProcessEvent> {
+    if (!recorded) await recorder.started(options);
+    recorded = true;
+    try {
+      yield* guest.startProcess(options, signal);
+    } catch (error) {
+      const { code: errorCode } = toPaddockError(error);
+      if (!started && !signal.aborted && !UNDECIDED.includes(errorCode)) recorder.ended({ processId: id, errorCode });
+      throw error;
+    }
+  }
+
   const events = session.stream((guest, signal) =>
     start && !started
-      ? guest.startProcess(start, signal)
+      ? begin(guest, start, signal)
       : guest.attachProcess({ id, stdoutOffset: next.stdout, stderrOffset: next.stderr }, signal),
   );
   for await (const event of events) {
@@ -22,6 +46,8 @@ export async function* followProcess(
     if (kind.case === "stdout" || kind.case === "stderr") {
       next[kind.case] = kind.value.offset + BigInt(kind.value.data.length);
     }
+    if (kind.case === "exited")
+      recorder.ended({ processId: id, exitCode: kind.value.code, timedOut: kind.value.timedOut });
     yield event;
     if (kind.case === "exited" || start?.detached) return;
   }

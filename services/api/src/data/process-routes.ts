@@ -6,6 +6,7 @@ import type { ProcessEvent, ProcessService } from "#proto/api/v1/process_pb";
 import { newId } from "#service";
 import { readEnvironment } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
+import { type CommandRecorder, createCommandRecorder } from "../commands/record-command.ts";
 import { argv, between, check, cwd, env, line, milliseconds, user } from "../inputs.ts";
 import { keptAlive } from "../keep-alive.ts";
 import type { Parts } from "../parts.ts";
@@ -28,6 +29,7 @@ const command = z.object(
 export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> {
   const sessionOf = (context: HandlerContext): GuestSession =>
     new GuestSession(parts, callerOf(context), context.signal);
+  const recorderOf = (context: HandlerContext): CommandRecorder => createCommandRecorder(parts, callerOf(context));
 
   async function startOptions(request: unknown, context: HandlerContext): Promise<StartProcessOptions> {
     const given = check(request, { command, processId: optionalProcessId });
@@ -41,7 +43,7 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
     context: HandlerContext,
   ): AsyncIterable<ProcessEvent> {
     const options = { ...(await startOptions(request, context)), stdin: request.stdin, detached: request.detach };
-    yield* followProcess(sessionOf(context), { id: options.id, start: options });
+    yield* followProcess(sessionOf(context), recorderOf(context), { id: options.id, start: options });
   }
 
   return {
@@ -49,7 +51,7 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
 
     attachProcess(request, context) {
       const { processId: id, ...offsets } = check(request, { processId, stdoutOffset: offset, stderrOffset: offset });
-      return keptAlive(followProcess(sessionOf(context), { id, ...offsets }));
+      return keptAlive(followProcess(sessionOf(context), recorderOf(context), { id, ...offsets }));
     },
 
     async runProcess(request, context) {
@@ -59,7 +61,7 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
       const session = sessionOf(context);
       const output = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[] };
       const bytes = { stdout: 0, stderr: 0 };
-      for await (const { kind } of followProcess(session, { id, start: options })) {
+      for await (const { kind } of followProcess(session, recorderOf(context), { id, start: options })) {
         if (kind.case === "started" && options.stdin) {
           // Not awaited, as the command may write before it reads. A fault of the sandbox ends the stream as well.
           session

@@ -8,6 +8,7 @@ import { SandboxCreatedSchema } from "#proto/events/v1/sandbox_pb";
 import { ExpiryAction, type Size } from "#proto/events/v1/types_pb";
 import { newId } from "#service";
 import { type Checkpoint, findSandbox, listNodes, runCommand, writeEnvironment } from "#state";
+import { withholdHooks } from "../commands/withhold-hooks.ts";
 import { check, env, labels, milliseconds, optionalId, size } from "../inputs.ts";
 import { findSource } from "./find-source.ts";
 import type { Mutation } from "./mutate.ts";
@@ -50,6 +51,7 @@ export async function createSandbox(mutation: Mutation, request: CreateSandboxRe
   const policy = await readPolicy(mutation, request.policy ?? defaults.policy);
   const sandbox = initialSandbox(newId("sbx"), caller.tenant);
   await writeEnvironment(sql, sandbox.id, values);
+  Object.assign(spec, await withholdHooks(sql, sandbox, given));
   await runCommand(mutation, sandbox, {
     kind: "create",
     created: create(SandboxCreatedSchema, { spec, template, policy, snapshotId: checkpoint?.id }),

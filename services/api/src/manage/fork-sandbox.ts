@@ -2,7 +2,7 @@ import { z } from "zod";
 import { PaddockError } from "#errors";
 import type { ForkSandboxRequest } from "#proto/api/v1/sandbox_pb";
 import { newId } from "#service";
-import { readEnvironment, writeEnvironment } from "#state";
+import { readEnvironment, readHooks, writeEnvironment, writeHooks } from "#state";
 import { check, env, id, labels, milliseconds } from "../inputs.ts";
 import type { Mutation } from "./mutate.ts";
 import { expireTime } from "./spec.ts";
@@ -28,6 +28,7 @@ export async function forkSandbox(mutation: Mutation, request: ForkSandboxReques
   }
   const source = await mutation.lock(sandboxId);
   const sourceEnv = await readEnvironment(sql, sandboxId);
+  const hooks = await readHooks(sql, sandboxId);
   const children = [];
   for (let index = 0; index < count; index++) {
     const own = each[index];
@@ -41,6 +42,7 @@ export async function forkSandbox(mutation: Mutation, request: ForkSandboxReques
       expireTime: expireTime(context.nowMs, own?.lifetime ?? all?.lifetime),
     };
     await writeEnvironment(sql, child.sandboxId, whole.env);
+    await writeHooks(sql, child.sandboxId, hooks);
     children.push(child);
   }
   await mutation.ask(source, { case: "fork", value: { snapshotId: newId("snap"), children } }, timeout || undefined);

@@ -6,8 +6,10 @@ import { PaddockError } from "#errors";
 import { toPolicyDocument, writePolicyFile } from "#policy";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import { TenantSchema, type TenantService, type Tenant as TenantView } from "#proto/api/v1/tenant_pb";
+import { CommandRecording } from "#proto/events/v1/command_pb";
 import {
   findCeiling,
+  findCommandRecording,
   findTenant,
   listTenants,
   lockTenant,
@@ -43,6 +45,8 @@ const quotaFields = {
   remove: z.array(z.enum(QUOTAS)).max(QUOTAS.length),
 };
 
+const recording = z.literal([CommandRecording.PROGRAM, CommandRecording.WHOLE], "must be PROGRAM or WHOLE");
+
 export function tenantRoutes(parts: Parts): ServiceImpl<typeof TenantService> {
   const { sql } = parts.state;
 
@@ -64,6 +68,7 @@ export function tenantRoutes(parts: Parts): ServiceImpl<typeof TenantService> {
     return create(TenantSchema, {
       ...tenant,
       nodeLabels: await nodeLabelsOf(sql, tenant.name),
+      commandRecording: await findCommandRecording(sql, tenant.name),
       used: { ...used, storedBytes: BigInt(used.storedBytes) },
     });
   }
@@ -108,6 +113,14 @@ export function tenantRoutes(parts: Parts): ServiceImpl<typeof TenantService> {
       const tenant = await namedTenant(sql, callerOf(context), request);
       return record({ request, context, tenant: tenant.name }, ({ atOnce }) =>
         atOnce("set-nodes", { case: "tenantNodesSet", value }),
+      );
+    },
+
+    async setCommandRecording(request, context) {
+      const value = check(request, { recording });
+      const tenant = await namedTenant(sql, callerOf(context), request);
+      return record({ request, context, tenant: tenant.name }, ({ atOnce }) =>
+        atOnce("set-command-recording", { case: "commandRecordingSet", value }),
       );
     },
 

@@ -60,7 +60,7 @@ export async function startRig(releases: (() => unknown)[]) {
   const operator = as({ secret: apiKey });
   let tenants = 0;
   return {
-    ...{ url, env, state, node, as, operator },
+    ...{ url, env, nats, state, node, as, operator },
     operatorKey: apiKey,
     /** A second api on the same database. It lets E2B's clients have the internet. */
     replicaUrl: `http://127.0.0.1:${replicaPort}`,

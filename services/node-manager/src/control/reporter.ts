@@ -2,14 +2,14 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { type Bus, subjects } from "#bus";
 import { errorOf } from "#domain";
 import { PaddockError } from "#errors";
-import type { Report } from "#proto/node/v1/control_pb";
+import type { EnvironmentResponse, Report } from "#proto/node/v1/control_pb";
 import type { Logger } from "#service";
 
 /** What a sandbox's work says to the scheduler, and asks of it. */
 export interface Reporter {
   /** Sends in the background. If the bus stays down it gives up, since a reconnect has everything asked again. */
   report(report: Report): void;
-  environment(sandboxId: string, epoch: number): Promise<Record<string, string>>;
+  environment(sandboxId: string, epoch: number): Promise<EnvironmentResponse>;
 }
 
 const ATTEMPTS = 20;
@@ -36,9 +36,9 @@ export function createReporter(parts: { bus: Bus; nodeId: string; log: Logger; s
       });
     },
     async environment(sandboxId, epoch) {
-      const { env, failure } = await persist(() => bus.request(subjects.environment(nodeId), { sandboxId, epoch }));
-      if (failure) throw errorOf(failure);
-      return env;
+      const reply = await persist(() => bus.request(subjects.environment(nodeId), { sandboxId, epoch }));
+      if (reply.failure) throw errorOf(reply.failure);
+      return reply;
     },
   };
 }

@@ -28,10 +28,11 @@ export async function runHooks(
       log.warn({ err, sandboxId }, "the template's start command failed");
     });
   }
-  const onRestore = fromTemplate ? undefined : spec?.onRestore;
-  const task = spec?.task;
-  if (!onRestore && !task) return;
-  const env = await reporter.environment(sandboxId, epoch);
+  const restores = !fromTemplate && spec?.onRestore;
+  if (!restores && !spec?.task) return;
+  const { env, ...withheld } = await reporter.environment(sandboxId, epoch);
+  const onRestore = restores && (withheld.onRestore ?? restores);
+  const task = spec?.task && (withheld.task ?? spec.task);
   const timeoutMs = machines.scaled(ON_RESTORE_MS);
   const deadline = { inMs: timeoutMs * 1.5, error: () => new PaddockError("guest_failed", "the hook got no answer") };
 

@@ -24,7 +24,7 @@ async function readBatch(transaction: StateTransaction): Promise<void> {
   const [cursor] = await sql<[{ position: number }]>`select position::float8 from alert_cursor for update`;
   const source = recordSource(sql);
   const head = await source.order();
-  const records = await source.read({ after: cursor.position, limit: BATCH });
+  const records = await source.read({ after: cursor.position, limit: BATCH, type: "egress" });
   const bySandbox = new Map<string, { tenant: string; traffic: EgressRecord[] }>();
   for (const { stream, tenant, payload } of records.map(eventOf)) {
     const sandboxId = idIn(stream, "sandbox");

@@ -1,5 +1,33 @@
-import { runSubscriber, type View } from "#subscriber";
+import { z } from "zod";
+import { AuditLogService } from "#proto/api/v1/audit_log_pb";
+import { repeat } from "#service";
+import { actorOf, runSubscriber } from "#subscriber";
+import { entries, expireEntries } from "./entries.ts";
+import { exportLines } from "./export-lines.ts";
+import { openSigningKey, signingKeyMigration } from "./signing-key.ts";
 
-const view: View = { version: 0, tables: [], schema: "", apply: async () => {} };
+const RETENTION_MS = 600_000;
+const DAY_MS = 86_400_000;
 
-await runSubscriber({ name: "audit", settings: {}, view }, () => ({ routes() {} }));
+const settings = {
+  /** How long it keeps bulk records. It keeps the log's events for ever. */
+  PADDOCK_AUDIT_DAYS: z.coerce.number().positive().max(36_500).default(90),
+};
+
+await runSubscriber(
+  { name: "audit", settings, view: entries, migrations: [signingKeyMigration] },
+  async ({ settings, database, log, signal, defer }) => {
+    const key = await openSigningKey(database);
+    const expiring = repeat({ name: "retention", everyMs: RETENTION_MS, signal, log }, () =>
+      expireEntries(database, new Date(Date.now() - settings.PADDOCK_AUDIT_DAYS * DAY_MS)),
+    );
+    defer(() => expiring);
+    return {
+      routes: (router) =>
+        router.service(AuditLogService, {
+          exportAuditLog: (request, context) => exportLines({ sql: database, key, request, actor: actorOf(context) }),
+          getAuditKey: () => ({ publicKey: key.publicKey }),
+        }),
+    };
+  },
+);

@@ -1,0 +1,14 @@
+import { startForE2b } from "./e2b/clients.ts";
+import { SCALE } from "./inspect.ts";
+import { killSuite } from "./subscribers/kills.ts";
+
+describe("the subscribers of an installation", function () {
+  this.timeout(300_000 * SCALE);
+  const shared = {};
+  before(async () => {
+    shared.paddock = await startForE2b({ PADDOCK_SUBSCRIBERS: "audit,billing,webhooks" });
+  });
+  after(() => shared.paddock?.stop());
+
+  describe("killed again and again during a workload", () => killSuite(shared));
+});

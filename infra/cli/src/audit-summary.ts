@@ -1,0 +1,68 @@
+import { CredentialRefusal, EgressProtocol, type EgressRecord } from "#proto/events/v1/egress_pb";
+import type { Event } from "#sdk";
+
+export type Activity = "ran" | "reached" | "denied" | "used" | "refused";
+
+export interface SummaryRow {
+  activity: Activity;
+  /** A command line, a destination, or a secret and where it went. */
+  what: string;
+  count: number;
+}
+
+const ORDER: Activity[] = ["ran", "reached", "denied", "used", "refused"];
+/** Of different rows for each activity. The guest chooses the destinations. */
+const MAX_ROWS = 1000;
+const MAX_LENGTH = 500;
+const OTHERS = "(others)";
+
+/** Counts what was run, reached and denied, and where each secret went. */
+export class AuditSummary {
+  readonly #counts = new Map(ORDER.map((activity) => [activity, new Map<string, number>()]));
+
+  add({ payload }: Event): void {
+    if (payload.case === "egress") this.#addTraffic(payload.value);
+    if (payload.case === "commandStarted") {
+      const { argv, program } = payload.value;
+      this.#count("ran", argv.length > 0 ? quoted(argv) : program);
+    }
+    if (payload.case === "sandboxCreated" && payload.value.ancestorIds.length === 0) {
+      const task = payload.value.spec?.task;
+      if (task) this.#count("ran", quoted(task.argv));
+    }
+  }
+
+  /** Each activity's rows, in the order in which they first came. */
+  rows(): SummaryRow[] {
+    return [...this.#counts].flatMap(([activity, counts]) =>
+      [...counts].map(([what, count]) => ({ activity, what, count })),
+    );
+  }
+
+  #addTraffic({ kind }: EgressRecord): void {
+    if (kind.case === "summary") {
+      const { allowed, destination, count } = kind.value;
+      this.#count(allowed ? "reached" : "denied", destination || OTHERS, Number(count));
+    }
+    if (kind.case !== "decision" && kind.case !== "credentialUse") return;
+    const { protocol, host, address, method = "", path = "" } = kind.value.target ?? {};
+    const destination = host || address || OTHERS;
+    if (kind.case === "credentialUse") {
+      const activity = kind.value.refusal === CredentialRefusal.UNSPECIFIED ? "used" : "refused";
+      this.#count(activity, `${kind.value.secret} for ${method} ${destination}${path}`);
+    } else if (!kind.value.allowed) this.#count("denied", destination);
+    // A lookup that is allowed has reached nothing yet.
+    else if (protocol !== EgressProtocol.DNS) this.#count("reached", destination);
+  }
+
+  #count(activity: Activity, text: string, count = 1): void {
+    const counts = this.#counts.get(activity);
+    const what = text.length > MAX_LENGTH ? `${text.slice(0, MAX_LENGTH)}…` : text;
+    const row = counts?.has(what) || (counts?.size ?? 0) < MAX_ROWS ? what : OTHERS;
+    counts?.set(row, (counts.get(row) ?? 0) + count);
+  }
+}
+
+function quoted(argv: string[]): string {
+  return argv.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`)).join(" ");
+}

@@ -1,0 +1,43 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import { z } from "zod";
+import { AuditLogService } from "#proto/api/v1/audit_log_pb";
+import { findSandbox } from "#state";
+import { callerOf } from "../auth/authenticate.ts";
+import { ALL_TENANTS } from "../auth/caller.ts";
+import { check, eventTypes, optionalId } from "../inputs.ts";
+import { ownSandbox } from "../own-sandbox.ts";
+import type { Parts } from "../parts.ts";
+import { tenantOrAll } from "../tenants/named-tenant.ts";
+
+const YEAR_10000 = 253_402_300_800n;
+
+const time = z
+  .object({
+    seconds: z.bigint().min(0n, "must be after 1970").lt(YEAR_10000, "must be before the year 10000"),
+    nanos: z.number().min(0).max(999_999_999),
+  })
+  .optional();
+const actor = z.string().regex(/^((key|node|service)\/[\w-]{1,100})?$/, 'must be like "key/first" or "node/node-1"');
+const fields = { sandboxId: optionalId, actor, types: eventTypes, startTime: time, endTime: time };
+
+export function auditLogRoutes({ state: { sql }, subscribers }: Parts): ServiceImpl<typeof AuditLogService> {
+  return {
+    async *exportAuditLog(request, context) {
+      const { sandboxId } = check(request, fields);
+      const caller = callerOf(context);
+      const tenant = await tenantOrAll(sql, caller, request);
+      if (sandboxId) {
+        const sandbox = await findSandbox(sql, sandboxId);
+        ownSandbox(
+          { ...caller, tenant: tenant === ALL_TENANTS ? (sandbox?.tenant ?? "") : tenant },
+          sandboxId,
+          sandbox,
+        );
+      }
+      const audit = subscribers.client("audit", AuditLogService);
+      yield* audit.exportAuditLog({ ...request, tenant }, await subscribers.callOptions(context));
+    },
+
+    getAuditKey: (request, { signal }) => subscribers.client("audit", AuditLogService).getAuditKey(request, { signal }),
+  };
+}
