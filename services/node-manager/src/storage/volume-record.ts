@@ -1,6 +1,7 @@
 import { readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { z } from "zod";
+import { PaddockError } from "#errors";
 import { storageId } from "#snapshot-format";
 
 const recordSchema = z.object({
@@ -33,5 +34,8 @@ export async function readVolumeRecord(slot: string): Promise<VolumeRecord | und
     if (error.code === "ENOENT") return "";
     throw error;
   });
-  return text === "" ? undefined : recordSchema.parse(JSON.parse(text));
+  if (text === "") return undefined;
+  const record = JSON.parse(text);
+  if (record?.version > 1) throw new PaddockError("setup_failed", `a newer release made the volume in ${slot}; upgrade`);
+  return recordSchema.parse(record);
 }
