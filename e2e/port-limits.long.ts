@@ -51,7 +51,7 @@ describe("the limits of ports", function () {
     await soon(async () => (await agentDescriptors()) <= before);
   });
 
-  it("hold a sender back while the server does not read, and let go when the server ends", async () => {
+  it("hold a sender back while the server does not read, and let go when the sender resets", async () => {
     const before = await agentDescriptors();
     const socket = await sandbox.ports.connect(9000);
     const chunk = Buffer.alloc(2 ** 20);
@@ -60,7 +60,10 @@ describe("the limits of ports", function () {
     while (sentMib < 256 && (socket.write(chunk) || (await isTaken()))) sentMib++;
     assert.ok(sentMib < 256);
     socket.resetAndDestroy();
-    assert.ok((await agentDescriptors()) > before);
+    const sockets = [];
+    for (let count = 0; count < 511; count++) sockets.push(await sandbox.ports.connect(9000));
+    sockets.push(await soon(() => sandbox.ports.connect(9000)));
+    for (const each of sockets) each.resetAndDestroy();
     await deaf.kill();
     await soon(async () => (await agentDescriptors()) <= before);
   });

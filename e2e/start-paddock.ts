@@ -71,9 +71,10 @@ export async function makeHome(env: Env = {}): Promise<TestHome> {
 }
 
 /** Starts a whole installation with the built CLI, and only the subscribers that `env` names. Run `npm run build` first. */
-export async function startPaddock({ nodes = 1, env }: { nodes?: number; env?: Env } = {}): Promise<TestPaddock> {
+export async function startPaddock(options: { nodes?: number; env?: Env; program?: string } = {}): Promise<TestPaddock> {
+  const { nodes = 1, env, program } = options;
   const home = await makeHome({ PADDOCK_SUBSCRIBERS: "none", ...env });
-  const { code, stderr } = await home.cli(["up", "--nodes", String(nodes)]);
+  const { code, stderr } = await home.cli(["up", "--nodes", String(nodes)], { program });
   const endpoint = code === 0 ? homeEndpoint(home.home) : undefined;
   if (!endpoint) {
     await home.stop();
