@@ -71,7 +71,9 @@ export async function makeHome(env: Env = {}): Promise<TestHome> {
 }
 
 /** Starts a whole installation with the built CLI, and only the subscribers that `env` names. Run `npm run build` first. */
-export async function startPaddock(options: { nodes?: number; env?: Env; program?: string } = {}): Promise<TestPaddock> {
+export async function startPaddock(
+  options: { nodes?: number; env?: Env; program?: string } = {},
+): Promise<TestPaddock> {
   const { nodes = 1, env, program } = options;
   const home = await makeHome({ PADDOCK_SUBSCRIBERS: "none", ...env });
   const { code, stderr } = await home.cli(["up", "--nodes", String(nodes)], { program });

@@ -44,7 +44,10 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
     if (!existsSync(PREVIOUS_CLI)) skip(this, "the previous release is not built; that needs git's history");
     const env = { PADDOCK_SUBSCRIBERS: undefined, PADDOCK_TRAFFIC_SECONDS: "1" };
     paddock = await startOnline({ program: PREVIOUS_CLI, env });
-    const set = await paddock.cli(["secret", "set", "key", "--host", "api.test"], { input: KEY, program: PREVIOUS_CLI });
+    const set = await paddock.cli(["secret", "set", "key", "--host", "api.test"], {
+      input: KEY,
+      program: PREVIOUS_CLI,
+    });
     assert.equal(set.code, 0, set.stderr);
     const { createPaddock } = await import(`${PREVIOUS_DIR}/dist/sdk/index.js`);
     const client = createPaddock({ url: paddock.url, apiKey: paddock.apiKey, retryMs: 400_000 * SCALE });
@@ -86,7 +89,9 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
     const sandbox = paddock.client.sandbox(running.id);
     await sandbox.policy.set({ ...OPTIONS.policy, allow: [{ host: "api.test" }] });
     assert.match((await running.run("curl -sS https://ok.test/")).stderr, /Could not resolve host/);
-    await soon(async () => (await succeeds(paddock, ["events", "--sandbox", running.id])).includes("{ host: ok.test }"));
+    await soon(async () =>
+      (await succeeds(paddock, ["events", "--sandbox", running.id])).includes("{ host: ok.test }"),
+    );
   });
 
   it("meters the time before it, and an adopted VM's traffic since", async () => {

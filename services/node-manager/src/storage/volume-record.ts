@@ -36,6 +36,7 @@ export async function readVolumeRecord(slot: string): Promise<VolumeRecord | und
   });
   if (text === "") return undefined;
   const record = JSON.parse(text);
-  if (record?.version > 1) throw new PaddockError("setup_failed", `a newer release made the volume in ${slot}; upgrade`);
+  if (record?.version > 1)
+    throw new PaddockError("setup_failed", `a newer release made the volume in ${slot}; upgrade`);
   return recordSchema.parse(record);
 }
