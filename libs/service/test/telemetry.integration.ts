@@ -28,16 +28,16 @@ describe("the export of spans", function () {
   });
 
   it("holds up neither work nor a stop, and keeps little, when the collector never answers", async () => {
-    assert.ok((await makeSpans(30_000, hanging)).grownBytes < 2 * MIB);
+    assert.ok((await makeSpans(10_000, hanging)).grownBytes < MIB);
     assert.ok(connections > 0);
   });
 
   it("control: it grows when its queue has no limit", async () => {
-    assert.ok((await makeSpans(30_000, { ...hanging, OTEL_BSP_MAX_QUEUE_SIZE: "10000000" })).grownBytes > 10 * MIB);
+    assert.ok((await makeSpans(10_000, { ...hanging, OTEL_BSP_MAX_QUEUE_SIZE: "10000000" })).grownBytes > 4 * MIB);
   });
 
   it("keeps little when nothing listens", async () => {
-    assert.ok((await makeSpans(30_000, { OTEL_EXPORTER_OTLP_ENDPOINT: "http://127.0.0.1:1" })).grownBytes < 2 * MIB);
+    assert.ok((await makeSpans(10_000, { OTEL_EXPORTER_OTLP_ENDPOINT: "http://127.0.0.1:1" })).grownBytes < MIB);
   });
 
   it("still makes ids when the SDK is switched off", async () => {

@@ -15,7 +15,8 @@ async function heapAfter(count: number) {
 }
 
 const count = Number(process.argv[2]);
-const before = await heapAfter(count / 5);
+// The first fill the queue.
+const before = await heapAfter(count * 0.3);
 const grownBytes = (await heapAfter(count)) - before;
 const traceparent = await inSpan("last", {}, async () => currentTraceparent());
 await stop();
