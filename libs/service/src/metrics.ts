@@ -36,11 +36,16 @@ export function defineCounter<const Label extends string = never>(
 /** Call it once, at the top of a module. Each bucket links to the last trace that fell into it. */
 export function defineHistogram<const Label extends string = never>(
   options: MetricOptions<Label> & { /** Default: 5 ms to 10 minutes, in seconds. */ buckets?: number[] },
-): { observe(labels: Labels<Label>, value: number, traceId?: string): void } {
+): {
+  observe(labels: Labels<Label>, value: number, traceId?: string): void;
+  /** Makes a series exist before its first event. Call it before any. */
+  expect(labels: Labels<Label>): void;
+} {
   const buckets = options.buckets ?? SECONDS_BUCKETS;
   const histogram = new Histogram({ ...configOf(options), buckets, enableExemplars: true });
   const admit = limitSeries(options);
   return {
+    expect: (labels) => histogram.zero(admit(labels)),
     observe(labels, value, traceId) {
       const exemplarLabels = traceId ? { trace_id: traceId } : {};
       histogram.observe({ labels: admit(labels), value: isAmount(value) ? value : 0, exemplarLabels });

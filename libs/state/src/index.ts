@@ -119,3 +119,4 @@ export {
   type WebhookRecord,
   webhookStream,
 } from "./webhooks.ts";
+export { expectOperations } from "./measure-events.ts";

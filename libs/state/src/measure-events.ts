@@ -1,3 +1,4 @@
+import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { timeMsOf } from "#domain";
 import { isErrorCode } from "#errors";
 import type { Sql } from "#event-log";
@@ -26,6 +27,14 @@ const queuedSeconds = defineHistogram({
   help: "The time that an operation waited for earlier ones on its sandbox.",
   labels: ["operation"],
 });
+
+/** Prometheus sees no rise in a series that begins at 1, and would miss the first operation of each kind. */
+export function expectOperations(): void {
+  for (const { name: operation } of IntentSchema.fields) {
+    totalSeconds.expect({ operation });
+    finished.add({ operation, code: "ok" }, 0);
+  }
+}
 
 /** Measures what one transaction has committed. Only its writer does, so replicas and replays count nothing twice. */
 export async function measureEvents(sql: Sql, events: Event[]): Promise<void> {

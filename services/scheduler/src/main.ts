@@ -1,6 +1,6 @@
 import { busCredentials, connectAccountPublisher, connectBus, subjects } from "#bus";
 import { keepSpans, runService } from "#service";
-import { openState, storeSpans } from "#state";
+import { expectOperations, openState, storeSpans } from "#state";
 import { enterCluster } from "#trust";
 import { keepAccounts } from "./keep-accounts.ts";
 import { keepRecords } from "./keep-records.ts";
@@ -23,6 +23,7 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
   const publisher = await connectAccountPublisher(settings, settings.PADDOCK_CLUSTER_SECRET);
   defer(publisher.close);
   takeSpans(state.sql, bus);
+  expectOperations();
   measureFleet(state.sql);
   measureLag(state.sql, bus);
 
