@@ -10,7 +10,8 @@ import { listen } from "#service";
 import { dashboards } from "../../infra/dashboards/src/index.ts";
 import { layoutOf } from "../../infra/local/src/home/layout.ts";
 import { targetsFile } from "../../infra/local/src/root/metrics-targets.ts";
-import { SCALE, sh, soon } from "../inspect.ts";
+import { locks } from "../../libs/event-log/src/database.ts";
+import { SCALE, sh, soon, withDatabase } from "../inspect.ts";
 import { type OnlinePaddock, startOnline } from "../start-online.ts";
 import { assertTracedFork, assertTracedWake, spansIn } from "./otlp.ts";
 import { PROMETHEUS_DIR, startPrometheus } from "./start-prometheus.ts";
@@ -65,6 +66,8 @@ describe("observing a real run", function () {
   let prometheus;
   let sandbox;
   let child;
+  const sumOf = async (query) =>
+    Number((await prometheus.ask("query", { query: `sum(${query})` })).result[0]?.value[1]);
 
   before(async () => {
     const env = {
@@ -141,10 +144,17 @@ describe("observing a real run", function () {
       await sandbox.pause();
       await sandbox.wake();
       const results = await Promise.all(
-        waiting.map(({ expr, instant }) => prometheus.ask(instant ? "query" : "query_range", { query: withVariables(expr) })),
+        waiting.map(({ expr, instant }) =>
+          prometheus.ask(instant ? "query" : "query_range", { query: withVariables(expr) }),
+        ),
       );
-      waiting = waiting.filter((_, index) => !results[index].result.some(({ value, values = [value] }) => values.some(isNumber)));
-      assert.deepEqual(waiting.map(({ name }) => name), []);
+      waiting = waiting.filter(
+        (_, index) => !results[index].result.some(({ value, values = [value] }) => values.some(isNumber)),
+      );
+      assert.deepEqual(
+        waiting.map(({ name }) => name),
+        [],
+      );
     });
     for (const { templating } of Object.values(dashboards)) {
       const [, metric, label] = /^label_values\((\w+), (\w+)\)$/.exec(templating.list[0].query);
@@ -165,8 +175,24 @@ describe("observing a real run", function () {
       paddock_relay_lag_events: 0,
     };
     for (const [query, value] of Object.entries(expected)) {
-      const read = async () => (await prometheus.ask("query", { query: `sum(${query})` })).result[0]?.value[1];
-      await soon(async () => assert.equal(Number(await read()), value, query));
+      await soon(async () => assert.equal(await sumOf(query), value, query));
+    }
+  });
+
+  it("shows the lag of a relay and of a node that hang", async () => {
+    const pid = await paddock.pidOf("node-1");
+    process.kill(pid, "SIGSTOP");
+    try {
+      await withDatabase(paddock, (sql) =>
+        sql.begin(async (transaction) => {
+          await transaction`select pg_advisory_xact_lock(${locks.order})`;
+          await paddock.client.pools.delete();
+          await soon(async () => (await sumOf('paddock_relay_lag_events{relay="events"}')) > 0);
+        }),
+      );
+      await soon(async () => (await sumOf('paddock_consumer_lag_events{consumer="commands/node-1"}')) > 0);
+    } finally {
+      process.kill(pid, "SIGCONT");
     }
   });
 

@@ -42,6 +42,7 @@ export { nodeLabelsOf } from "./fleet/labels.ts";
 export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
 export { listPools, POOL_STREAM } from "./fleet/pools.ts";
 export { readNodeSeen, writeNodeSeen } from "./fleet/sightings.ts";
+export { expectOperations } from "./measure-events.ts";
 export {
   findLatestOperation,
   findOperation,
@@ -119,4 +120,3 @@ export {
   type WebhookRecord,
   webhookStream,
 } from "./webhooks.ts";
-export { expectOperations } from "./measure-events.ts";

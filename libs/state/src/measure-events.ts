@@ -1,8 +1,8 @@
-import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { timeMsOf } from "#domain";
 import { isErrorCode } from "#errors";
 import type { Sql } from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";
+import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { defineCounter, defineHistogram, sampledTraceIdOf } from "#service";
 import { payloadType } from "./event-codec.ts";
 import { listOperations } from "./operations.ts";
