@@ -21,7 +21,8 @@ if (go && !existsSync(COLLECTOR)) {
   writeFileSync(join(COLLECTOR_DIR, "manifest.yaml"), JSON.stringify(manifest));
   // Debian 12's Go is too old for it. The test is then skipped, and says so.
   const builder = `${CORE}/cmd/builder@v${COLLECTOR_VERSION}`;
-  spawnSync(go, ["run", builder, "--config", "manifest.yaml"], { cwd: COLLECTOR_DIR, stdio: "inherit" });
+  const unoptimised = "--gcflags=all=-N -l -dwarf=false";
+  spawnSync(go, ["run", builder, "--config", "manifest.yaml", unoptimised], { cwd: COLLECTOR_DIR, stdio: "inherit" });
 }
 if (findProgram("micromamba") && !existsSync(COMPOSE)) {
   const flags = ["--yes", "--quiet", "--prefix", COMPOSE_DIR, "--channel", "conda-forge"];
