@@ -13,11 +13,11 @@ export interface TestPostgres {
 
 const nobody = { uid: 65534, gid: 65534 };
 
-/** Starts a real PostgreSQL with an empty database. */
-export async function startPostgres(): Promise<TestPostgres> {
+/** Starts a real PostgreSQL with an empty database. Only a `durable` one waits for the disk. */
+export async function startPostgres({ durable = false, settings = [] as string[] } = {}): Promise<TestPostgres> {
   const account = process.getuid?.() === 0 ? nobody : undefined;
-  // Not TMPDIR, which may be closed to that account.
-  const dir = await mkdtemp("/tmp/paddock-postgres-");
+  // Not TMPDIR, which may be closed to that account. /tmp may be memory.
+  const dir = await mkdtemp(`${durable ? "/var/tmp" : "/tmp"}/paddock-postgres-`);
   const remove = (): Promise<void> => rm(dir, { recursive: true, force: true });
   try {
     if (account) await chown(dir, account.uid, account.gid);
@@ -25,7 +25,7 @@ export async function startPostgres(): Promise<TestPostgres> {
     const options = { dataDir: join(dir, "data"), port, password: randomBytes(16).toString("hex") };
     await initPostgres({ ...options, account, sync: false });
     const stop = await startServer({
-      argv: postgresCommand(options, ["fsync=off"]),
+      argv: postgresCommand(options, [`fsync=${durable}`, ...settings]),
       account,
       answers: (pid) => postgresAnswers(options.dataDir, pid),
     });

@@ -5,6 +5,8 @@ import { eventually } from "./eventually.ts";
 export interface ServerOptions {
   argv: string[];
   account?: Account;
+  /** Default: this process's. */
+  env?: NodeJS.ProcessEnv;
   /** Default: INT. */
   stopSignal?: "INT" | "KILL";
   answers(pid: number): boolean | Promise<boolean>;
@@ -12,8 +14,8 @@ export interface ServerOptions {
 
 /** Starts a server that ends with this process, waits until it answers, and gives the function that stops it. */
 export async function startServer(options: ServerOptions): Promise<() => Promise<void>> {
-  const { argv, account, answers, stopSignal = "INT" } = options;
-  const child = spawn("setpriv", ["--pdeathsig", stopSignal, ...argv], { ...account, cwd: "/", stdio: "pipe" });
+  const { argv, account, env, answers, stopSignal = "INT" } = options;
+  const child = spawn("setpriv", ["--pdeathsig", stopSignal, ...argv], { ...account, env, cwd: "/", stdio: "pipe" });
   let log = "";
   const keep = (text: unknown): void => {
     log = `${log}${text}`.slice(-4000);
