@@ -3,6 +3,7 @@ import { cpus, release, totalmem } from "node:os";
 import { messageOf } from "#errors";
 import { answerSealed } from "../../local/src/sealed/answer-sealed.ts";
 import type { BenchRequest } from "./bench.ts";
+import { createsSuite, growthSuite } from "./control/suites.ts";
 import { gatewaySuite } from "./gateway/suite.ts";
 import { nodeSuite, storeSuite } from "./machines/suites.ts";
 import { type Hardware, type Row, toRow } from "./rows.ts";
@@ -38,6 +39,8 @@ await answerSealed(async ({ only = MEASURE_NAMES, scale, path, assets, env }: Be
   await run(nodeSuite);
   await run(storeSuite);
   await run(gatewaySuite);
+  await run(createsSuite);
+  await run(growthSuite);
   const hardware: Hardware = {
     cpu: cpus()[0]?.model ?? "unknown",
     cores: cpus().length,

@@ -2,6 +2,5 @@ export { eventually } from "./eventually.ts";
 export { skip } from "./skip.ts";
 export { startNats, type TestNats } from "./start-nats.ts";
 export { startPostgres, type TestPostgres } from "./start-postgres.ts";
-export { startServer } from "./start-server.ts";
 export { startS3, type TestS3, whyNoS3 } from "./start-s3.ts";
 export { startServer } from "./start-server.ts";

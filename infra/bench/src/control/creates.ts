@@ -15,6 +15,8 @@ const BARE_CLIENTS = 16;
 const LOAD_SECONDS = 3;
 /** pgbench is started once for this many samples. */
 const BATCH = 20;
+/** Until then, statements are being prepared and code is being compiled. */
+const WARM_UP_CREATES = 300;
 
 export async function measureRate({ plane, writes, rounds, signal }: CreatesRig): Promise<Comparison> {
   const seconds = Math.min(LOAD_SECONDS, rounds(LOAD_SECONDS));
@@ -42,6 +44,7 @@ export async function createFor({ client }: Plane, seconds: number): Promise<Sam
 
 export async function measureLatency({ plane, writes, makeHops, rounds, signal }: CreatesRig): Promise<Comparison> {
   const comparison: Comparison = { ours: [], baseline: [], note: `${writes.summary}, and 4 hops` };
+  for (let index = 0; index < rounds(WARM_UP_CREATES); index++) await (await plane.client.create()).delete();
   for (let round = 0; round < rounds(10); round++) {
     await untilQuiet(signal);
     for (let index = 0; index < BATCH; index++) comparison.ours.push(await timeCreate(plane));

@@ -11,9 +11,10 @@ export const EVENTS_PER_SANDBOX = 100;
 const BLANK = "uuuuuu";
 const SYNC_MS = 300_000;
 
-/** Makes one sandbox with a long history through the API, and copies its events and rows until there are `count`. */
+/** Makes one sandbox with a long history through the API, and copies its events and rows until it has added `count`. */
 export async function seed(plane: Plane, count: number): Promise<void> {
   const { state, nodes } = plane;
+  const total = nodes.heldCount() + count;
   const sandboxId = await makeModel(plane);
   await plane.withoutScheduler(async () => {
     const tables = ["events", ...projections.flatMap((projection) => projection.tables)];
@@ -25,7 +26,7 @@ export async function seed(plane: Plane, count: number): Promise<void> {
     await state.sql`vacuum analyze`;
     await state.sql`checkpoint`;
   });
-  await eventually(() => nodes.heldCount() === count, { timeoutMs: SYNC_MS });
+  await eventually(() => nodes.heldCount() === total, { timeoutMs: SYNC_MS });
 }
 
 async function makeModel({ client, state }: Plane): Promise<string> {
