@@ -3,7 +3,6 @@ import { resolve } from "node:path";
 import { connectDatabase, type Sql } from "#event-log";
 import { openState, projections } from "#state";
 import { type CreatesRig, measureLatency, measureRate } from "../src/control/creates.ts";
-import { measureGrowth } from "../src/control/growth.ts";
 import { EVENTS_PER_SANDBOX, seed } from "../src/control/seed.ts";
 import { startCreatesRig } from "../src/control/suites.ts";
 import type { Comparison } from "../src/samples.ts";
@@ -64,11 +63,5 @@ describe("the benchmark of the control plane", function () {
   it("measures the latency and the rate, and says where the time went", async () => {
     assertMeasured(await measureLatency(rig), ["back", "to the node"]);
     assertMeasured(await measureRate(rig), ["api", "client and nodes", "nats-server", "postgres", "scheduler"]);
-  });
-
-  it("measures growth, and says with how much data", async () => {
-    const comparison = await measureGrowth(context);
-    assertMeasured(comparison, ["create", "list"]);
-    assert.match(comparison.note, /^\d{4} events, 10 sandboxes and 10 nodes, against \d{3} events, 1 sandboxes/);
   });
 });

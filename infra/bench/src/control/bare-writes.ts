@@ -89,7 +89,9 @@ function scriptOf(transactions: Statement[][], nodeCount: number): { script: str
   const lines = transactions.flatMap((statements) => [
     // One round trip for each transaction, which is the least that it can take.
     "\\startpipeline",
-    ...statements.map(({ text, parameters }) => `${text.replace(/\$(\d+)/g, (_, n) => expression(parameters[n - 1]))};`),
+    ...statements.map(
+      ({ text, parameters }) => `${text.replace(/\$(\d+)/g, (_, n) => expression(parameters[n - 1]))};`,
+    ),
     "\\endpipeline",
   ]);
   const choices = [

@@ -11,7 +11,12 @@ export interface Statement {
 
 const LOG_FILE = "statements.log";
 /** What Postgres must start with. Nothing is logged outside `recordStatements`. */
-export const LOG_SETTINGS = ["logging_collector=on", `log_filename=${LOG_FILE}`, "log_line_prefix=@%v ", "lc_messages=C"];
+export const LOG_SETTINGS = [
+  "logging_collector=on",
+  `log_filename=${LOG_FILE}`,
+  "log_line_prefix=@%v ",
+  "lc_messages=C",
+];
 
 const ENTRY = /^@(\S+) LOG: {2}(?:statement|execute \S+): (.*(?:\n\t.*)*)(?:\n@\S+ DETAIL: {2}(.*(?:\n\t.*)*))?/gm;
 const PARAMETER = /\$\d+ = (?:NULL|'((?:[^']|'')*)')/g;

@@ -16,7 +16,8 @@ export async function startCreatesRig(context: ControlContext, defer: Defer): Pr
 }
 
 export const createsSuite: Suite<CreatesRig> = {
-  withRig: (context, work) => releasing(async (defer) => work(await startCreatesRig({ ...context, bin: binDir() }, defer))),
+  withRig: (context, work) =>
+    releasing(async (defer) => work(await startCreatesRig({ ...context, bin: binDir() }, defer))),
   // The latency comes first, while the nodes' heartbeats are short.
   measures: { "control-latency": measureLatency, "control-plane": measureRate },
 };
