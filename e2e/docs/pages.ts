@@ -1,4 +1,4 @@
-// Finds the examples in README.md and docs/. "Examples in the docs" in docs/operations.md has the rules.
+// Finds the examples in README.md and docs/. "Examples in the docs" in docs/testing.md has the rules.
 import { readdirSync, readFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
