@@ -1,5 +1,6 @@
 import postgres from "postgres";
 import { hostOf, isLoopback, verifying } from "#links";
+import { guardTransactions } from "./guard-transactions.ts";
 
 export type Database = postgres.Sql;
 
@@ -20,7 +21,7 @@ const NOTICE_A_LOST_CLIENT = {
 /** Off loopback it always verifies the server, whatever `sslmode` says. Column names arrive in camel case. JSON values are left as they are. */
 export function connectDatabase(url: string, poolSize = 10): Database {
   const host = hostOf(new URL(url));
-  return postgres(url, {
+  const database = postgres(url, {
     ...(!isLoopback(host) && { ssl: verifying({ hosts: [host] }), connection: NOTICE_A_LOST_CLIENT, keep_alive: 4 }),
     max: poolSize,
     connect_timeout: 5,
@@ -29,6 +30,7 @@ export function connectDatabase(url: string, poolSize = 10): Database {
     onnotice: () => {},
     transform: { column: { from: postgres.toCamel } },
   });
+  return guardTransactions(database);
 }
 
 /** Whether Postgres was out of reach, so that the same call may work later. */
