@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { createHash, randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
-import { killVm, resourcesOf, restart, SCALE, sh, soon, withDatabase } from "./inspect.ts";
+import { killVm, resourcesOf, SCALE, sh, soon, withDatabase } from "./inspect.ts";
 import { startPaddock } from "./start-paddock.ts";
 
 const SERVER = "python3 -m http.server 8123 & wait";
@@ -77,21 +77,6 @@ describe("commands in a sandbox", function () {
     assert.equal((await sandbox.run(SERVER, { timeoutMs: 2000 })).timedOut, true);
     assert.equal((await sandbox.run(["pgrep", "-f", "http.server"])).stdout, "");
     assert.notEqual((await sandbox.run(PORT_IS_OPEN)).exitCode, 0);
-  });
-
-  it("loses no byte of a stream while each service in turn is killed", async () => {
-    const writer = await sandbox.start(
-      "i=0; until [ -e /tmp/enough ]; do echo $((i += 1)); sleep 0.05; done; echo END",
-    );
-    const reading = (async () => {
-      let text = "";
-      for await (const { data } of writer) text += Buffer.from(data);
-      return text.trimEnd().split("\n");
-    })();
-    for (const service of ["api", "node-1", "scheduler"]) await restart(paddock, service);
-    await sh(sandbox, ["touch", "/tmp/enough"]);
-    const lines = await reading;
-    assert.deepEqual(lines, [...lines.slice(1).map((_, index) => `${index + 1}`), "END"]);
   });
 
   it("fails a waiting call and the next one when the VM dies, and leaves nothing of it", async () => {

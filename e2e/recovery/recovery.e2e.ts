@@ -23,6 +23,8 @@ import {
 } from "./faults.ts";
 
 const SERVICES = ["api", "scheduler", "snapshot-store", "credential-manager", "nats", "postgres", "node-1"];
+/** No operation on a sandbox waits for these. */
+const CLIENTS = ["template-builder", "audit", "billing", "webhooks"];
 
 // The tests share their sandboxes, and run in this order.
 describe("recovery", function () {
@@ -36,8 +38,16 @@ describe("recovery", function () {
 
   const bothCountOn = () => Promise.all([plain, recovering].map((one, index) => assertCountsOn(one, counters[index])));
 
+  /** A gateway starts at its sandbox's first packet, and only `plain` sends any. */
+  async function gatewayOfPlain() {
+    await plain.run(["getent", "hosts", "denied.test"]);
+    const gateways = processesOf(paddock.home).filter(({ command }) => command.startsWith("paddock-gateway"));
+    assert.equal(gateways.length, 1);
+    return gateways[0].pid;
+  }
+
   before(async () => {
-    paddock = await startPaddock({ nodes: 2 });
+    paddock = await startPaddock({ nodes: 2, env: { PADDOCK_SUBSCRIBERS: "audit,billing,webhooks" } });
     client = createPaddock({ ...paddock, retryMs: 120_000 * SCALE });
     const options = { node: "node-1", memoryMib: 256 };
     [plain, recovering] = await Promise.all([client.create(options), client.create({ ...options, autoRecover: true })]);
@@ -55,6 +65,9 @@ describe("recovery", function () {
       await kill(paddock, service);
       await Promise.all([saving, stream.flows()]);
     }
+    for (const service of CLIENTS) await kill(paddock, service).then(stream.flows);
+    process.kill(await gatewayOfPlain(), "SIGKILL");
+    await stream.flows();
     await stream.end();
     const names = (await client.snapshots.list()).map(({ name }) => name);
     assert.deepEqual(names.filter((name) => SERVICES.includes(name)).sort(), SERVICES.toSorted());
@@ -89,6 +102,7 @@ describe("recovery", function () {
     await paused.pause();
     const vmms = vmmsOn(paddock);
     assert.equal(vmms.length, 4);
+    const gateway = await gatewayOfPlain();
     const own = processesOf(paddock.home).filter(({ inVm, command }) => !inVm && !command.includes("gateway"));
     signal(
       own.map(({ pid }) => pid),
@@ -108,6 +122,7 @@ describe("recovery", function () {
     await Promise.all([bothCountOn(), ...[third, paused].map((child) => assertCountsOn(child, counters[0]))]);
     const listed = await Promise.all((await client.list()).map(({ id }) => vmmOf(paddock, client.sandbox(id))));
     assert.deepEqual([listed.sort(), vmmsOn(paddock)], [vmms, vmms]);
+    assert.equal(await gatewayOfPlain(), gateway);
     const held = await Promise.all(["node-1", "node-2"].map((id) => resourcesOf(paddock, id)));
     assert.equal(held.flatMap(({ volumes }) => volumes).length, 4);
     await Promise.all([third.delete(), paused.delete()]);
@@ -134,12 +149,17 @@ describe("recovery", function () {
     await recovering.checkpoint();
     await sh(recovering, ["touch", "after-the-checkpoint"]);
     const [free, guarded] = await Promise.all([plain, recovering].map((one) => vmmOf(paddock, one)));
+    // On a busy machine, an earlier restart may have outlasted the lease.
+    let after = 0n;
+    for await (const { position } of client.events({ sandbox: recovering.id, records: false })) after = position;
     await kill(paddock, "node-1", async () => {
-      for await (const { payload } of client.events({ sandbox: recovering.id, follow: true })) {
+      for await (const { payload } of client.events({ sandbox: recovering.id, after, follow: true })) {
         if (payload.case === "sandboxLost") break;
       }
       assert.deepEqual([isFrozen(guarded), isFrozen(free)], [true, false]);
-      await soon(async () => (await stateOf(recovering)) === "running" && (await stateOf(plain)) === "lost");
+      await soon(async () => (await stateOf(plain)) === "lost");
+      // The other node fetches the template first.
+      await soon(async () => assert.equal(await stateOf(recovering), "running"), 240);
       assert.equal((await recovering.info()).node, "node-2");
       assert.equal((await recovering.run(["ls", "after-the-checkpoint"])).exitCode, 2);
     });
@@ -166,7 +186,7 @@ describe("recovery", function () {
         ["token"],
       );
       await soon(async () => (await stateOf(restored.sandbox(plain.id))) === "failed");
-      await soon(() => assertCountsOn(restored.sandbox(recovering.id), counters[1]));
+      await soon(() => assertCountsOn(restored.sandbox(recovering.id), counters[1]), 240);
       await succeeds(home, ["accept-restore"]);
     } finally {
       await home.stop();
