@@ -1,3 +1,4 @@
+import { Agent } from "node:https";
 import {
   DeleteObjectCommand,
   GetObjectCommand,
@@ -27,6 +28,8 @@ const PARALLEL_DELETES = 8;
 export async function openS3Backend(options: S3Options): Promise<Backend> {
   const { endpoint, region, bucket, prefix, accessKeyId, secretAccessKey } = options;
   const hosts = [hostOf(new URL(endpoint))];
+  // Given only options, the client leaves them out of a large upload.
+  const httpsAgent = new Agent({ keepAlive: true, maxSockets: 50, ...verifying({ hosts }) });
   const client = new S3Client({
     endpoint,
     region,
@@ -37,7 +40,7 @@ export async function openS3Backend(options: S3Options): Promise<Backend> {
     // Otherwise a presigned PUT carries the checksum of an empty body. Parts have hashes of their own.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
-    requestHandler: { connectionTimeout: 3000, socketTimeout: 20_000, httpsAgent: verifying({ hosts }) },
+    requestHandler: { connectionTimeout: 3000, socketTimeout: 20_000, httpsAgent },
   });
   const limit = pLimit(PARALLEL_DELETES);
   const locationOf = ({ objectId, part }: PartAddress): { Bucket: string; Key: string } => ({
