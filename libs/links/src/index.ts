@@ -1,3 +1,3 @@
 export { hostOf, isLoopback, urlsIn } from "./addresses.ts";
 export { createReplicas, type Replicas } from "./replicas.ts";
-export { certificatesIn, type Peer, trustRoot, verifying } from "./roots.ts";
+export { certificatesIn, type Peer, trustedRoots, trustRoot, verifying } from "./roots.ts";

@@ -44,13 +44,7 @@ export function verifying(server: Peer | { hosts: string[]; ca?: string }): Conn
   // Said outright, so that no variable of the environment turns it off.
   const always = { rejectUnauthorized: true };
   if ("name" in server) return { ...always, servername: server.name, secureContext: contextOf([server.root], false) };
-  const { PADDOCK_CA, PADDOCK_CA_FILE } = process.env;
-  const roots = [
-    ...added,
-    ...(server.ca ? certificatesIn(server.ca, "the option ca") : []),
-    ...(PADDOCK_CA ? certificatesIn(PADDOCK_CA, "PADDOCK_CA") : []),
-    ...(PADDOCK_CA_FILE ? certificatesIn(read(PADDOCK_CA_FILE), "PADDOCK_CA_FILE") : []),
-  ];
+  const roots = [...ownRoots(), ...(server.ca ? certificatesIn(server.ca, "the option ca") : [])];
   return {
     ...always,
     secureContext: roots.length > 0 ? contextOf(roots, true) : undefined,
@@ -60,6 +54,20 @@ export function verifying(server: Peer | { hosts: string[]; ca?: string }): Conn
       return faults.includes(undefined) ? undefined : faults[0];
     },
   };
+}
+
+/** All that `verifying` takes for a host name, as PEM, for a program that is not Node. */
+export function trustedRoots(): string[] {
+  return [...ownRoots(), ...usualRoots()];
+}
+
+function ownRoots(): string[] {
+  const { PADDOCK_CA, PADDOCK_CA_FILE } = process.env;
+  return [
+    ...added,
+    ...(PADDOCK_CA ? certificatesIn(PADDOCK_CA, "PADDOCK_CA") : []),
+    ...(PADDOCK_CA_FILE ? certificatesIn(read(PADDOCK_CA_FILE), "PADDOCK_CA_FILE") : []),
+  ];
 }
 
 function contextOf(roots: string[], withUsual: boolean): SecureContext {

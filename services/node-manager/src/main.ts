@@ -7,7 +7,7 @@ import { serveControl } from "./control/serve-control.ts";
 import { serveSplices } from "./control/serve-splices.ts";
 import { openSpool } from "./control/spool.ts";
 import { createCredentials } from "./credentials/index.ts";
-import { joinCluster } from "./join/join-cluster.ts";
+import { joinAgain, joinCluster } from "./join/join-cluster.ts";
 import { createBootedTemplates, hashFiles } from "./machines/booted-templates.ts";
 import { createMachines } from "./machines/machines.ts";
 import { createPools } from "./machines/pools.ts";
@@ -88,6 +88,8 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
     sandboxes,
     pools,
     storage,
+    onRestore: () =>
+      joinAgain({ settings, log, signal }).catch((err: unknown) => log.error({ err }, "the node could not join again")),
     log,
     signal,
   });

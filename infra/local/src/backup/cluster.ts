@@ -1,26 +1,28 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { PaddockError } from "#errors";
+import { parseEnv } from "node:util";
+import { messageOf, PaddockError } from "#errors";
+import { readClusterKeys } from "../cluster/keys.ts";
 
 export interface Cluster {
   /** The text of its file of keys. */
   keys: string;
   storeKey: string;
-  /** The snapshot store's settings, as its unit reads them, and over them the caller's own. */
+  /** The snapshot store's settings, as its unit reads them. The caller's own count only for what these leave unset. */
   env: NodeJS.ProcessEnv;
 }
 
 export function readCluster(dir: string): Cluster {
-  const read = (name: string): string => (existsSync(join(dir, name)) ? readFileSync(join(dir, name), "utf8") : "");
-  const lines = ["snapshot-store.env", "snapshot-store.local.env"].flatMap((name) => read(name).split("\n"));
-  const settings = lines.flatMap((line) => {
-    const [, name, value = ""] = /^(\w+)=(.*)$/.exec(line) ?? [];
-    return name ? [[name, value.replace(/^(["'])(.*)\1$/, "$2")]] : [];
-  });
-  const env: NodeJS.ProcessEnv = { ...Object.fromEntries(settings), ...process.env };
-  const keys = read("cluster.json");
-  if (!keys || !env.PADDOCK_STORE_KEY) {
-    throw new PaddockError("invalid_argument", `${dir} is not a folder that \`paddock cluster init\` wrote`);
+  function read(name: string): string {
+    try {
+      return readFileSync(join(dir, name), "utf8");
+    } catch (cause) {
+      const message = `cannot use ${dir} as the folder of \`paddock cluster init\`: ${messageOf(cause)}`;
+      throw new PaddockError("invalid_argument", message);
+    }
   }
-  return { keys, storeKey: env.PADDOCK_STORE_KEY, env };
+  const local = "snapshot-store.local.env";
+  const settings = [read("snapshot-store.env"), existsSync(join(dir, local)) ? read(local) : ""].map(parseEnv);
+  const env = Object.assign({}, process.env, ...settings);
+  return { keys: read("cluster.json"), storeKey: readClusterKeys(dir).storeKey, env };
 }

@@ -3,7 +3,6 @@ import { existsSync, mkdirSync, readFileSync, rmSync, statSync, writeFileSync } 
 import { join } from "node:path";
 import { PaddockError } from "#errors";
 import { type Account, freePorts, postgresUrl } from "#servers";
-import { SUBSCRIBERS } from "#service";
 import type { BackUpRequest, RestoreRequest } from "../ask-root.ts";
 import { type Layout, layoutOf } from "../home/layout.ts";
 import { endProcesses } from "../root/end-processes.ts";
@@ -56,8 +55,7 @@ export async function restoreHome({ home, dir, env, assets }: RestoreRequest, si
     makeFolders(layout, assets.account);
     await prepareRunDir(layout, assets);
     const [port = 0] = await freePorts(1);
-    const roles = SUBSCRIBERS.map((name) => `paddock_${name}`);
-    const postgres = { dataDir: join(layout.mounted.data, "postgres"), port, password: keys.databasePassword, roles };
+    const postgres = { dataDir: join(layout.mounted.data, "postgres"), port, password: keys.databasePassword };
     const options = { dir, signal, argv: asAccount(layout, assets.account), env: jobEnv(layout, { keys, env, port }) };
     const outcome = await runJob({ kind: "restore-home", postgres }, options);
     writeHomeFile(layout, keys);

@@ -16,6 +16,7 @@ import {
 import { beginGeneration, holdForBackup, openState } from "#state";
 import type { Backend } from "../../../../services/snapshot-store/src/backends/backend.ts";
 import { findMissing, listObjects, packObjects, unpackObjects } from "./objects.ts";
+import { checkRoles, giveSchemasBack, SUBSCRIBER_ROLES } from "./owners.ts";
 import { dumpDatabase, loadDatabase } from "./postgres-tools.ts";
 
 export interface Outcome {
@@ -57,6 +58,7 @@ export async function load({ databaseUrl, backend }: JobParts): Promise<void> {
   if (used.length > 0) {
     throw new PaddockError("wrong_state", "the database has Paddock's tables already; restore into an empty one");
   }
+  await connected(databaseUrl, checkRoles);
   await unpackObjects(backend, createReadStream("", { fd: SNAPSHOTS_FD }));
   await loadDatabase(databaseUrl, DATABASE_FD);
 }
@@ -78,6 +80,7 @@ export async function begin({ databaseUrl, backend }: JobParts): Promise<Outcome
   if (!used) throw new PaddockError("wrong_state", "the database is empty; put it back first, or name a backup");
   const state = await openState({ databaseUrl });
   try {
+    await giveSchemasBack(state.sql);
     await beginGeneration(state);
     const objects = await listObjects(state.sql);
     return { snapshots: objects.length, missing: await findMissing(backend, objects) };
@@ -87,10 +90,7 @@ export async function begin({ databaseUrl, backend }: JobParts): Promise<Outcome
 }
 
 /** Makes a home's database, with the roles that may own a part of it, and runs it for as long as `work` does. */
-export async function withNewPostgres<T>(
-  options: PostgresOptions & { roles: string[] },
-  work: () => Promise<T>,
-): Promise<T> {
+export async function withNewPostgres<T>(options: PostgresOptions, work: () => Promise<T>): Promise<T> {
   await initPostgres(options);
   const server = spawn("setpriv", ["--pdeathsig", "INT", ...postgresCommand(options)], { stdio: "ignore" });
   const ended = once(server, "exit");
@@ -101,7 +101,7 @@ export async function withNewPostgres<T>(
       await sleep(25);
     }
     // `up` gives each its own password.
-    const owners = options.roles.map((role) => ({ role, password: options.password }));
+    const owners = SUBSCRIBER_ROLES.map((role) => ({ role, password: options.password }));
     await ensureSchemas(postgresUrl(options), owners);
     return await work();
   } finally {

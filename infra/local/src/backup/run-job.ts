@@ -10,7 +10,7 @@ import type { Outcome } from "./jobs.ts";
 
 export type Job =
   | { kind: "back-up"; withSnapshots: boolean }
-  | { kind: "restore-home"; postgres: PostgresOptions & { roles: string[] } }
+  | { kind: "restore-home"; postgres: PostgresOptions }
   | { kind: "restore-cluster"; inPlace: boolean };
 
 export type JobReply = { outcome: Outcome } | { failure: { code: ErrorCode; message: string } };

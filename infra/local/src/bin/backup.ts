@@ -5,6 +5,7 @@ import { messageOf, PaddockError, toPaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { createLogger, readSettings } from "#service";
 import { stateSettings } from "#state";
+import { enterCluster } from "#trust";
 import { openBackend } from "../../../../services/snapshot-store/src/backends/open-backend.ts";
 import { backendSettings } from "../../../../services/snapshot-store/src/settings.ts";
 import { backUp, begin, checkUnused, load, type Outcome, withNewPostgres } from "../backup/jobs.ts";
@@ -31,6 +32,7 @@ async function emptyBus(secret: string): Promise<void> {
 
 async function work(job: Job): Promise<Outcome> {
   const settings = readSettings({ ...stateSettings, ...backendSettings });
+  enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   const parts = { databaseUrl: settings.PADDOCK_DATABASE_URL, backend: await openBackend(settings, log) };
   if (job.kind === "back-up") return backUp(parts, job.withSnapshots);
   if (job.kind === "restore-home") return withNewPostgres(job.postgres, () => load(parts).then(() => begin(parts)));

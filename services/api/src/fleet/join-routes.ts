@@ -4,6 +4,7 @@ import { busCredentials, NODE_ID } from "#bus";
 import type { Payload } from "#domain";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
+import { isLoopback } from "#links";
 import type { JoinRequest, JoinService } from "#proto/node/v1/join_pb";
 import { nodeToken } from "#service";
 import { findNode, isJoinTokenRevoked, joinTokenStream, lockIdentities, type NodeIdentity, nodeStream } from "#state";
@@ -85,7 +86,9 @@ async function vacate(
   if (history.some(({ revokeTime, tokenId }) => tokenId === token.id || Number(revokeTime) > token.issueMs)) {
     throw new PaddockError("node_revoked", `${nodeId} was revoked; it can join again only with a new ${advice}`);
   }
-  if (history.length > 0 || !(await findNode(sql, nodeId))) return [];
+  const node = history.length === 0 && (await findNode(sql, nodeId));
+  // One that is not on loopback did join, after the backup that the database was restored from.
+  if (!node || !isLoopback(node.description.address.replace(/:\d+$/, ""))) return [];
   if (!token.nodeId) throw new PaddockError("name_taken", `${nodeId} was a node of \`paddock up\`; use ${advice}`);
   return [{ case: "nodeRevoked", value: {} }];
 }

@@ -24,6 +24,8 @@ export async function serveControl(parts: {
   sandboxes: Sandboxes;
   pools: Pools;
   storage: NodeStorage;
+  /** Called when a plan is of a restored log that this process has not heard of. */
+  onRestore?(): void;
   log: Logger;
   signal: AbortSignal;
 }): Promise<void> {
@@ -46,6 +48,7 @@ export async function serveControl(parts: {
   function follow(plan: NodePlan, generation: number): void {
     const age = current ? generation - current.generation || Number(plan.revision - current.plan.revision) : 0;
     if (age < 0) return;
+    if (generation > (current?.generation ?? 1)) parts.onRestore?.();
     current = { generation, plan };
     pools.follow(plan);
   }

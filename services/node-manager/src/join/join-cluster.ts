@@ -53,8 +53,14 @@ export async function joinCluster(parts: Parts): Promise<Membership> {
   return { ...joined, keys: { cert: joined.certificate, key } };
 }
 
+/** A restored database does not know the nodes that joined after its backup. This waits until the API answers. */
+export async function joinAgain(parts: Parts): Promise<void> {
+  const identity = await readIdentity(parts.settings.PADDOCK_NODE_DIR);
+  if (identity) await renew(parts, identity, { insist: true });
+}
+
 /** It asks at each start, since a new release may give a node new rights on the bus. */
-async function renew(parts: Parts, identity: IdentityFile): Promise<IdentityFile> {
+async function renew(parts: Parts, identity: IdentityFile, { insist = false } = {}): Promise<IdentityFile> {
   const { settings, log, signal } = parts;
   const { PADDOCK_URL: urls, PADDOCK_JOIN_TOKEN: token, PADDOCK_NODE_DIR: dir, PADDOCK_NODE_ID: nodeId } = settings;
   if (!urls || !token) return identity;
@@ -79,17 +85,15 @@ async function renew(parts: Parts, identity: IdentityFile): Promise<IdentityFile
       } catch (cause) {
         signal.throwIfAborted();
         const error = fromConnectError(cause);
-        if (hasCode(error, "node_revoked") && current === identity) {
+        if (hasCode(error, "node_revoked") && current === identity && !insist) {
           // A token that is newer than the revocation lets it in again, as another machine.
           current = await newIdentity(dir);
           continue;
         }
-        if (!current.joined && !hasCode(error, "unavailable", "internal")) throw error;
-        log.warn(
-          { err: error },
-          current.joined ? "starting with the credentials of the last start" : "waiting for the API",
-        );
-        if (current.joined) return current;
+        const needed = insist || !current.joined;
+        if (needed && !hasCode(error, "unavailable", "internal", "deadline_exceeded")) throw error;
+        log.warn({ err: error }, needed ? "waiting for the API" : "starting with the credentials of the last start");
+        if (!needed) return current;
         moveOn();
         await sleep(RETRY_MS, undefined, { signal });
       }
