@@ -3,6 +3,7 @@ import { e2bWalk } from "./access/e2b-walk.ts";
 import { httpWalk } from "./access/http-walk.ts";
 import { rpcWalk } from "./access/rpc-walk.ts";
 import { makeWorld } from "./access/world.ts";
+import { joinTests } from "./fleet/joining.ts";
 import { type Rig, startRig } from "./rig/index.ts";
 import { eventsOf } from "./rig/outcomes.ts";
 import { alertTests } from "./tenants/alerts.ts";
@@ -55,5 +56,6 @@ describe("tenants", function () {
   describe("alerts", () => alertTests(rig));
   describe("an operation's trace", () => traceTests(rig));
   describe("the audit", () => auditTests(rig));
+  describe("a node that joins", () => joinTests(rig));
   describe("a shutdown", () => suspendAllTests(rig));
 });

@@ -69,6 +69,20 @@ describe("the snapshot store as a service", function () {
     await eventually(async () => !(await store.stored(old.digest)) && !(await b.cachedIds()).includes(old.digest));
   });
 
+  it("lets replicas with different templates move a name once each, and not at every start", async () => {
+    const { store } = rig;
+    const [one, two] = [await makeTemplate(join(store.dir, "one")), await makeTemplate(join(store.dir, "two"))];
+    async function startWith({ dir }, onlyNew) {
+      await store.start({ PADDOCK_TEMPLATES: `go=${dir}`, PADDOCK_TEMPLATES_ONLY_NEW: String(onlyNew) });
+      return (await tags())["go:latest"];
+    }
+    assert.equal(await startWith(one, true), one.digest);
+    assert.equal(await startWith(two, true), two.digest);
+    assert.equal(await startWith(one, true), two.digest);
+    // The control: as on one machine.
+    assert.equal(await startWith(one, false), one.digest);
+  });
+
   it("rebuilds its projection from the log, and reads nothing under another key", async () => {
     const { store, a, b } = rig;
     const { id } = await saveFresh();
