@@ -14,7 +14,17 @@ import { JournalEntrySchema } from "#proto/node/v1/journal_pb";
 import { homeEndpoint } from "#sdk";
 import { createLogger } from "#service";
 import { commandTypes, decodeCommands, decompress, openPart, parseManifest, sha256 } from "#snapshot-format";
-import { eventOf, findSandbox, findSealedSecret, findTenant, openState, payloadType, projections, readEnvironment, type State } from "#state";
+import {
+  eventOf,
+  findSandbox,
+  findSealedSecret,
+  findTenant,
+  openState,
+  payloadType,
+  projections,
+  readEnvironment,
+  type State,
+} from "#state";
 import { startPostgres } from "#testbed";
 import { checkKey, readManifest as readBackupManifest } from "../../infra/local/src/backup/folder.ts";
 import { readClusterKeys } from "../../infra/local/src/cluster/keys.ts";
@@ -89,7 +99,12 @@ for (const archive of readdirSync(SAMPLES)) {
     it("has projections that equal this release's replay of its log", async () => {
       const tables = projections.flatMap(({ tables }) => tables);
       const readTables = () =>
-        Promise.all(tables.map(async (table) => [table, ...(await state.sql`select t::text from ${state.sql(table)} t order by 1`)]));
+        Promise.all(
+          tables.map(async (table) => [
+            table,
+            ...(await state.sql`select t::text from ${state.sql(table)} t order by 1`),
+          ]),
+        );
       const upgraded = await readTables();
       await state.sql`delete from projections`;
       await (await openState({ databaseUrl: postgres.url })).close();
@@ -115,7 +130,8 @@ for (const archive of readdirSync(SAMPLES)) {
       let manifest = "";
       for await (const commands of decodeCommands(decompress(Readable.from([part])))) {
         for (const { type, attributes } of commands) {
-          if (type === commandTypes.write && attributes.path.toString() === "manifest.json") manifest += attributes.data;
+          if (type === commandTypes.write && attributes.path.toString() === "manifest.json")
+            manifest += attributes.data;
         }
       }
       assert.equal(parseManifest(manifest).id, snapshotId);
@@ -131,7 +147,11 @@ for (const archive of readdirSync(SAMPLES)) {
 
     it("opens: a node's spool", async () => {
       const entries = [];
-      const spool = await openSpool({ dir: join(dir, "spool"), log, send: async (batch) => entries.push(...batch.entries) });
+      const spool = await openSpool({
+        dir: join(dir, "spool"),
+        log,
+        send: async (batch) => entries.push(...batch.entries),
+      });
       await spool.drain();
       const denial = entries.find(({ egress }) => egress?.kind.value.target?.host === "ok.test");
       assert.equal(denial?.sandboxId, entry.sandboxId);
@@ -156,7 +176,9 @@ for (const archive of readdirSync(SAMPLES)) {
       };
       const advice = { name: "PaddockError", message: /newer|upgrade/ };
       for (const [file, open] of Object.entries(readers)) {
-        const newer = read(file).toString("latin1").replace(/"version": ?\d+/, '"version":99');
+        const newer = read(file)
+          .toString("latin1")
+          .replace(/"version": ?\d+/, '"version":99');
         writeFileSync(join(dir, file), newer, "latin1");
         await assert.rejects(async () => open(), advice, file);
       }
