@@ -23,7 +23,7 @@ export {
   type CapacityRules,
   capacityOf,
   checkSizeFits,
-  chooseNode,
+  chooseNode, couldRun,
   type Need,
   vmmFor,
 } from "./placement.ts";

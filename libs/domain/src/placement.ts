@@ -52,10 +52,17 @@ export function capacityOf(host: Size, rules: CapacityRules): Size {
   };
 }
 
+type Machine = Pick<Candidate, "host" | "capacity">;
+
+/** When it is empty. */
+export function couldRun(node: Machine, size: Size): boolean {
+  return fits(size, largest(node));
+}
+
 /** Refuses a size that no node could take even when empty. Overcommit never makes one VM larger than its host. */
-export function checkSizeFits(size: Size, nodes: Candidate[]): void {
+export function checkSizeFits(size: Size, nodes: Machine[]): void {
   if (nodes.length === 0) throw new PaddockError("unavailable", "no node has joined yet; see `paddock status`");
-  if (nodes.some((node) => fits(size, largest(node)))) return;
+  if (nodes.some((node) => couldRun(node, size))) return;
   const offers = [...new Set(nodes.map((node) => describe(largest(node))))].slice(0, 5).join(", or ");
   throw new PaddockError("size_unavailable", `no node can run ${describe(size)}; ask for at most ${offers}`);
 }
@@ -96,12 +103,10 @@ export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): N
       `${needed}, which no open node has; add a node with that VMM and CPU, or wake it from its disk with --allow-reboot`,
     );
   }
-  const roomy = compatible.filter((node) => fits(size, largest(node)) && fits(plus(size, node.used), node.capacity));
+  const roomy = compatible.filter((node) => couldRun(node, size) && fits(plus(size, node.used), node.capacity));
   // Each sandbox's memory must fit on the disk, or it could not be suspended.
-  const [best] = roomy
-    .filter(({ used, freeDiskMib }) => used.memoryMib + size.memoryMib <= freeDiskMib)
-    .sort((a, b) => Number(b.warm ?? false) - Number(a.warm ?? false) || load(a) - load(b) || a.id.localeCompare(b.id));
-  if (best) return best;
+  const able = roomy.filter(({ used, freeDiskMib }) => used.memoryMib + size.memoryMib <= freeDiskMib);
+  if (able.length > 0) return able.reduce((best, node) => (compare(node, best) < 0 ? node : best));
   const lacking = roomy.length > 0 ? "the disk space to suspend" : "room for";
   const subject = nodeId ? `${nodeId} does not have` : "no node has";
   throw new PaddockError(
@@ -115,6 +120,10 @@ export function vmmFor(source: SnapshotRef | undefined, { vmm, previousVmm }: Ca
   return source?.hasMemory && previousVmm?.compatibility === source.compatibility ? previousVmm : vmm;
 }
 
+function compare(a: Candidate, b: Candidate): number {
+  return Number(b.warm ?? false) - Number(a.warm ?? false) || load(a) - load(b) || a.id.localeCompare(b.id);
+}
+
 function outsidePool({ nodeId, notNodeId, nodeLabels = {} }: Need): PaddockError {
   const wanted = describeLabels(nodeLabels);
   const rule = wanted ? `the tenant is kept to nodes with ${wanted}` : "the tenant is kept off dedicated nodes";
@@ -125,7 +134,7 @@ function outsidePool({ nodeId, notNodeId, nodeLabels = {} }: Need): PaddockError
   );
 }
 
-function largest({ host, capacity }: Candidate): Size {
+function largest({ host, capacity }: Machine): Size {
   return { cpus: Math.min(host.cpus, capacity.cpus), memoryMib: Math.min(host.memoryMib, capacity.memoryMib) };
 }
 

@@ -28,6 +28,7 @@ const MAX_RECORD_BYTES = 768 * 1024;
 const MAX_ATTEMPTS = 50;
 const UNIQUE_VIOLATION = "23505";
 const DEADLOCK = "40P01";
+const AFTER_A_FAILURE = "25P02";
 
 export async function openEventLog(options: {
   database: Database;
@@ -55,8 +56,14 @@ export async function openEventLog(options: {
         async append(stream, expectedVersion, records) {
           if (records.length === 0) return;
           const rows = records.map((record, index) => ({ ...record, stream, version: expectedVersion + index + 1 }));
-          await insert(sql, { stream, expectedVersion, schema }, rows);
-          for (const projection of projections) await projection.apply(sql, rows);
+          checkSizes(rows);
+          // Not awaited in turn, so that their statements share round trips. None may outlast the transaction.
+          const outcomes = await Promise.allSettled([
+            insert(sql, { stream, expectedVersion, schema }, rows),
+            ...projections.map((projection) => projection.apply(sql, rows)),
+          ]);
+          const faults = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
+          if (faults.length > 0) throw faults.find((fault) => fault?.code !== AFTER_A_FAILURE) ?? faults[0];
           appended = true;
         },
       }),
@@ -96,11 +103,7 @@ function schemaLevel(sql: Sql): Fragment {
   return sql`((select count(*) from migrations) + (select coalesce(sum(version), 0) from projections))::int`;
 }
 
-async function insert(
-  sql: Sql,
-  { stream, expectedVersion, schema }: { stream: string; expectedVersion: number; schema: number },
-  rows: NewRecord[],
-): Promise<void> {
+function checkSizes(rows: NewRecord[]): void {
   const large = rows.find(({ data }) => data.length > MAX_RECORD_BYTES);
   if (large) {
     throw new PaddockError(
@@ -108,11 +111,19 @@ async function insert(
       `the request makes an event of ${large.data.length} bytes, and the limit is ${MAX_RECORD_BYTES}; split it`,
     );
   }
+}
+
+/** Its statement goes ahead of the projections', so that the loser of a race for a version touches no row. */
+async function insert(
+  sql: Sql,
+  { stream, expectedVersion, schema }: { stream: string; expectedVersion: number; schema: number },
+  rows: NewRecord[],
+): Promise<void> {
   const [{ follows, outdated }] = await sql<[{ follows: boolean; outdated: boolean }]>`
     with added as (insert into events ${sql(rows)} returning id),
       queued as (insert into unordered_events select id from added)
     select ${schemaLevel(sql)} > ${schema} as outdated, ${expectedVersion} = 0
-      or exists (select from events where stream = ${stream} and version = ${expectedVersion}) as follows`;
+      or exists (select from events where stream = ${stream} and version = ${expectedVersion}) as follows`.execute();
   // This process would leave the newer release's projections without the event.
   if (outdated) throw new PaddockError("unavailable", "a newer release has upgraded the database; try again");
   if (!follows) throw new Error(`stream ${stream} has no version ${expectedVersion}`);
@@ -123,16 +134,13 @@ async function insert(
  * after it, by one writer at a time. What was committed before a record was written always comes before it.
  */
 async function order(database: Database): Promise<number> {
-  const [, , [head]] = await database
-    .begin((sql) => [
-      sql`select pg_advisory_xact_lock(${locks.order})`,
-      sql`
-      with taken as (delete from unordered_events returning event_id)
-      insert into event_positions
-      select (select coalesce(max(position), 0) from event_positions) + row_number() over (order by event_id), event_id
-      from taken`,
-      sql`select coalesce(max(position), 0)::float8 as position from event_positions`,
-    ])
-    .then((results) => results as unknown as [unknown, unknown, [{ position: number }]]);
-  return head.position;
+  // Statements that are sent as one text are one transaction, and take one round trip.
+  const results = await database.unsafe<[{ position: number }][]>(`
+    select pg_advisory_xact_lock(${locks.order});
+    with taken as (delete from unordered_events returning event_id)
+    insert into event_positions
+    select (select coalesce(max(position), 0) from event_positions) + row_number() over (order by event_id), event_id
+    from taken;
+    select coalesce(max(position), 0)::float8 as position from event_positions`);
+  return results.flat().at(-1)?.position as number;
 }

@@ -48,8 +48,12 @@ export async function addApiKey(sql: Sql, key: NewApiKey): Promise<void> {
     on conflict do nothing`;
 }
 
-export async function findApiKey(sql: Sql, secret: string): Promise<ApiKey | undefined> {
-  const [key] = await sql<ApiKey[]>`select ${sql(COLUMNS)} from api_keys where sha256 = ${hashKey(secret)}`;
+/** `metered`: its tenant has a request rate. */
+export async function findApiKey(sql: Sql, secret: string): Promise<(ApiKey & { metered: boolean }) | undefined> {
+  const [key] = await sql<(ApiKey & { metered: boolean })[]>`
+    select ${sql(COLUMNS)},
+      exists (select from tenants t where t.name = tenant and requests_per_minute is not null) as metered
+    from api_keys where sha256 = ${hashKey(secret)}`;
   return key;
 }
 

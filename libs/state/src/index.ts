@@ -39,15 +39,15 @@ export {
   type NodeIdentity,
 } from "./fleet/identities.ts";
 export { nodeLabelsOf } from "./fleet/labels.ts";
-export { findNode, listNodes, type NodeRecord, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
+export { findLargestNode, findNode, listNodeStates, listNodes, lockNode, type NodeRecord, type NodeState, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
 export { listPools, POOL_STREAM } from "./fleet/pools.ts";
 export { readNodeSeen, writeNodeSeen } from "./fleet/sightings.ts";
 export { expectOperations } from "./measure-events.ts";
 export {
   findLatestOperation,
   findOperation,
-  findOperationByKey,
   listOperations,
+  lockIdempotencyKey,
   movesOf,
   type OperationRecord,
   openOperations,

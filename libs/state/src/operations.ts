@@ -82,7 +82,8 @@ export const operationProjection: Projection = {
 };
 
 export async function findOperation(sql: Sql, id: string): Promise<OperationRecord | undefined> {
-  return (await listOperations(sql, [id]))[0];
+  const [row] = await sql<Row[]>`select * from operations where id = ${id}`;
+  return row && recordOf(row);
 }
 
 export async function listOperations(sql: Sql, ids: string[]): Promise<OperationRecord[]> {
@@ -96,9 +97,15 @@ export async function findLatestOperation(sql: Sql, stream: string): Promise<Ope
   return row && findOperation(sql, fromBinary(EventSchema, row.data).operationId);
 }
 
-export async function findOperationByKey(sql: Sql, tenant: string, key: string): Promise<OperationRecord | undefined> {
+async function findOperationByKey(sql: Sql, tenant: string, key: string): Promise<OperationRecord | undefined> {
   const [row] = await sql<Row[]>`select * from operations where tenant = ${tenant} and idempotency_key = ${key}`;
   return row && recordOf(row);
+}
+
+/** Keeps other uses of the key waiting until the transaction ends, and then finds its operation. */
+export async function lockIdempotencyKey(sql: Sql, tenant: string, key: string): Promise<OperationRecord | undefined> {
+  const locking = sql`select pg_advisory_xact_lock(hashtextextended(${`${tenant}/${key}`}, 0))`;
+  return (await Promise.all([locking.execute(), findOperationByKey(sql, tenant, key)]))[1];
 }
 
 /** Whether the operation is not done. Whoever else would finish it then waits for the transaction. */

@@ -15,6 +15,11 @@ export interface Changes {
 /** The topic of every event and record. */
 export const EVERYTHING = "*";
 
+/** The topic of an operation's last event. */
+export function endOf(operationId: string): string {
+  return `end/${operationId}`;
+}
+
 /** Events reach this process without a guarantee, so it also looks this often. */
 const FALLBACK_MS = 2000;
 
@@ -33,6 +38,7 @@ export function createChanges(): Changes {
       const prefix = event.recordPosition ? "records/" : "";
       emitter.emit(EVERYTHING, event);
       emitter.emit(prefix + event.stream, event);
+      if (event.payload.case === "operationFinished") emitter.emit(endOf(event.operationId), event);
       emitter.emit(`${prefix}tenant/${event.tenant}`, event);
     },
     async until(topics, signal, look) {

@@ -5,13 +5,21 @@ import { PaddockError } from "#errors";
 import { EventSchema } from "#proto/events/v1/event_pb";
 
 const KIB = 1024;
+const MAX_PROBLEMS = 5;
 const TEN_YEARS_MS = 3653 * 86_400_000;
 
 /** Checks a request. The error names each field, and quotes no value: one may be private. */
-export function check<Shape extends z.ZodRawShape>(request: unknown, shape: Shape): z.infer<z.ZodObject<Shape>> {
-  const result = z.object(shape).safeParse(request);
-  if (result.success) return result.data;
-  const problems = result.error.issues.slice(0, 5).map((issue) => {
+export function check<Shape extends z.ZodRawShape>(request: object, shape: Shape): z.infer<z.ZodObject<Shape>> {
+  const data: Record<string, unknown> = {};
+  const issues: z.core.$ZodIssue[] = [];
+  // Field by field, because an object's schema compiles a parser, which costs far more than one use of it saves.
+  for (const [name, schema] of Object.entries(shape)) {
+    const result = z.safeParse(schema, (request as Record<string, unknown>)[name]);
+    if (!result.success) issues.push(...result.error.issues.slice(0, MAX_PROBLEMS).map((issue) => ({ ...issue, path: [name, ...issue.path] })));
+    else if (result.data !== undefined) data[name] = result.data;
+  }
+  if (issues.length === 0) return data as z.infer<z.ZodObject<Shape>>;
+  const problems = issues.slice(0, MAX_PROBLEMS).map((issue) => {
     const field = issue.path.map((part) => String(part).slice(0, 64)).join(".");
     const cause = issue.code === "invalid_key" ? (issue.issues[0] ?? issue) : issue;
     return `${field}: ${cause.message}`;

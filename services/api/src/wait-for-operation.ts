@@ -1,12 +1,13 @@
 import type { Operation } from "#proto/api/v1/operation_pb";
 import { findOperation } from "#state";
+import { endOf } from "./changes.ts";
 import type { Parts } from "./parts.ts";
 
 export function waitForOperation(
   { state, changes }: Parts,
-  { id, stream, signal }: { id: string; stream: string; signal: AbortSignal },
+  { id, signal }: { id: string; signal: AbortSignal },
 ): Promise<Operation> {
-  return changes.until(stream, signal, async () => {
+  return changes.until(endOf(id), signal, async () => {
     const record = await findOperation(state.sql, id);
     return record?.operation.done ? record.operation : undefined;
   });

@@ -13,6 +13,10 @@ export interface NodeRecord extends Candidate {
   pools: ReadyPool[];
 }
 
+export type NodeState = Pick<NodeRecord, "id" | "lost" | "draining"> & { occupied: boolean };
+
+const PLACEMENT_LOCK = 7_101;
+
 export function nodeStream(id: string): string {
   return `node/${id}`;
 }
@@ -89,6 +93,31 @@ export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]
 
 export async function findNode(sql: Sql, id: string): Promise<NodeRecord | undefined> {
   return (await listNodes(sql, id))[0];
+}
+
+/** Keeps other placements on the node waiting until the transaction ends, and then reads it. */
+export async function lockNode(sql: Sql, id: string): Promise<NodeRecord | undefined> {
+  // An older scheduler takes the first lock for itself alone. The read is sent behind the locks without waiting.
+  const locking = sql`
+    select pg_advisory_xact_lock_shared(${PLACEMENT_LOCK}), pg_advisory_xact_lock(${PLACEMENT_LOCK}, hashtext(${id}))`;
+  const [, node] = await Promise.all([locking.execute(), findNode(sql, id)]);
+  return node;
+}
+
+/** The one that may hand out the most memory. */
+export async function findLargestNode(sql: Sql): Promise<Pick<NodeRecord, "host" | "capacity"> | undefined> {
+  const [row] = await sql<Pick<Row, "description" | "cpus" | "memoryMib">[]>`
+    select description, capacity_cpus as cpus, capacity_memory_mib as memory_mib
+    from (select * from node_status order by capacity_memory_mib desc limit 1) as largest join nodes on id = node_id`;
+  return row && { host: fromBinary(NodeDescriptionSchema, row.description), capacity: row };
+}
+
+/** `occupied` is a lost node that still has sandboxes. Unlike `listNodes`, this takes no longer as sandboxes are added. */
+export async function listNodeStates(sql: Sql): Promise<NodeState[]> {
+  return sql<NodeState[]>`
+    select id, lost, draining,
+      lost and (select true from sandboxes where sandboxes.node_id = nodes.id limit 1) is not null as occupied
+    from nodes join node_status on node_id = id order by id`;
 }
 
 export async function writeNodeStatus(

@@ -15,7 +15,7 @@ import type { Event } from "#proto/events/v1/event_pb";
 import { CheckpointAddedSchema } from "#proto/events/v1/sandbox_pb";
 import { SandboxRecordSchema } from "#proto/state/v1/sandbox_pb";
 import { eventOf, idIn } from "../event-codec.ts";
-import { findSandbox } from "./queries.ts";
+import { findSandbox, lastHeld } from "./queries.ts";
 
 export const sandboxProjection: Projection = {
   name: "sandboxes",
@@ -71,12 +71,17 @@ export const sandboxProjection: Projection = {
     const [first] = records;
     const id = first && idIn(first.stream, "sandbox");
     if (!id) return;
-    const before = (first.version > 1 && (await findSandbox(sql, id))) || initialSandbox(id, first.tenant);
+    const held = first.version === 1 ? initialSandbox(id, first.tenant) : lastHeld.get(sql);
+    const isCurrent = held?.id === id && held.version === first.version - 1;
+    const before = isCurrent ? held : ((await findSandbox(sql, id)) ?? initialSandbox(id, first.tenant));
     const events = records.map(eventOf);
     const after = events.reduce(evolve, before);
-    await write(sql, after);
-    if (!isDeepStrictEqual(claimOf(before), claimOf(after))) await writeClaim(sql, after);
-    if (heldSnapshots(before).join() !== heldSnapshots(after).join()) await setHolds(sql, id, heldSnapshots(after));
+    lastHeld.set(sql, after);
+    await Promise.all([
+      write(sql, after),
+      !isDeepStrictEqual(claimOf(before), claimOf(after)) && writeClaim(sql, after),
+      heldSnapshots(before).join() !== heldSnapshots(after).join() && setHolds(sql, id, heldSnapshots(after)),
+    ]);
     for (const event of events) await projectSnapshots(sql, id, event);
   },
 };

@@ -27,6 +27,9 @@ interface Row {
   record: Uint8Array;
 }
 
+/** The sandbox that each transaction last locked or wrote, which spares the projection a read. */
+export const lastHeld = new WeakMap<Sql, Sandbox>();
+
 function sandboxOf({ record }: Row): Sandbox {
   return fromBinary(SandboxRecordSchema, record);
 }
@@ -43,7 +46,9 @@ export async function findSandboxes(sql: Sql, ids: string[]): Promise<Sandbox[]>
 /** Makes other writers of this sandbox wait for the transaction, which is cheaper than letting them collide. */
 export async function lockSandbox(sql: Sql, id: string): Promise<Sandbox | undefined> {
   const [row] = await sql<Row[]>`select record from sandboxes where id = ${id} for update`;
-  return row && sandboxOf(row);
+  const sandbox = row && sandboxOf(row);
+  if (sandbox) lastHeld.set(sql, sandbox);
+  return sandbox;
 }
 
 /** Newest first. */

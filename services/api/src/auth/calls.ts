@@ -62,7 +62,7 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     return begin({ tenant, actor, sandboxId, key }, grant);
   }
 
-  async function requireKey(token: string): Promise<ApiKey> {
+  async function requireKey(token: string): Promise<ApiKey & { metered: boolean }> {
     if (token.startsWith(ATTACHMENT_PREFIX)) {
       throw new PaddockError("unauthenticated", "this route takes an API key, and never an attachment token");
     }
@@ -88,9 +88,9 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     const subscriber =
       keyNeedOf(need).subscribers && SUBSCRIBERS.find((name) => sameText(token, subscriberToken(secret, name)));
     if (subscriber) return begin({ tenant: ALL_TENANTS, actor: `service/${subscriber}`, sandboxId: "" });
-    const key = await requireKey(token);
+    const { metered, ...key } = await requireKey(token);
     checkNeed(key, need);
-    if (counts && !keyNeedOf(need).urgent) await spendRequest(sql, key.tenant);
+    if (counts && metered && !keyNeedOf(need).urgent) await spendRequest(sql, key.tenant);
     return begin({ tenant: key.tenant, actor: `key/${key.id}`, sandboxId: "", key });
   }
 

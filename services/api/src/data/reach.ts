@@ -55,7 +55,6 @@ async function wake(parts: Parts, { sandboxId, actor }: Caller, signal: AbortSig
   if (!asked) return;
   const { failure } = await waitForOperation(parts, {
     id: request.operationId,
-    stream: sandboxStream(sandboxId),
     signal,
   });
   if (failure && failure.code !== "canceled") throw errorOf(failure);

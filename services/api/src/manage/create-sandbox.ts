@@ -1,13 +1,13 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { z } from "zod";
-import { checkSizeFits, initialSandbox, quarantinedError } from "#domain";
+import { checkSizeFits, couldRun, initialSandbox, quarantinedError, type Sandbox } from "#domain";
 import { PaddockError } from "#errors";
 import type { CreateSandboxRequest } from "#proto/api/v1/sandbox_pb";
 import { SandboxCreatedSchema } from "#proto/events/v1/sandbox_pb";
 import { ExpiryAction, type Size } from "#proto/events/v1/types_pb";
 import { newId } from "#service";
-import { type Checkpoint, findSandbox, listNodes, runCommand, writeEnvironment } from "#state";
+import { type Checkpoint, findLargestNode, findSandbox, listNodes, runCommand, writeEnvironment } from "#state";
 import { withholdHooks } from "../commands/withhold-hooks.ts";
 import { check, env, labels, milliseconds, optionalId, size } from "../inputs.ts";
 import { findSource } from "./find-source.ts";
@@ -33,10 +33,10 @@ const fields = {
   nodeId: optionalId,
 };
 
-export async function createSandbox(mutation: Mutation, request: CreateSandboxRequest): Promise<void> {
+export async function createSandbox(mutation: Mutation, request: CreateSandboxRequest): Promise<Sandbox> {
   const { sql, caller, context } = mutation;
   const { template: name, env: values, lifetime, nodeId, ...given } = check(request, fields);
-  const { checkpoint, template, ...defaults } = await findSource(mutation, name);
+  const [largest, { checkpoint, template, ...defaults }] = await Promise.all([findLargestNode(sql), findSource(mutation, name)]);
   const source = checkpoint && (await findSandbox(sql, checkpoint.sandboxId));
   if (source?.quarantine) throw quarantinedError(source);
   const spec = {
@@ -46,13 +46,14 @@ export async function createSandbox(mutation: Mutation, request: CreateSandboxRe
     expireTime: expireTime(context.nowMs, lifetime),
   };
   if (checkpoint?.snapshot?.hasMemory) await checkContinues(mutation, checkpoint, spec);
-  checkSizeFits(spec.size, nodeId ? [await requireNode(sql, nodeId)] : await listNodes(sql));
+  if (nodeId) checkSizeFits(spec.size, [await requireNode(sql, nodeId)]);
+  else if (!largest || !couldRun(largest, spec.size)) checkSizeFits(spec.size, await listNodes(sql));
 
   const policy = await readPolicy(mutation, request.policy ?? defaults.policy);
   const sandbox = initialSandbox(newId("sbx"), caller.tenant);
   await writeEnvironment(sql, sandbox.id, values);
   Object.assign(spec, await withholdHooks(sql, sandbox, given));
-  await runCommand(mutation, sandbox, {
+  return runCommand(mutation, sandbox, {
     kind: "create",
     created: create(SandboxCreatedSchema, { spec, template, policy, snapshotId: checkpoint?.id }),
     request: mutation.request({

@@ -14,7 +14,7 @@ import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { keyedHash, newId } from "#service";
 import {
   findOperation,
-  findOperationByKey,
+  lockIdempotencyKey,
   lockSandbox,
   type OperationRecord,
   runCommand,
@@ -70,8 +70,7 @@ export async function mutate(
   const change = async (transaction: StateTransaction): Promise<OperationRecord | undefined> => {
     const { sql } = transaction;
     if (requestHash) {
-      await sql`select pg_advisory_xact_lock(hashtextextended(${`${tenant}/${idempotencyKey}`}, 0))`;
-      const earlier = await findOperationByKey(sql, tenant, idempotencyKey);
+      const earlier = await lockIdempotencyKey(sql, tenant, idempotencyKey);
       if (earlier && requestHash.equals(earlier.requestHash)) return earlier;
       if (earlier) {
         const message = `the idempotency key "${key}" was used for another request; give each request its own`;

@@ -7,10 +7,10 @@ import { callerOf } from "../auth/authenticate.ts";
 import type { Caller } from "../auth/caller.ts";
 import { reaches } from "../auth/limits.ts";
 import { isOperator } from "../auth/need.ts";
+import { endOf } from "../changes.ts";
 import { check, id, optionalId } from "../inputs.ts";
 import { ownSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
-import { waitForOperation } from "../wait-for-operation.ts";
 import { readTrace } from "./read-trace.ts";
 
 export function operationRoutes(parts: Parts): ServiceImpl<typeof OperationService> {
@@ -46,11 +46,11 @@ export function operationRoutes(parts: Parts): ServiceImpl<typeof OperationServi
     },
     getOperation: async (request, context) => ({ operation: (await find(request, context)).operation }),
     async waitOperation(request, context) {
-      const { operation, stream } = await find(request, context);
-      const { signal } = context;
-      return {
-        operation: operation.done ? operation : await waitForOperation(parts, { id: operation.id, stream, signal }),
-      };
+      const operation = await parts.changes.until(endOf(request.operationId), context.signal, async () => {
+        const { operation } = await find(request, context);
+        return operation.done ? operation : undefined;
+      });
+      return { operation };
     },
   };
 }

@@ -34,8 +34,13 @@ export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxS
 
   return {
     async createSandbox(request, context) {
-      const operation = await mutate(parts, { request, context }, (mutation) => createSandbox(mutation, request));
-      return { operation, sandbox: sandboxView(await findOwnSandbox(parts, operation, context)) };
+      let made: Sandbox | undefined;
+      const operation = await mutate(parts, { request, context }, async (mutation) => {
+        made = await createSandbox(mutation, request);
+      });
+      // A repeated request makes none.
+      const sandbox = made?.id === operation.sandboxId ? made : await findOwnSandbox(parts, operation, context);
+      return { operation, sandbox: sandboxView(sandbox) };
     },
 
     getSandbox: async (request, context) => ({ sandbox: sandboxView(await findOwnSandbox(parts, request, context)) }),

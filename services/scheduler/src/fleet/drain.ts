@@ -4,10 +4,10 @@ import { PaddockError } from "#errors";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { type Failure, SnapshotRefSchema } from "#proto/events/v1/types_pb";
 import { inSpan, newId } from "#service";
-import { finishOperation, listNodes, movesOf, nodeStream, openOperations, type State, sandboxesOn } from "#state";
+import { finishOperation, listNodeStates, movesOf, nodeStream, openOperations, type State, sandboxesOn } from "#state";
 import { SCHEDULER } from "../actor.ts";
 import type { Driver } from "../sandboxes/driver.ts";
-import { findRoom } from "../sandboxes/place.ts";
+import { checkRoom } from "../sandboxes/place.ts";
 import type { Leases } from "./leases.ts";
 
 interface Parts {
@@ -23,7 +23,7 @@ const UPLOAD_TIMEOUT_MS = 600_000;
 /** Starts the next moves of each drain, and finishes the drains that are done or cannot go on. */
 export async function advanceDrains(parts: Parts): Promise<void> {
   const { state } = parts;
-  for (const node of (await listNodes(state.sql)).filter(({ draining }) => draining)) {
+  for (const node of (await listNodeStates(state.sql)).filter(({ draining }) => draining)) {
     const stream = nodeStream(node.id);
     // A second drain of the node waits for the first, and then finds nothing to do.
     const [drain] = await openOperations(state.sql, stream);
@@ -74,7 +74,7 @@ async function requestMove({ state, driver, leases }: Parts, sandbox: Sandbox, d
   const { id, tenant, nodeId, spec, vmm } = sandbox;
   // Nothing is frozen unless there is somewhere for it to go.
   const source = create(SnapshotRefSchema, { hasMemory: true, compatibility: vmm?.compatibility });
-  await findRoom(state.sql, { tenant, size: spec?.size ?? DEFAULT_SIZE, source, notNodeId: nodeId }, leases);
+  await checkRoom(state.sql, { tenant, size: spec?.size ?? DEFAULT_SIZE, source, notNodeId: nodeId }, leases);
   const value = { snapshotId: newId("snap"), fromNodeId: nodeId };
   const intent = create(IntentSchema, { kind: { case: "move", value } });
   const request = { operationId: `${drainId}-${id}`, intent, cause: "drain" };

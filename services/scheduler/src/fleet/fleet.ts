@@ -19,6 +19,7 @@ import {
   findNode,
   findSandbox,
   isRestorePending,
+  listNodeStates,
   listNodes,
   listPools,
   nodeStream,
@@ -232,10 +233,10 @@ export function createFleet(parts: {
     },
 
     async expireLeases() {
-      for (const { id, lost, sandboxCount } of await listNodes(state.sql)) {
+      for (const { id, lost, occupied } of await listNodeStates(state.sql)) {
         // Another replica may have declared it lost. Its next heartbeat then admits it again.
         if (lost) synced.delete(id);
-        if (leases.hasExpired(id) && (!lost || sandboxCount > 0)) await queue.run(id, () => lose(id, lost));
+        if (leases.hasExpired(id) && (!lost || occupied)) await queue.run(id, () => lose(id, lost));
       }
     },
   };

@@ -9,7 +9,7 @@ import { SCHEDULER } from "../actor.ts";
 import type { Leases } from "../fleet/leases.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { operationSpan } from "./operation-span.ts";
-import { findRoom } from "./place.ts";
+import { createPlacer } from "./place.ts";
 
 /** Moves sandboxes' operations on. */
 export interface Driver {
@@ -24,6 +24,7 @@ export interface Driver {
 export function createDriver(parts: { state: State; dispatcher: Dispatcher; leases: Leases; log: Logger }): Driver {
   const { state, dispatcher, leases, log } = parts;
   const queue = createKeyedQueue();
+  const place = createPlacer(leases);
 
   function run(...[sandboxId, actor, choose]: Parameters<Driver["run"]>): Promise<void> {
     return queue.run(sandboxId, async () => {
@@ -68,7 +69,7 @@ export function createDriver(parts: { state: State; dispatcher: Dispatcher; leas
     if (action.kind === "place") {
       try {
         const need = { ...action.need, tenant: sandbox.tenant };
-        const node = await inSpan("scheduler.place", operationSpan(sandbox), () => findRoom(sql, need, leases));
+        const node = await inSpan("scheduler.place", operationSpan(sandbox), () => place(sql, need));
         return { kind: "place", nodeId: node.id, vmm: vmmFor(need.source, node) };
       } catch (error) {
         if (error instanceof PaddockError) return { kind: "no-place", failure: failureOf(error) };

@@ -4,7 +4,7 @@ import { type Sandbox, timeMsOf } from "#domain";
 import type { Sql } from "#event-log";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import { SandboxState, VmmSchema } from "#proto/events/v1/types_pb";
-import type { Checkpoint, NodeRecord, OperationRecord } from "#state";
+import type { Checkpoint, NodeRecord, NodeState, OperationRecord } from "#state";
 import { Session } from "../fakes/postgres.ts";
 import type { Tables } from "../fakes/tables.ts";
 
@@ -125,6 +125,16 @@ export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]
     });
   }
   return records;
+}
+
+export async function lockNode(sql: Sql, id: string): Promise<NodeRecord | undefined> {
+  await Session.of(sql).lock(`placement/${id}`);
+  return (await listNodes(sql, id))[0];
+}
+
+export async function listNodeStates(sql: Sql): Promise<NodeState[]> {
+  const nodes = await listNodes(sql);
+  return nodes.map(({ id, lost, draining, sandboxCount }) => ({ id, lost, draining, occupied: lost && sandboxCount > 0 }));
 }
 
 export async function writeNodeStatus(
