@@ -28,6 +28,9 @@ export interface ApiKey {
 /** With no more than is required, it is an admin's key that never expires. */
 export type NewApiKey = Pick<ApiKey, "id" | "tenant"> & Partial<ApiKey> & { sha256: string };
 
+/** `metered`: its tenant has a request rate, so its calls must be counted. */
+export type CallerKey = ApiKey & { metered: boolean };
+
 const COLUMNS = "id tenant name scope ancestor_ids limits create_time expire_time revoke_time".split(" ");
 
 /** A key is 192 random bits, so a fast hash is enough. */
@@ -48,17 +51,19 @@ export async function addApiKey(sql: Sql, key: NewApiKey): Promise<void> {
     on conflict do nothing`;
 }
 
-/** `metered`: its tenant has a request rate. */
-export async function findApiKey(sql: Sql, secret: string): Promise<(ApiKey & { metered: boolean }) | undefined> {
-  const [key] = await sql<(ApiKey & { metered: boolean })[]>`
-    select ${sql(COLUMNS)},
-      exists (select from tenants t where t.name = tenant and requests_per_minute is not null) as metered
-    from api_keys where sha256 = ${hashKey(secret)}`;
-  return key;
+export async function findApiKey(sql: Sql, secret: string): Promise<CallerKey | undefined> {
+  return (await selectCallerKeys(sql, sql`sha256 = ${hashKey(secret)}`))[0];
 }
 
-export async function findApiKeys(sql: Sql, ids: string[]): Promise<ApiKey[]> {
-  return sql<ApiKey[]>`select ${sql(COLUMNS)} from api_keys where id = any(${ids}::text[])`;
+export async function findApiKeys(sql: Sql, ids: string[]): Promise<CallerKey[]> {
+  return selectCallerKeys(sql, sql`id = any(${ids}::text[])`);
+}
+
+async function selectCallerKeys(sql: Sql, condition: Fragment): Promise<CallerKey[]> {
+  return sql<CallerKey[]>`
+    select ${sql(COLUMNS)},
+      exists (select from tenants t where t.name = tenant and requests_per_minute is not null) as metered
+    from api_keys where ${condition}`;
 }
 
 export interface KeyQuery {

@@ -2,6 +2,7 @@ export { touchSandboxes } from "./activity.ts";
 export {
   type ApiKey,
   addApiKey,
+  type CallerKey,
   countApiKeys,
   findApiKey,
   findApiKeys,
@@ -70,6 +71,7 @@ export {
   sandboxesOn,
   someAwakeSandboxes,
 } from "./sandboxes/queries.ts";
+export { findRoute, type Route } from "./sandboxes/route.ts";
 export { runCommand } from "./sandboxes/run-command.ts";
 export {
   deleteSealedSecret,

@@ -2,7 +2,7 @@ import { setMaxListeners } from "node:events";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import { builderToken, SUBSCRIBERS, sameText, subscriberToken } from "#service";
-import { type ApiKey, findApiKey, findApiKeys, findSandboxes, joinTokenStream, spendRequest } from "#state";
+import { type CallerKey, findApiKey, findApiKeys, findSandboxes, joinTokenStream, spendRequest } from "#state";
 import { readJoinToken } from "#trust";
 import { ATTACHMENT_PREFIX, readAttachment } from "./attachment.ts";
 import { ALL_TENANTS, type Caller } from "./caller.ts";
@@ -58,11 +58,11 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     ]);
     const fault = (keyId && keyFault(key)) || grantFault(grant, sandbox);
     if (fault) throw fault;
-    if (counts) await spendRequest(sql, tenant);
+    if (counts && (key?.tenant !== tenant || key.metered)) await spendRequest(sql, tenant);
     return begin({ tenant, actor, sandboxId, key }, grant);
   }
 
-  async function requireKey(token: string): Promise<ApiKey & { metered: boolean }> {
+  async function requireKey(token: string): Promise<CallerKey> {
     if (token.startsWith(ATTACHMENT_PREFIX)) {
       throw new PaddockError("unauthenticated", "this route takes an API key, and never an attachment token");
     }
@@ -88,9 +88,9 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     const subscriber =
       keyNeedOf(need).subscribers && SUBSCRIBERS.find((name) => sameText(token, subscriberToken(secret, name)));
     if (subscriber) return begin({ tenant: ALL_TENANTS, actor: `service/${subscriber}`, sandboxId: "" });
-    const { metered, ...key } = await requireKey(token);
+    const key = await requireKey(token);
     checkNeed(key, need);
-    if (counts && metered && !keyNeedOf(need).urgent) await spendRequest(sql, key.tenant);
+    if (counts && key.metered && !keyNeedOf(need).urgent) await spendRequest(sql, key.tenant);
     return begin({ tenant: key.tenant, actor: `key/${key.id}`, sandboxId: "", key });
   }
 

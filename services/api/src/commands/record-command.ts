@@ -2,9 +2,10 @@ import { create } from "@bufbuild/protobuf";
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { type Payload, sandboxStream } from "#domain";
 import type { StartProcessOptions } from "#guest-client";
+import type { CommandRecording } from "#proto/events/v1/command_pb";
 import { EventSchema } from "#proto/events/v1/event_pb";
 import { currentTraceparent } from "#service";
-import { findCommandRecording, storeRecords } from "#state";
+import { storeRecords } from "#state";
 import type { Caller } from "../auth/caller.ts";
 import { EVERYTHING } from "../changes.ts";
 import type { Parts } from "../parts.ts";
@@ -13,7 +14,7 @@ import { commandLine } from "./command-line.ts";
 /** The records of one client's process. Every way to run a command, E2B's too, comes through here. */
 export interface CommandRecorder {
   /** The command must not start if this fails. */
-  started(options: StartProcessOptions): Promise<void>;
+  started(options: StartProcessOptions, recording: CommandRecording): Promise<void>;
   /** The command has run by now, so a failure here keeps no result from the client. */
   ended(end: { processId: string; exitCode?: number; timedOut?: boolean; errorCode?: string }): void;
 }
@@ -34,8 +35,8 @@ export function createCommandRecorder({ state: { sql }, changes }: Parts, caller
   }
 
   return {
-    async started({ id: processId, user, terminal, ...command }) {
-      const line = commandLine(command, await findCommandRecording(sql, tenant));
+    async started({ id: processId, user, terminal, ...command }, recording) {
+      const line = commandLine(command, recording);
       await store({ case: "commandStarted", value: { processId, user, terminal: Boolean(terminal), ...line } });
     },
     ended: (value) => void store({ case: "commandEnded", value }).catch(() => {}),

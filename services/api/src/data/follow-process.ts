@@ -1,6 +1,7 @@
 import { toPaddockError } from "#errors";
 import type { GuestClient, StartProcessOptions } from "#guest-client";
 import type { ProcessEvent } from "#proto/api/v1/process_pb";
+import type { Route } from "#state";
 import type { CommandRecorder } from "../commands/record-command.ts";
 import type { GuestSession } from "./guest-session.ts";
 
@@ -22,11 +23,12 @@ export async function* followProcess(
     guest: GuestClient,
     options: StartProcessOptions,
     signal: AbortSignal,
+    { env, recording }: Route,
   ): AsyncIterable<ProcessEvent> {
-    if (!recorded) await recorder.started(options);
+    if (!recorded) await recorder.started(options, recording);
     recorded = true;
     try {
-      yield* guest.startProcess(options, signal);
+      yield* guest.startProcess({ ...options, env: { ...env, ...options.env } }, signal);
     } catch (error) {
       const { code: errorCode } = toPaddockError(error);
       if (!started && !signal.aborted && !UNDECIDED.includes(errorCode)) recorder.ended({ processId: id, errorCode });
@@ -34,9 +36,9 @@ export async function* followProcess(
     }
   }
 
-  const events = session.stream((guest, signal) =>
+  const events = session.stream((guest, signal, route) =>
     start && !started
-      ? begin(guest, start, signal)
+      ? begin(guest, start, signal, route)
       : guest.attachProcess({ id, stdoutOffset: next.stdout, stderrOffset: next.stderr }, signal),
   );
   for await (const event of events) {

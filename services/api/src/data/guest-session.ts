@@ -3,6 +3,7 @@ import { sandboxStream } from "#domain";
 import { hasCode, messageOf, PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { createGuestClient, type GuestClient } from "#guest-client";
+import type { Route } from "#state";
 import type { Caller } from "../auth/authenticate.ts";
 import type { Parts } from "../parts.ts";
 import { reach } from "./reach.ts";
@@ -13,7 +14,7 @@ const LAST_RETRY_MS = 1000;
 const UNREACHABLE_MS = 90_000;
 const ENDINGS: unknown[] = ["sandboxLost", "sandboxFailed", "sandboxDeleted"];
 
-type GuestCall<T> = (guest: GuestClient, signal: AbortSignal) => T;
+type GuestCall<T> = (guest: GuestClient, signal: AbortSignal, route: Route) => T;
 
 /** A client's call on one sandbox's agent, which outlasts the connections that carry it. */
 export class GuestSession {
@@ -40,9 +41,9 @@ export class GuestSession {
       this.signal.addEventListener("abort", abort);
       let connected = false;
       try {
-        const guest = await this.#connect(attempt.signal);
+        const { guest, route } = await this.#connect(attempt.signal);
         connected = true;
-        for await (const item of open(guest, attempt.signal)) {
+        for await (const item of open(guest, attempt.signal, route)) {
           [retryMs, failingMs] = [FIRST_RETRY_MS, 0];
           yield item;
         }
@@ -66,8 +67,8 @@ export class GuestSession {
 
   /** A call that is not `repeatable` fails as "unavailable" when it is unknown whether the guest got it. */
   async call<T>(send: GuestCall<Promise<T>>, repeatable = true): Promise<T> {
-    const once = async function* (guest: GuestClient, signal: AbortSignal): AsyncIterable<T> {
-      yield await send(guest, signal);
+    const once = async function* (...given: Parameters<typeof send>): AsyncIterable<T> {
+      yield await send(...given);
     };
     for await (const result of this.stream(once, repeatable)) return result;
     throw new Error("the call gave no result");
@@ -81,11 +82,11 @@ export class GuestSession {
     return session;
   }
 
-  async #connect(attemptSignal: AbortSignal): Promise<GuestClient> {
+  async #connect(attemptSignal: AbortSignal): Promise<{ guest: GuestClient; route: Route }> {
     const { parts, caller, signal } = this;
-    const sandbox = await reach(parts, { caller, signal, timeline: this.#timeline });
-    const { socket } = await parts.nodes.ask(sandbox, { signal: attemptSignal });
-    this.#timeline = sandbox.timeline;
-    return createGuestClient({ dial: async () => socket });
+    const route = await reach(parts, { caller, signal, timeline: this.#timeline });
+    const { socket } = await parts.nodes.ask(route, { signal: attemptSignal });
+    this.#timeline = route.sandbox.timeline;
+    return { guest: createGuestClient({ dial: async () => socket }), route };
   }
 }

@@ -4,7 +4,6 @@ import { PaddockError } from "#errors";
 import type { StartProcessOptions } from "#guest-client";
 import type { ProcessEvent, ProcessService } from "#proto/api/v1/process_pb";
 import { newId } from "#service";
-import { readEnvironment } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
 import { type CommandRecorder, createCommandRecorder } from "../commands/record-command.ts";
 import { argv, between, check, cwd, env, line, milliseconds, user } from "../inputs.ts";
@@ -31,18 +30,17 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
     new GuestSession(parts, callerOf(context), context.signal);
   const recorderOf = (context: HandlerContext): CommandRecorder => createCommandRecorder(parts, callerOf(context));
 
-  async function startOptions(request: unknown, context: HandlerContext): Promise<StartProcessOptions> {
+  function startOptions(request: object): StartProcessOptions {
     const given = check(request, { command, processId: optionalProcessId });
     const { timeout: timeoutMs, ...options } = given.command;
-    const sandboxEnv = await readEnvironment(parts.state.sql, callerOf(context).sandboxId);
-    return { ...options, id: given.processId || newId("proc"), env: { ...sandboxEnv, ...options.env }, timeoutMs };
+    return { ...options, id: given.processId || newId("proc"), timeoutMs };
   }
 
   async function* start(
     request: { stdin: boolean; detach: boolean },
     context: HandlerContext,
   ): AsyncIterable<ProcessEvent> {
-    const options = { ...(await startOptions(request, context)), stdin: request.stdin, detached: request.detach };
+    const options = { ...startOptions(request), stdin: request.stdin, detached: request.detach };
     yield* followProcess(sessionOf(context), recorderOf(context), { id: options.id, start: options });
   }
 
@@ -56,7 +54,7 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
 
     async runProcess(request, context) {
       const { stdin: data } = check(request, { stdin: input });
-      const options = { ...(await startOptions(request, context)), stdin: data.length > 0 };
+      const options = { ...startOptions(request), stdin: data.length > 0 };
       const { id } = options;
       const session = sessionOf(context);
       const output = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[] };

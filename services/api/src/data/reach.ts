@@ -1,10 +1,10 @@
 import { create } from "@bufbuild/protobuf";
-import { errorOf, goneError, isDeleting, type Sandbox, sandboxStream, stateName } from "#domain";
+import { errorOf, goneError, isDeleting, sandboxStream, stateName } from "#domain";
 import { PaddockError } from "#errors";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { SandboxState } from "#proto/events/v1/types_pb";
 import { inSpan, newId } from "#service";
-import { findSandbox, lockSandbox, runCommand } from "#state";
+import { findRoute, lockSandbox, type Route, runCommand } from "#state";
 import type { Caller } from "../auth/authenticate.ts";
 import { ownSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
@@ -17,11 +17,12 @@ import { waitForOperation } from "../wait-for-operation.ts";
 export function reach(
   parts: Parts,
   call: { caller: Caller; signal: AbortSignal; timeline?: number },
-): Promise<Sandbox> {
+): Promise<Route> {
   const { caller, signal, timeline } = call;
   const { sandboxId } = caller;
   return parts.changes.until(sandboxStream(sandboxId), signal, async () => {
-    const sandbox = ownSandbox(caller, sandboxId, await findSandbox(parts.state.sql, sandboxId));
+    const route = await findRoute(parts.state.sql, sandboxId);
+    const sandbox = ownSandbox(caller, sandboxId, route?.sandbox);
     const { state, operations, spec } = sandbox;
     const doing = operations[0]?.intent?.kind.case;
     const broken = state === SandboxState.FAILED || state === SandboxState.LOST;
@@ -32,7 +33,7 @@ export function reach(
         `the process ended when sandbox ${sandboxId} was stopped or rolled back`,
       );
     }
-    if (state === SandboxState.RUNNING && doing !== "rollback") return sandbox;
+    if (state === SandboxState.RUNNING && doing !== "rollback") return route;
     if (doing || timeline !== undefined) return undefined;
     if (spec?.manualWake) {
       throw new PaddockError("wrong_state", `sandbox ${sandboxId} is ${stateName(state)}; wake it first`);

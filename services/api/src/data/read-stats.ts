@@ -2,6 +2,7 @@ import { isAwake, type Sandbox } from "#domain";
 import { PaddockError } from "#errors";
 import type { SandboxStats } from "#proto/api/v1/stats_pb";
 import { withAnySignal } from "#service";
+import { findRoute } from "#state";
 import type { Parts } from "../parts.ts";
 
 const LIMIT_MS = 30_000;
@@ -12,10 +13,11 @@ export async function readStats(
   sandbox: Sandbox,
   signal: AbortSignal,
 ): Promise<SandboxStats | undefined> {
-  if (!isAwake(sandbox)) return undefined;
+  const route = isAwake(sandbox) && (await findRoute(parts.state.sql, sandbox.id));
+  if (!route || !isAwake(route.sandbox)) return undefined;
   const error = (): PaddockError => new PaddockError("unavailable", `node ${sandbox.nodeId} is busy; try again`);
   return withAnySignal({ signals: [signal], deadline: { inMs: LIMIT_MS, error } }, async (limit) => {
-    const { stats } = await parts.nodes.ask(sandbox, { signal: limit, statsOnly: true });
+    const { stats } = await parts.nodes.ask(route, { signal: limit, statsOnly: true });
     return stats;
   });
 }

@@ -1,20 +1,20 @@
 import { connect, type Socket } from "node:net";
 import { connect as connectTls } from "node:tls";
-import { errorOf, type Sandbox } from "#domain";
+import { errorOf } from "#domain";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import { isLoopback, verifying } from "#links";
 import type { SandboxStats } from "#proto/api/v1/stats_pb";
 import { SpliceRequestSchema, SpliceResponseSchema } from "#proto/node/v1/control_pb";
 import { nodeToken, readFramed, writeFramed } from "#service";
-import { findNode, identityIn, listIdentities } from "#state";
+import { listIdentities, type Route } from "#state";
 import { nodeName } from "#trust";
 
 /** api's connections to nodes. */
 export interface NodeLinks {
   /** Opens a connection to a sandbox's agent through its node, or only asks for statistics. The signal ends it too. */
   ask(
-    sandbox: Sandbox,
+    route: Route,
     options: { signal: AbortSignal; statsOnly?: boolean },
   ): Promise<{ socket: Socket; stats?: SandboxStats }>;
   /** Ends the connections to nodes that have been revoked. */
@@ -35,14 +35,13 @@ export function createNodeLinks({ sql, secret, root }: { sql: Sql; secret: strin
   }
 
   return {
-    async ask({ id: sandboxId, epoch, nodeId }, { signal, statsOnly }) {
-      const [node, history] = await Promise.all([findNode(sql, nodeId), listIdentities(sql, nodeId)]);
-      const identity = identityIn(history);
+    async ask({ sandbox, address, identity }, { signal, statsOnly }) {
+      const { id: sandboxId, epoch, nodeId } = sandbox;
       if (identity === undefined) {
         throw new PaddockError("node_revoked", `sandbox ${sandboxId} is on ${nodeId}, which was revoked`);
       }
       signal.throwIfAborted();
-      const socket = dial(node?.description.address ?? "", identity);
+      const socket = dial(address, identity);
       const abort = (): void => void socket.destroy(signal.reason);
       signal.addEventListener("abort", abort);
       if (identity) identities.set(socket, identity);
