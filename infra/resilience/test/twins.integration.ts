@@ -255,6 +255,8 @@ function questionsAbout({ stream, operationId, tenant, time }, tables) {
     ["openOperationsOfKind", "drain"],
     ["listNodes"],
     ["listNodes", nodeId],
+    ["lockNode", nodeId],
+    ["listNodeStates"],
     ["countSpends", id, "key"],
   ];
 }

@@ -9,7 +9,7 @@ const MAX_PROBLEMS = 5;
 const TEN_YEARS_MS = 3653 * 86_400_000;
 
 /** Checks a request. The error names each field, and quotes no value: one may be private. */
-export function check<Shape extends z.ZodRawShape>(request: object, shape: Shape): z.infer<z.ZodObject<Shape>> {
+export function check<Shape extends z.ZodRawShape>(request: unknown, shape: Shape): z.infer<z.ZodObject<Shape>> {
   const data: Record<string, unknown> = {};
   const issues: z.core.$ZodIssue[] = [];
   // Field by field, because an object's schema compiles a parser, which costs far more than one use of it saves.
