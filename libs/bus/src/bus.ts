@@ -72,9 +72,9 @@ export async function connectBus(options: BusAddress & { creds: string }, log: L
     }
   })();
 
-  function subscribe(name: string, handle: (message: Msg) => Promise<unknown>, queue?: string): void {
+  function subscribe(name: string, handle: (message: Msg) => Promise<unknown>, shared = false): void {
     connection.subscribe(name, {
-      queue,
+      queue: shared ? "replicas" : undefined,
       callback(error, message) {
         const handled = error ? Promise.reject(error) : handle(message);
         handled.catch((err: unknown) => log.warn({ err, subject: name }, "a message was not handled"));
@@ -99,8 +99,8 @@ export async function connectBus(options: BusAddress & { creds: string }, log: L
     notify({ name, schema }, message) {
       if (!connection.isClosed()) connection.publish(name, encode(schema, message));
     },
-    listen({ name, schema }, handle) {
-      subscribe(name, async (message) => handle(decode(schema, message)));
+    listen({ name, schema, shared }, handle) {
+      subscribe(name, async (message) => handle(decode(schema, message)), shared);
     },
     async request({ name, schema, reply }, message) {
       const options = { timeout: REQUEST_TIMEOUT_MS, headers: traceHeaders(currentTraceparent()) };
@@ -109,7 +109,7 @@ export async function connectBus(options: BusAddress & { creds: string }, log: L
     answer({ name, schema, reply, shared }, handle) {
       const respond = async (message: Msg): Promise<unknown> =>
         message.respond(encode(reply, await handle(decode(schema, message))));
-      subscribe(name, respond, shared ? "replicas" : undefined);
+      subscribe(name, respond, shared);
     },
     async publish({ name, schema }, message, options = {}) {
       const { traceparent = currentTraceparent(), ...rest } = options;

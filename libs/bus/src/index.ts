@@ -1,3 +1,4 @@
+export { announceCommits } from "./announce-commits.ts";
 export { type Bus, connectBus, type Delivery } from "./bus.ts";
 export { type BusAddress, busSettings, openConnection } from "./connection.ts";
 export { createEventSink, createRecordSink } from "./event-sink.ts";

@@ -19,12 +19,12 @@ export const NODE_ID = /^[a-z0-9][a-z0-9-]{0,62}$/;
 export interface Subject<Schema extends DescMessage> {
   name: string;
   schema: Schema;
+  /** Only one of those that listen or answer gets each message. Default: all do, and the first answer counts. */
+  shared?: boolean;
 }
 
 export interface RequestSubject<Schema extends DescMessage, Reply extends DescMessage> extends Subject<Schema> {
   reply: Reply;
-  /** Only one of those that answer gets each request. Default: all do, and the first answer counts. */
-  shared?: boolean;
 }
 
 /** Every subject. A node's id comes last, and its NATS user can use no other, so the subject says who spoke. */
@@ -48,6 +48,11 @@ export const subjects = {
   /** Tells a subscriber up to where it must read from Postgres, because JetStream no longer has it. */
   dropped: { name: "paddock.dropped", schema: EmptySchema, reply: CursorSchema },
   nudge: { name: "paddock.nudge", schema: EmptySchema },
+  /** Copies of events, sent at their commit and so ahead of the relay. They have no position, and may be lost. */
+  hints: {
+    operationAccepted: { name: "paddock.hints.operation_accepted", schema: EventSchema, shared: true },
+    operationFinished: { name: "paddock.hints.operation_finished", schema: EventSchema },
+  },
   commands: (nodeId = "*") => ({ name: `paddock.commands.${nodeId}`, schema: NodeCommandSchema }),
   reports: (nodeId = "*") => ({ name: `paddock.reports.${nodeId}`, schema: ReportSchema }),
   heartbeat: (nodeId = "*") => ({

@@ -34,10 +34,8 @@ export async function openEventLog(options: {
   database: Database;
   migrations: Migration[];
   projections: Projection[];
-  /** Called after each commit that appended something. */
-  onAppend?: () => void;
 }): Promise<EventLog> {
-  const { database, projections, onAppend } = options;
+  const { database, projections } = options;
   const { generation, schema } = await database.begin(async (sql) => {
     await sql`select pg_advisory_xact_lock(${locks.schema})`;
     await migrate(sql, [...logMigrations, ...options.migrations]);
@@ -48,7 +46,6 @@ export async function openEventLog(options: {
   });
 
   async function attempt<T>(work: (transaction: LogTransaction) => Promise<T>): Promise<T> {
-    let appended = false;
     const { result } = await database.begin(async (sql) => ({
       result: await work({
         sql,
@@ -64,11 +61,9 @@ export async function openEventLog(options: {
           ]);
           const faults = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [outcome.reason] : []));
           if (faults.length > 0) throw faults.find((fault) => fault?.code !== AFTER_A_FAILURE) ?? faults[0];
-          appended = true;
         },
       }),
     }));
-    if (appended) onAppend?.();
     return result;
   }
 

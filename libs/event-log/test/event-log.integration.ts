@@ -27,9 +27,9 @@ describe("the event log", function () {
   let log;
   let onAppend;
   const open = (migrations = []) =>
-    openEventLog({ database: sql, migrations, projections: [counts], onAppend: () => onAppend?.() });
+    openEventLog({ database: sql, migrations, projections: [counts] });
   const append = (stream, text) =>
-    log.transact(async (tx) => tx.append(stream, await tx.versionOf(stream), [record(text)]));
+    log.transact(async (tx) => tx.append(stream, await tx.versionOf(stream), [record(text)])).then(() => onAppend?.());
 
   before(async () => {
     postgres = await startPostgres();
@@ -84,6 +84,17 @@ describe("the event log", function () {
     });
     await assert.rejects(failing, /undo/);
     assert.equal((await sql`select from counts where stream = 'undone'`).length, 0);
+  });
+
+  it("gives a projection's own failure, and not that of a statement sent behind it", async () => {
+    const failing = { ...counts, apply: async (sql) => sql`select 1`.then(() => sql`select 1 / 0`) };
+    const later = { ...counts, apply: async (sql) => sql`select 1`.then(() => sql`select 2`).then(() => sql`select 3`) };
+    const other = await openEventLog({ database: sql, migrations: [], projections: [later, failing] });
+    await assert.rejects(
+      other.transact((tx) => tx.append("divided", 0, [record("x")])),
+      /division by zero/,
+    );
+    assert.equal((await sql`select from events where stream = 'divided'`).length, 0);
   });
 
   it("refuses to change an event, and one too large for the bus", async () => {

@@ -53,19 +53,19 @@ export function createFairQueue(options: FairQueueOptions): FairQueue {
   }
 
   function takeSlot(lane: Lane, signal: AbortSignal): Promise<void> {
-    const leave = new AbortController();
+    let abort = (): void => {};
     return new Promise<void>((start, refuse) => {
       const waiter = { start, refuse };
-      const abort = (): void => {
+      abort = () => {
         if (!lane.waiting.includes(waiter)) return;
         lane.waiting = lane.waiting.filter((other) => other !== waiter);
         refuse(signal.reason);
       };
-      signal.addEventListener("abort", abort, { signal: leave.signal });
+      signal.addEventListener("abort", abort);
       lane.waiting.push(waiter);
       advance();
       shed();
-    }).finally(() => leave.abort());
+    }).finally(() => signal.removeEventListener("abort", abort));
   }
 
   return {

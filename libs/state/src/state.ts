@@ -58,11 +58,11 @@ export interface State {
   close(): Promise<void>;
 }
 
-/** Migrates and opens. `onAppend` should nudge the relay: `() => bus.notify(subjects.nudge, {})`. */
-export async function openState(options: { databaseUrl: string; onAppend?: () => void }): Promise<State> {
+/** Migrates and opens. `onAppend` gets each commit's events, and should nudge the relay, as `announceCommits` does. */
+export async function openState(options: { databaseUrl: string; onAppend?: (events: Event[]) => void }): Promise<State> {
   const database = connectDatabase(options.databaseUrl);
   const close = (): Promise<void> => database.end({ timeout: 2 });
-  const log = await openEventLog({ database, migrations, projections, onAppend: options.onAppend }).catch(
+  const log = await openEventLog({ database, migrations, projections }).catch(
     async (error: unknown) => {
       await close();
       throw error;
@@ -97,6 +97,7 @@ export async function openState(options: { databaseUrl: string; onAppend?: () =>
           },
         });
       });
+      if (appended.length > 0) options.onAppend?.(appended);
       for (const { payload, operationId, stream } of appended) {
         if (payload.case !== "operationAccepted") continue;
         describeSpan({ operationId, operation: payload.value.kind, sandboxId: idIn(stream, "sandbox") });

@@ -1,4 +1,4 @@
-import { busCredentials, connectBus, subjects } from "#bus";
+import { announceCommits, busCredentials, connectBus, subjects } from "#bus";
 import { connectDatabase } from "#event-log";
 import { createGrpcClient } from "#grpc-client";
 import { apiToken, createRpcServer, keepSpans, repeat, runService } from "#service";
@@ -6,7 +6,7 @@ import { addApiKey, openState, storeSpans } from "#state";
 import { enterCluster, serviceName } from "#trust";
 import { createCalls } from "./auth/calls.ts";
 import { apiTls } from "./certificates.ts";
-import { createChanges } from "./changes.ts";
+import { createChanges, endOf } from "./changes.ts";
 import { createDatabaseWatch } from "./database-outage.ts";
 import { createE2bAdapter, createE2bAuditor, e2bSettings } from "./e2b/index.ts";
 import { createNodeLinks } from "./fleet/node-links.ts";
@@ -34,7 +34,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   defer(() => bus.close());
   const state = await openState({
     databaseUrl: settings.PADDOCK_DATABASE_URL,
-    onAppend: () => bus.notify(subjects.nudge, {}),
+    onAppend: announceCommits(bus, "operationAccepted"),
   });
   defer(() => state.close());
   defer(keepSpans("api", (spans) => storeSpans(state.sql, spans)));
@@ -61,6 +61,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   for (const subject of [subjects.events(), subjects.records()]) {
     bus.listen(subject, ({ message }) => changes.announce(message));
   }
+  bus.listen(subjects.hints.operationFinished, ({ message }) => changes.hint(endOf(message.operationId)));
   const credentialManager = createGrpcClient({
     title: "the credential manager",
     urls: settings.PADDOCK_CREDENTIALS_URL,

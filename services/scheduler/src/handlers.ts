@@ -2,7 +2,7 @@ import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { Delivery } from "#bus";
 import { failureOf, isAwake, isDeleting } from "#domain";
 import { PaddockError } from "#errors";
-import type { EventSchema } from "#proto/events/v1/event_pb";
+import type { Event, EventSchema } from "#proto/events/v1/event_pb";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import type {
   EnvironmentRequestSchema,
@@ -15,8 +15,10 @@ import { inSpan, newId } from "#service";
 import { findSandbox, idIn, nodeStream, readEnvironment, readHooks, type State } from "#state";
 import type { Fleet } from "./fleet/fleet.ts";
 import type { Driver } from "./sandboxes/driver.ts";
+import { createHeadStart } from "./sandboxes/head-start.ts";
 
 export interface Handlers {
+  hint(delivery: Delivery<typeof EventSchema>): void;
   event(delivery: Delivery<typeof EventSchema>): Promise<void>;
   report(delivery: Delivery<typeof ReportSchema>): Promise<void>;
   heartbeat(delivery: Delivery<typeof HeartbeatSchema>): Promise<MessageInitShape<typeof LeaseGrantSchema>>;
@@ -27,15 +29,22 @@ export interface Handlers {
 
 /** What arrives on the bus. An event only says where to look: the work follows from the sandbox as it is now. */
 export function createHandlers({ state, driver, fleet }: { state: State; driver: Driver; fleet: Fleet }): Handlers {
+  const headStart = createHeadStart();
+
+  async function advance({ stream, payload, traceparent }: Event): Promise<void> {
+    const sandboxId = idIn(stream, "sandbox");
+    if (!sandboxId || payload.case !== "operationAccepted") return;
+    const span = { traceparent, sandboxId, operation: payload.value.kind };
+    return inSpan("scheduler.advance", span, () => driver.advance(sandboxId));
+  }
+
   return {
-    async event({ message: { stream, payload, traceparent } }) {
-      switch (payload.case) {
-        case "operationAccepted": {
-          const sandboxId = idIn(stream, "sandbox");
-          if (!sandboxId) return;
-          const span = { traceparent, sandboxId, operation: payload.value.kind };
-          return inSpan("scheduler.advance", span, () => driver.advance(sandboxId));
-        }
+    hint: ({ message }) => headStart.onHint(message.operationId, () => advance(message)),
+
+    async event({ message }) {
+      switch (message.payload.case) {
+        case "operationAccepted":
+          return headStart.onEvent(message.operationId, () => advance(message));
         case "nodeDrained":
         case "nodeUndrained":
         case "nodeLabelsSet":

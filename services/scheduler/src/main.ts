@@ -1,4 +1,4 @@
-import { busCredentials, connectAccountPublisher, connectBus, subjects } from "#bus";
+import { announceCommits, busCredentials, connectAccountPublisher, connectBus } from "#bus";
 import { keepSpans, runService } from "#service";
 import { expectOperations, openState, storeSpans } from "#state";
 import { enterCluster } from "#trust";
@@ -17,7 +17,7 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
   const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());
   const databaseUrl = settings.PADDOCK_DATABASE_URL;
-  const state = await openState({ databaseUrl, onAppend: () => bus.notify(subjects.nudge, {}) });
+  const state = await openState({ databaseUrl, onAppend: announceCommits(bus, "operationFinished") });
   defer(() => state.close());
   defer(keepSpans("scheduler", (spans) => storeSpans(state.sql, spans)));
   const publisher = await connectAccountPublisher(settings, settings.PADDOCK_CLUSTER_SECRET);

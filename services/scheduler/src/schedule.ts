@@ -41,6 +41,7 @@ export async function schedule({ state, bus, settings, log, signal }: SchedulerP
   const handlers = createHandlers({ state, driver, fleet });
 
   bus.listen(subjects.nudge, relay.nudge);
+  bus.listen(subjects.hints.operationAccepted, handlers.hint);
   bus.answer(subjects.heartbeat(), handlers.heartbeat);
   bus.answer(subjects.environment(), handlers.environment);
   bus.onReconnect(leases.startOver);

@@ -1,4 +1,4 @@
-import { type Bus, ensureStreams, subjects } from "#bus";
+import { announceCommits, type Bus, ensureStreams } from "#bus";
 import { SecretValue } from "#secret";
 import { readSettings } from "#service";
 import { openState, type State } from "#state";
@@ -29,13 +29,13 @@ export function connect({ nats, log }: Cluster): Bus {
 }
 
 export function startControlPlane(cluster: Cluster, replicas: number): ControlPlane {
-  const open = (bus: Bus): Promise<State> =>
-    openState({ databaseUrl: "", onAppend: () => bus.notify(subjects.nudge, {}) });
+  const open = (bus: Bus, hinted?: "operationAccepted"): Promise<State> =>
+    openState({ databaseUrl: "", onAppend: announceCommits(bus, hinted) });
   const several = <Api>(name: string, main: () => Promise<Api>): Service<Api>[] =>
     Array.from({ length: replicas }, (_, index) => new Service(cluster, `${name}-${index + 1}`, main));
 
   return {
-    api: new Service(cluster, "api", () => open(connect(cluster))),
+    api: new Service(cluster, "api", () => open(connect(cluster), "operationAccepted")),
 
     schedulers: several("scheduler", async () => {
       const bus = connect(cluster);

@@ -28,7 +28,8 @@ export function nodeBusUser(nodeId: string, identity = ""): string {
 function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
   switch (role.service) {
     case "api":
-      return { publish: [subjects.nudge.name], subscribe: [subjects.events().name, subjects.records().name] };
+      return {
+ publish: [subjects.nudge.name, subjects.hints.operationAccepted.name], subscribe: [subjects.events().name, subjects.records().name, subjects.hints.operationFinished.name] };
     case "snapshot-store":
     case "credential-manager":
       return { publish: [subjects.nudge.name], subscribe: [] };
@@ -38,12 +39,14 @@ function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
           "$JS.API.>",
           "$JS.ACK.>",
           subjects.nudge.name,
+          subjects.hints.operationFinished.name,
           subjects.events().name,
           subjects.records().name,
           subjects.commands().name,
         ],
         subscribe: [
           subjects.nudge.name,
+          subjects.hints.operationAccepted.name,
           subjects.heartbeat().name,
           subjects.environment().name,
           subjects.spool().name,

@@ -12,14 +12,13 @@ export function connectDatabase(): Database {
   return Postgres.of(World.current).connect();
 }
 
-export async function openEventLog(options: { database: Database; onAppend?: () => void }): Promise<EventLog> {
+export async function openEventLog(options: { database: Database }): Promise<EventLog> {
   const pool = Session.of(options.database);
   const { server } = pool;
   await pool.reach();
 
-  async function attempt<T>(work: (transaction: LogTransaction) => Promise<T>): Promise<T> {
-    let appended = false;
-    const result = await pool.transact((session) =>
+  function attempt<T>(work: (transaction: LogTransaction) => Promise<T>): Promise<T> {
+    return pool.transact((session) =>
       work({
         sql: session.sql,
         versionOf: async (stream) => (await session.reach()).versions.get(stream) ?? 0,
@@ -35,12 +34,9 @@ export async function openEventLog(options: { database: Database; onAppend?: () 
             project(session.tables, eventOf(row));
             session.appended.push(row);
           }
-          appended = true;
         },
       }),
     );
-    if (appended) options.onAppend?.();
-    return result;
   }
 
   return {
