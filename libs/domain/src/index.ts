@@ -23,7 +23,8 @@ export {
   type CapacityRules,
   capacityOf,
   checkSizeFits,
-  chooseNode, couldRun,
+  chooseNode,
+  couldRun,
   type Need,
   vmmFor,
 } from "./placement.ts";

@@ -26,8 +26,7 @@ describe("the event log", function () {
   let sql;
   let log;
   let onAppend;
-  const open = (migrations = []) =>
-    openEventLog({ database: sql, migrations, projections: [counts] });
+  const open = (migrations = []) => openEventLog({ database: sql, migrations, projections: [counts] });
   const append = (stream, text) =>
     log.transact(async (tx) => tx.append(stream, await tx.versionOf(stream), [record(text)])).then(() => onAppend?.());
 
@@ -88,7 +87,10 @@ describe("the event log", function () {
 
   it("gives a projection's own failure, and not that of a statement sent behind it", async () => {
     const failing = { ...counts, apply: async (sql) => sql`select 1`.then(() => sql`select 1 / 0`) };
-    const later = { ...counts, apply: async (sql) => sql`select 1`.then(() => sql`select 2`).then(() => sql`select 3`) };
+    const later = {
+      ...counts,
+      apply: async (sql) => sql`select 1`.then(() => sql`select 2`).then(() => sql`select 3`),
+    };
     const other = await openEventLog({ database: sql, migrations: [], projections: [later, failing] });
     await assert.rejects(
       other.transact((tx) => tx.append("divided", 0, [record("x")])),

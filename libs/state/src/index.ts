@@ -40,7 +40,17 @@ export {
   type NodeIdentity,
 } from "./fleet/identities.ts";
 export { nodeLabelsOf } from "./fleet/labels.ts";
-export { findLargestNode, findNode, listNodeStates, listNodes, lockNode, type NodeRecord, type NodeState, nodeStream, writeNodeStatus } from "./fleet/nodes.ts";
+export {
+  findLargestNode,
+  findNode,
+  listNodeStates,
+  listNodes,
+  lockNode,
+  type NodeRecord,
+  type NodeState,
+  nodeStream,
+  writeNodeStatus,
+} from "./fleet/nodes.ts";
 export { listPools, POOL_STREAM } from "./fleet/pools.ts";
 export { readNodeSeen, writeNodeSeen } from "./fleet/sightings.ts";
 export { expectOperations } from "./measure-events.ts";

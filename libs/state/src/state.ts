@@ -59,15 +59,16 @@ export interface State {
 }
 
 /** Migrates and opens. `onAppend` gets each commit's events, and should nudge the relay, as `announceCommits` does. */
-export async function openState(options: { databaseUrl: string; onAppend?: (events: Event[]) => void }): Promise<State> {
+export async function openState(options: {
+  databaseUrl: string;
+  onAppend?: (events: Event[]) => void;
+}): Promise<State> {
   const database = connectDatabase(options.databaseUrl);
   const close = (): Promise<void> => database.end({ timeout: 2 });
-  const log = await openEventLog({ database, migrations, projections }).catch(
-    async (error: unknown) => {
-      await close();
-      throw error;
-    },
-  );
+  const log = await openEventLog({ database, migrations, projections }).catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
   return {
     sql: database,
     log,

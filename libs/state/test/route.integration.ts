@@ -11,7 +11,8 @@ describe("a sandbox's route", function () {
   it("has its node's address, its variables, and the identity that speaks for the node now", async () => {
     const postgres = await startPostgres();
     const { sql, transact, close } = await openState({ databaseUrl: postgres.url });
-    const tell = (kind, value) => transact("", ({ record }) => record({ stream: nodeStream("a") }, { case: kind, value }));
+    const tell = (kind, value) =>
+      transact("", ({ record }) => record({ stream: nodeStream("a") }, { case: kind, value }));
     try {
       await sql`
         insert into sandboxes (id, tenant, state, node_id, cpus, memory_mib, labels, lineage, create_time, busy, creator, record)

@@ -15,7 +15,10 @@ export function check<Shape extends z.ZodRawShape>(request: unknown, shape: Shap
   // Field by field, because an object's schema compiles a parser, which costs far more than one use of it saves.
   for (const [name, schema] of Object.entries(shape)) {
     const result = z.safeParse(schema, (request as Record<string, unknown>)[name]);
-    if (!result.success) issues.push(...result.error.issues.slice(0, MAX_PROBLEMS).map((issue) => ({ ...issue, path: [name, ...issue.path] })));
+    if (!result.success)
+      issues.push(
+        ...result.error.issues.slice(0, MAX_PROBLEMS).map((issue) => ({ ...issue, path: [name, ...issue.path] })),
+      );
     else if (result.data !== undefined) data[name] = result.data;
   }
   if (issues.length === 0) return data as z.infer<z.ZodObject<Shape>>;

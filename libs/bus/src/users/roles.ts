@@ -29,7 +29,9 @@ function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
   switch (role.service) {
     case "api":
       return {
- publish: [subjects.nudge.name, subjects.hints.operationAccepted.name], subscribe: [subjects.events().name, subjects.records().name, subjects.hints.operationFinished.name] };
+        publish: [subjects.nudge.name, subjects.hints.operationAccepted.name],
+        subscribe: [subjects.events().name, subjects.records().name, subjects.hints.operationFinished.name],
+      };
     case "snapshot-store":
     case "credential-manager":
       return { publish: [subjects.nudge.name], subscribe: [] };

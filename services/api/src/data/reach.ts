@@ -14,10 +14,7 @@ import { waitForOperation } from "../wait-for-operation.ts";
  * Waits until the caller's sandbox runs. A new call wakes it. One that goes on, and so gives the `timeline` on which
  * it began, does not: an open stream must not undo a pause.
  */
-export function reach(
-  parts: Parts,
-  call: { caller: Caller; signal: AbortSignal; timeline?: number },
-): Promise<Route> {
+export function reach(parts: Parts, call: { caller: Caller; signal: AbortSignal; timeline?: number }): Promise<Route> {
   const { caller, signal, timeline } = call;
   const { sandboxId } = caller;
   return parts.changes.until(sandboxStream(sandboxId), signal, async () => {

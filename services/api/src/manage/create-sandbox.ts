@@ -36,7 +36,10 @@ const fields = {
 export async function createSandbox(mutation: Mutation, request: CreateSandboxRequest): Promise<Sandbox> {
   const { sql, caller, context } = mutation;
   const { template: name, env: values, lifetime, nodeId, ...given } = check(request, fields);
-  const [largest, { checkpoint, template, ...defaults }] = await Promise.all([findLargestNode(sql), findSource(mutation, name)]);
+  const [largest, { checkpoint, template, ...defaults }] = await Promise.all([
+    findLargestNode(sql),
+    findSource(mutation, name),
+  ]);
   const source = checkpoint && (await findSandbox(sql, checkpoint.sandboxId));
   if (source?.quarantine) throw quarantinedError(source);
   const spec = {

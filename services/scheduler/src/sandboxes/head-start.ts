@@ -21,7 +21,10 @@ export function createHeadStart(): HeadStart {
         () => true,
         () => false,
       );
-      hinted.set(operationId, outcome.finally(() => running--));
+      hinted.set(
+        operationId,
+        outcome.finally(() => running--),
+      );
       const [oldest = ""] = hinted.keys();
       if (hinted.size > MAX_REMEMBERED) hinted.delete(oldest);
     },

@@ -134,7 +134,12 @@ export async function lockNode(sql: Sql, id: string): Promise<NodeRecord | undef
 
 export async function listNodeStates(sql: Sql): Promise<NodeState[]> {
   const nodes = await listNodes(sql);
-  return nodes.map(({ id, lost, draining, sandboxCount }) => ({ id, lost, draining, occupied: lost && sandboxCount > 0 }));
+  return nodes.map(({ id, lost, draining, sandboxCount }) => ({
+    id,
+    lost,
+    draining,
+    occupied: lost && sandboxCount > 0,
+  }));
 }
 
 export async function writeNodeStatus(
