@@ -1,5 +1,6 @@
 import { startForE2b } from "./e2b/clients.ts";
 import { SCALE } from "./inspect.ts";
+import { commandSuite } from "./subscribers/commands.ts";
 import { killSuite } from "./subscribers/kills.ts";
 
 describe("the subscribers of an installation", function () {
@@ -10,5 +11,6 @@ describe("the subscribers of an installation", function () {
   });
   after(() => shared.paddock?.stop());
 
+  describe("the record of commands", () => commandSuite(shared));
   describe("killed again and again during a workload", () => killSuite(shared));
 });
