@@ -1,6 +1,5 @@
 import postgres from "postgres";
 import { hostOf, isLoopback, verifying } from "#links";
-import { guardTransactions } from "./guard-transactions.ts";
 
 export type Database = postgres.Sql;
 
@@ -21,16 +20,16 @@ const NOTICE_A_LOST_CLIENT = {
 /** Off loopback it always verifies the server, whatever `sslmode` says. Column names arrive in camel case. JSON values are left as they are. */
 export function connectDatabase(url: string, poolSize = 10): Database {
   const host = hostOf(new URL(url));
-  const database = postgres(url, {
+  return postgres(url, {
     ...(!isLoopback(host) && { ssl: verifying({ hosts: [host] }), connection: NOTICE_A_LOST_CLIENT, keep_alive: 4 }),
     max: poolSize,
+    infer: true,
     connect_timeout: 5,
     max_lifetime: null,
     backoff: () => 0.1,
     onnotice: () => {},
     transform: { column: { from: postgres.toCamel } },
   });
-  return guardTransactions(database);
 }
 
 /** Whether Postgres was out of reach, so that the same call may work later. */

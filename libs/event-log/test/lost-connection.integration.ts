@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
-import postgres from "postgres";
 import { connectDatabase, isConnectionFault } from "#event-log";
 import { startPostgres } from "#testbed";
 
+// Version 3 of the driver fails these.
 describe("a transaction whose connection closes", function () {
   this.timeout(120_000);
   let server;
@@ -45,11 +45,16 @@ describe("a transaction whose connection closes", function () {
   });
 
   it("sends nothing on the connection's next session", async () => {
-    const guarded = connectDatabase(server.url, 1);
-    assert.deepEqual(await interrupt(guarded, () => guarded`select 1`), []);
-    // The control.
-    const bare = postgres(server.url, { max: 1, onnotice: () => {} });
-    assert.deepEqual(await interrupt(bare, () => bare`select 1`), ["second"]);
+    const database = connectDatabase(server.url, 1);
+    assert.deepEqual(await interrupt(database, () => database`select 1`), []);
+  });
+
+  it("leaves nothing of a half-sent result in a later one", async () => {
+    const database = connectDatabase(server.url, 1);
+    const ended = database.begin((sql) => sql`select pg_terminate_backend(pg_backend_pid())`);
+    await assert.rejects(ended, isConnectionFault);
+    for (const number of [1, 2]) assert.deepEqual([...(await database`select ${number}::int as number`)], [{ number }]);
+    await database.end();
   });
 
   it("leaves the process and the pool whole when there is no next session yet", async () => {
