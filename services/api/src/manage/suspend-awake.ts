@@ -4,7 +4,7 @@ import { hasCode } from "#errors";
 import type { SuspendAwakeRequest } from "#proto/api/v1/node_pb";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import { newId } from "#service";
-import { someAwakeSandboxes } from "#state";
+import { runCommand, someAwakeSandboxes } from "#state";
 import type { Parts } from "../parts.ts";
 import { mutate } from "./mutate.ts";
 
@@ -26,11 +26,14 @@ export async function suspendAwake(
       seenIds.push(id);
       if (found.quarantine || isDeleting(found)) continue;
       try {
-        const operation = await mutate(
-          parts,
-          { request, context, tenant, keySuffix: `/${id}` },
-          async ({ ask, lock }) => ask(await lock(id), { case: "suspend", value: { snapshotId: newId("snap") } }),
-        );
+        const operation = await mutate(parts, { request, context, tenant, keySuffix: `/${id}` }, async (mutation) => {
+          // With a cause it is not the tenant's own request, so a full quota cannot hold up the shutdown.
+          const suspend = {
+            ...mutation.request({ case: "suspend", value: { snapshotId: newId("snap") } }),
+            cause: "shutdown",
+          };
+          await runCommand(mutation, await mutation.lock(id), { kind: "request", request: suspend });
+        });
         operations.push(operation);
       } catch (error) {
         // It has changed since it was read.
