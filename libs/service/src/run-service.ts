@@ -55,15 +55,16 @@ export async function runService<Shape extends z.ZodRawShape>(
     process.exit(status);
   }
 
-  function fail(error: unknown): void {
+  function fail(error: unknown, facts = {}): void {
     if (stopping.signal.aborted) return;
     const { code, message } = toPaddockError(error);
-    log.error({ code, err: error }, message);
+    log.error({ code, err: error, ...facts }, message);
     void stop(1);
   }
 
   process.on("SIGTERM", () => stop(0)).on("SIGINT", () => stop(0));
-  process.on("uncaughtException", fail).on("unhandledRejection", fail);
+  const crash = (error: unknown): void => fail(error, { uncaught: true });
+  process.on("uncaughtException", crash).on("unhandledRejection", crash);
   try {
     const common = readSettings(commonSettings);
     const settings = readSettings(options.settings);

@@ -1,5 +1,5 @@
 import { readFileSync } from "node:fs";
-import { cp, mkdir, rm, writeFile } from "node:fs/promises";
+import { cp, mkdir, readdir, rm, writeFile } from "node:fs/promises";
 import { Agent } from "node:https";
 import { join } from "node:path";
 import type { S3Client } from "@aws-sdk/client-s3";
@@ -61,8 +61,7 @@ export async function natsServer(
     cwd: join(configDir, name),
     isReady: () => natsAnswers(4222, lan.addressOf(name)),
     async wipe() {
-      await rm(data, { recursive: true });
-      await mkdir(data);
+      for (const entry of await readdir(data)) await rm(join(data, entry), { recursive: true });
     },
   };
 }

@@ -57,6 +57,8 @@ export interface TestCluster extends Processes, Pick<Lan, "cut" | "mend">, Requi
   addNode(name: string, env?: Env): Promise<void>;
   /** As a loss of power: kills its node-manager and VMs, and releases its mounts. `start` brings it back. */
   powerOff(node: string): Promise<void>;
+  /** `stop` calls it when every process has ended, and `dir` is still there. */
+  beforeRemoval(release: () => unknown): void;
   /** PADDOCK_KEEP_HOMES=1 keeps `dir`. */
   stop(): Promise<void>;
 }
@@ -94,6 +96,8 @@ async function build(
   // Not TMPDIR, which may be closed to the accounts of Postgres and the VMs.
   const dir = await mkdtemp("/tmp/paddock-cluster-");
   releases.push(() => (process.env.PADDOCK_KEEP_HOMES ? console.log(`kept ${dir}`) : rm(dir, { recursive: true })));
+  const lastReleases: (() => unknown)[] = [];
+  releases.push(() => Promise.all(lastReleases.map((release) => release())));
   await Promise.all([chmod(dir, 0o755), mkdir(join(dir, "logs"))]);
   const controls = numbered("control", replicas);
   for (const host of [...controls, ...NATS, "postgres", ...(store === "s3" ? ["s3"] : [])]) await lan.add(host);
@@ -163,6 +167,7 @@ async function build(
     ...{ lan, dir, url, apiKey, ca, stop, cut: lan.cut, mend: lan.mend, s3: s3?.client },
     client: createPaddock({ url, apiKey, ca }),
     databaseUrl: settingsOf("api").PADDOCK_DATABASE_URL ?? "",
+    beforeRemoval: (release) => void lastReleases.push(release),
     cli: (...args) => paddock(settingsOf("client"), args),
     start(...names) {
       launch(...names);

@@ -1,0 +1,45 @@
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { join } from "node:path";
+import { topCgroup } from "#host";
+import { fileNames } from "#snapshot-format";
+import type { Stage } from "./stage.ts";
+import { type LiveVm, orNothing } from "./watch-vms.ts";
+
+/** What a node has on its host beyond the live VMs of its sandboxes. */
+export async function findStrays(
+  { cluster }: Stage,
+  nodeId: string,
+  { vms, wantedIds }: { vms: LiveVm[]; wantedIds: Set<string> },
+): Promise<string[]> {
+  const own = vms.filter((vm) => vm.nodeId === nodeId);
+  const dir = join(cluster.dir, nodeId);
+  const list = (folder: string): string[] => readdirSync(join(dir, folder));
+  const ofNoVm = (name: string): boolean => !own.some(({ id }) => name.includes(id));
+  const cgroup = await topCgroup(cluster.programs.get(nodeId)?.env?.PADDOCK_CGROUP ?? "");
+  const isBooted = (id: string): boolean | undefined =>
+    orNothing(() => readFileSync(join(dir, "btrfs/snapshots", id, "files", fileNames.manifest), "utf8").includes('"bootedKey"'));
+  const found = {
+    cgroup: (await cgroup.children()).filter(ofNoVm),
+    jail: list("jails").filter(ofNoVm),
+    volume: list("btrfs/volumes").filter(ofNoVm),
+    "gateway's file": list("network").filter(ofNoVm),
+    mount: mountsBelow(dir).filter((path) => !/^(btrfs|journal|spool)$/.test(path) && ofNoVm(path)),
+    namespace: strayNamespaces(cluster.pidOf(nodeId), own),
+    // A VM pins the snapshots that it came from.
+    snapshot: own.length > 0 ? [] : list("btrfs/snapshots").filter((id) => !wantedIds.has(id) && !isBooted(id)),
+  };
+  return Object.entries(found).flatMap(([kind, names]) => names.map((name) => `${nodeId} has the ${kind} ${name}`));
+}
+
+export function mountsBelow(dir: string): string[] {
+  const paths = readFileSync("/proc/self/mounts", "utf8").split("\n").map((line) => line.split(" ")[1] ?? "");
+  return paths.filter((path) => path.startsWith(`${dir}/`)).map((path) => path.slice(dir.length + 1));
+}
+
+/** With no process left in it, a network namespace lives on in the node-manager's descriptors. */
+function strayNamespaces(managerPid: number | undefined, vms: LiveVm[]): string[] {
+  const link = (path: string): string => orNothing(() => readlinkSync(path)) ?? "";
+  const used = [managerPid, ...vms.map(({ pid }) => pid)].map((pid) => link(`/proc/${pid}/ns/net`));
+  const open = readdirSync(`/proc/${managerPid}/fd`).map((fd) => link(`/proc/${managerPid}/fd/${fd}`));
+  return open.filter((target) => target.startsWith("net:") && !used.includes(target));
+}
