@@ -169,7 +169,7 @@ export async function harm(
   try {
     for (const name of names) {
       if (failures.length > 0) break;
-      await sleep(random.between(0, longestMs / 2), undefined, { signal });
+      await sleep(random.between(0, longestMs / 3), undefined, { signal });
       const drawn = await draw(name);
       const ms = random.between(100, random.pick([longestMs / 5, longestMs]));
       const told = `${name}: ${drawn.detail ?? drawn.targets.join(", ")}`;

@@ -5,7 +5,8 @@ import type { Evidence } from "../rules/evidence.ts";
 /** Replays the log into temporary tables, which hide the real ones, and reads both as of one moment. */
 export function replayTables(database: Database): Promise<Evidence["tables"]> {
   const names = projections.flatMap(({ tables }) => tables);
-  return database.begin("isolation level repeatable read", async (sql) => {
+  return database.begin(async (sql) => {
+    await sql`set transaction isolation level repeatable read`;
     const live = await Promise.all(names.map((name) => rowsOf(sql, name)));
     await sql`set local search_path = pg_temp, public`;
     for (const { schema } of projections) await sql.unsafe(schema);

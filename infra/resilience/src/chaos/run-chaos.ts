@@ -11,7 +11,7 @@ import type { Stage } from "./stage.ts";
 export interface ChaosOptions {
   /** Decides the choices. Their timing is real, so no run repeats exactly. */
   seed: number;
-  /** The longest that a fault lasts. Default: 15,000, which is more than a lease. */
+  /** The longest that a fault lasts. Default: 12,000, which is more than a lease. */
   longestMs?: number;
   /** How long the cluster has to come to rest after a round. Default: 240,000. */
   restMs?: number;
@@ -40,7 +40,7 @@ export function dealFaults(count: number, seed: number): FaultName[] {
 }
 
 export async function beginChaos(stage: Stage, options: ChaosOptions): Promise<Chaos> {
-  const { longestMs = 15_000, restMs = 240_000, trace = () => {}, signal = new AbortController().signal } = options;
+  const { longestMs = 12_000, restMs = 240_000, trace = () => {}, signal = new AbortController().signal } = options;
   const { cluster, nodeIds } = stage;
   const { client } = cluster;
   const random = new Random(options.seed);
