@@ -25,8 +25,8 @@ const VISIT = 'echo >>~/visits; mapfile all <~/visits; echo "${#all[@]}"; [ -e /
 const BEACON = `>/dev/shm/beacon; exec 3>/dev/udp/${ADDRESSES.raw}/9 4<> <(:); while :; do echo >&3; read -t 0.3 -u 4; done`;
 
 const AWAKE = {
-  visit: 10,
-  spend: 4,
+  visit: 7,
+  spend: 3,
   suspend: 4,
   stop: 0.5,
   pause: 1,
@@ -44,6 +44,8 @@ type Act = (sandbox: Sandbox, options: { signal: AbortSignal }) => Promise<unkno
 
 /** Users of the SDK. */
 export class Clients {
+  /** How many of their requests have worked. */
+  successes = 0;
   readonly #connection: Connection;
   readonly #visited = new Set<string>();
 
@@ -60,10 +62,7 @@ export class Clients {
     const { cluster, nodeIds } = this.stage;
     await cluster.client.secrets.set(KEY, { value: randomUUID(), hosts: [HOST] });
     await Promise.all(
-      nodeIds.map(async (node, index) => {
-        const sandbox = await this.#create({ node, autoRecover: index % 2 === 1, signal });
-        await this.visit(sandbox, signal);
-      }),
+      nodeIds.map((node, index) => this.#create({ node, autoRecover: index % 2 === 1, signal })),
     );
   }
 
@@ -121,6 +120,7 @@ export class Clients {
     const free = all.filter(({ operation }) => !operation);
     if (free.length === 0 && random.chance(0.8)) return;
     const info = random.pick(free.length > 0 && random.chance(0.9) ? free : all);
+    if (info.state === "lost" && random.chance(0.7)) return;
     const kind = random.weigh(weightsFor(info, all.length));
     await this.#tell(`${kind} ${info.id}`, this.#acts[kind](this.sandbox(info.id), { signal }));
   }
@@ -134,7 +134,13 @@ export class Clients {
     suspend: (sandbox, options) => sandbox.suspend(options),
     stop: (sandbox, options) => sandbox.stop(options),
     pause: (sandbox, options) => sandbox.pause(options),
-    wake: (sandbox, options) => sandbox.wake({ ...options, force: this.random.chance(0.5) }),
+    wake: async (sandbox, options) => {
+      await sandbox.wake({ ...options, force: this.random.chance(0.6) }).catch(async (error: Error) => {
+        if (error.message.includes("no stored snapshot")) await sandbox.delete(options);
+        throw error;
+      });
+      await this.visit(sandbox, options.signal);
+    },
     checkpoint: (sandbox, options) => sandbox.checkpoint({ ...options, local: this.random.chance(0.2) }),
     rollback: async (sandbox, options) => {
       const own = await createSnapshots(this.#connection).list({ ...options, sandbox: sandbox.id });
@@ -149,9 +155,13 @@ export class Clients {
     delete: (sandbox, options) => sandbox.delete(options),
   };
 
-  #create(options: { node?: string; autoRecover: boolean; signal: AbortSignal }): Promise<Sandbox> {
+  /** With a stored snapshot, so that it can outlive its node. */
+  async #create(options: { node?: string; autoRecover: boolean; signal: AbortSignal }): Promise<void> {
     const policy = policyOf(this.random.between(1, 5));
-    return createSandbox(this.#connection, { ...options, policy, memoryMib: 256, idempotencyKey: randomUUID() });
+    const idempotencyKey = randomUUID();
+    const sandbox = await createSandbox(this.#connection, { ...options, policy, memoryMib: 256, idempotencyKey });
+    await this.visit(sandbox, options.signal);
+    await sandbox.checkpoint({ signal: options.signal });
   }
 
   async #drain(signal: AbortSignal): Promise<void> {
@@ -166,6 +176,7 @@ export class Clients {
       () => "ok",
       (error: unknown) => `${toPaddockError(error).code}: ${toPaddockError(error).message.split("\n")[0]}`,
     );
+    if (outcome === "ok" && !what.startsWith("forget")) this.successes++;
     this.trace(`${what} (${Date.now() - startMs} ms): ${outcome}`);
   }
 }

@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode } from "#errors";
 import { eventually } from "#testbed/eventually";
 import type { Random } from "../random.ts";
 import type { Clients } from "./clients.ts";
@@ -19,7 +20,7 @@ type Fault = (scene: Stage & { random: Random; clients: Clients }) => Harm | und
 
 const NATS = ["nats-1", "nats-2", "nats-3"];
 const SERVICES = ["api", "scheduler", "snapshot-store", "credential-manager"];
-const LOSS_MS = 6 * LEASE_SECONDS * 1000;
+const LOSS_MS = 5 * LEASE_SECONDS * 1000;
 
 function replicasOf({ cluster }: Stage, service: string): string[] {
   return [...cluster.programs.keys()].filter((name) => name.startsWith(`${service}-`));
@@ -88,7 +89,7 @@ export const FAULTS = {
   },
 
   /** The node stays cut off until a sandbox of its own has been woken on another, and so comes back with an old epoch. */
-  "lose a node"({ cluster, random, vms, clients }) {
+  "lose a node"({ cluster, random, vms, clients, nodeIds }) {
     const live = vms.live();
     if (live.length === 0) return undefined;
     const { nodeId, sandboxId } = random.pick(live);
@@ -96,13 +97,18 @@ export const FAULTS = {
     async function replace(): Promise<boolean> {
       const [sandbox, signal] = [clients.sandbox(sandboxId), AbortSignal.timeout(LOSS_MS)];
       const { state, node } = await sandbox.info({ signal });
-      if (node === nodeId && state === "lost") await sandbox.wake({ force: true, signal });
-      else if (node === nodeId) return false;
+      if (node === nodeId && state !== "lost") return false;
+      try {
+        if (node === nodeId) await sandbox.wake({ force: true, signal });
+      } catch (error) {
+        // It has nothing to wake from.
+        return hasCode(error, "wrong_state");
+      }
       await clients.visit(sandbox, signal).catch(() => {});
       return true;
     }
     return {
-      targets: [nodeId],
+      targets: [...nodeIds, sandboxId],
       detail: isDead ? `${nodeId}, with its node-manager dead` : nodeId,
       async run() {
         await Promise.all([cluster.cut(nodeId), isDead && cluster.kill(nodeId)]);
@@ -152,7 +158,7 @@ export async function harm(
   names: FaultName[],
   { longestMs, trace, signal }: { longestMs: number; trace(line: string): void; signal: AbortSignal },
 ): Promise<void> {
-  const { random } = scene;
+  const { random, clients } = scene;
   const open = new Map<Harm, Promise<unknown>>();
   const isFree = (target: string): boolean => ![...open.keys()].some(({ targets }) => targets.includes(target));
   const failures: unknown[] = [];
@@ -169,7 +175,10 @@ export async function harm(
   try {
     for (const name of names) {
       if (failures.length > 0) break;
-      await sleep(random.between(0, longestMs / 3), undefined, { signal });
+      // Faults that follow each other faster than the clients get anything done would hit an idle cluster.
+      const { successes } = clients;
+      await eventually(() => clients.successes > successes, { timeoutMs: longestMs / 2 }).catch(() => {});
+      await sleep(random.between(0, longestMs / 6), undefined, { signal });
       const drawn = await draw(name);
       const ms = random.between(100, random.pick([longestMs / 5, longestMs]));
       const told = `${name}: ${drawn.detail ?? drawn.targets.join(", ")}`;

@@ -5,6 +5,9 @@ import { fileNames } from "#snapshot-format";
 import type { Stage } from "./stage.ts";
 import { type LiveVm, orNothing } from "./watch-vms.ts";
 
+/** A node makes this many ahead of need. */
+const SPARE_NAMESPACES = 8;
+
 /** What a node has on its host beyond the live VMs of its sandboxes. */
 export async function findStrays(
   { cluster }: Stage,
@@ -41,5 +44,5 @@ function strayNamespaces(managerPid: number | undefined, vms: LiveVm[]): string[
   const link = (path: string): string => orNothing(() => readlinkSync(path)) ?? "";
   const used = [managerPid, ...vms.map(({ pid }) => pid)].map((pid) => link(`/proc/${pid}/ns/net`));
   const open = readdirSync(`/proc/${managerPid}/fd`).map((fd) => link(`/proc/${managerPid}/fd/${fd}`));
-  return open.filter((target) => target.startsWith("net:") && !used.includes(target));
+  return open.filter((target) => target.startsWith("net:") && !used.includes(target)).slice(SPARE_NAMESPACES);
 }
