@@ -122,6 +122,7 @@ export class Clients {
     const info = random.pick(free.length > 0 && random.chance(0.9) ? free : all);
     if (info.state === "lost" && random.chance(0.7)) return;
     const kind = random.weigh(weightsFor(info, all.length));
+    if (kind === "visit" && this.#visited.has(info.id)) return;
     await this.#tell(`${kind} ${info.id}`, this.#acts[kind](this.sandbox(info.id), { signal }));
   }
 

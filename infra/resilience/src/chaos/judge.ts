@@ -23,19 +23,22 @@ export interface Verdict {
 export async function judge(
   stage: Stage,
   clients: Clients,
-  { restMs, signal }: { restMs: number; signal: AbortSignal },
+  { restMs, signal, trace }: { restMs: number; signal: AbortSignal; trace(line: string): void },
 ): Promise<Verdict> {
   const endMs = Date.now() + restMs;
   for (let waitMs = 250; ; waitMs = Math.min(2 * waitMs, 3000)) {
     const isLate = Date.now() >= endMs;
     try {
       const evidence = await gather(stage, clients);
-      if (isLate || checkRules(evidence).length === 0) {
+      const [first] = checkRules(evidence);
+      if (first) trace(`not yet at rest: ${first.detail}`);
+      if (isLate || !first) {
         evidence.tables = await replayTables(stage.sql);
         return { evidence, breaches: checkRules(evidence) };
       }
     } catch (cause) {
       if (isLate) throw new Error(`the cluster has not recovered: ${messageOf(cause)}`, { cause });
+      trace(`not yet at rest: ${messageOf(cause)}`);
     }
     await sleep(waitMs, undefined, { signal });
   }

@@ -48,7 +48,7 @@ export async function beginChaos(stage: Stage, options: ChaosOptions): Promise<C
   await clients.begin(AbortSignal.timeout(BEGIN_MS));
 
   async function check(more: Breach[] = []): Promise<Verdict> {
-    const { evidence, breaches } = await judge(stage, clients, { restMs, signal });
+    const { evidence, breaches } = await judge(stage, clients, { restMs, signal, trace });
     const defects = findDefects(cluster).map((detail) => ({ rule: NO_DEFECT, detail }));
     return { evidence, breaches: [...more, ...breaches, ...defects] };
   }
