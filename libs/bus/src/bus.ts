@@ -15,8 +15,10 @@ import {
   jetstreamManager,
 } from "@nats-io/jetstream";
 import { headers, type Msg, type MsgHdrs } from "@nats-io/transport-node";
+import { urlsIn } from "#links";
 import { currentTraceparent, type Logger } from "#service";
 import { type BusAddress, openConnection, RETRY_MS } from "./connection.ts";
+import { leaveIslands } from "./leave-islands.ts";
 import type { Consumer } from "./streams.ts";
 import type { RequestSubject, Subject } from "./subjects.ts";
 
@@ -64,6 +66,11 @@ const MAX_DELIVERIES = 30;
 export async function connectBus(options: BusAddress & { creds: string }, log: Logger): Promise<Bus> {
   const connection = await openConnection(options);
   const client = jetstream(connection, { timeout: REQUEST_TIMEOUT_MS });
+  const watch = leaveIslands(connection, urlsIn(options.PADDOCK_NATS_URL).length);
+  const manager = await jetstreamManager(connection, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS });
+  // It is the one call that a scheduler with nothing to do goes on making.
+  const getAccountInfo = manager.getAccountInfo.bind(manager);
+  manager.getAccountInfo = () => watch(getAccountInfo());
   const reconnectListeners = new Set<() => void>();
   void (async () => {
     for await (const status of connection.status()) {
@@ -95,7 +102,7 @@ export async function connectBus(options: BusAddress & { creds: string }, log: L
   }
 
   return {
-    manager: await jetstreamManager(connection, { checkAPI: false, timeout: REQUEST_TIMEOUT_MS }),
+    manager,
     notify({ name, schema }, message) {
       if (!connection.isClosed()) connection.publish(name, encode(schema, message));
     },
@@ -104,7 +111,7 @@ export async function connectBus(options: BusAddress & { creds: string }, log: L
     },
     async request({ name, schema, reply }, message) {
       const options = { timeout: REQUEST_TIMEOUT_MS, headers: traceHeaders(currentTraceparent()) };
-      return fromBinary(reply, (await connection.request(name, encode(schema, message), options)).data);
+      return fromBinary(reply, (await watch(connection.request(name, encode(schema, message), options))).data);
     },
     answer({ name, schema, reply, shared }, handle) {
       const respond = async (message: Msg): Promise<unknown> =>

@@ -17,8 +17,7 @@ export interface TestNats {
 }
 
 /** Starts a real nats-server with JetStream. Nodes and subscribers can connect once their accounts are published. */
-export async function startNats(): Promise<TestNats> {
-  const secret = randomBytes(32).toString("hex");
+export async function startNats(secret = randomBytes(32).toString("hex")): Promise<TestNats> {
   const dir = await mkdtemp(join(tmpdir(), "paddock-nats-"));
   const remove = (path: string): Promise<void> => rm(path, { recursive: true, force: true });
   const [port = 0] = await freePorts(1);
