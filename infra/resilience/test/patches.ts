@@ -14,14 +14,8 @@ export const PATCHES = {
   "an old epoch gets a grant": {
     rule: "no sandbox runs twice",
     file: "services/scheduler/src/fleet/fleet.ts",
-    from: "sandbox.nodeId === nodeId && sandbox.epoch === epoch",
-    to: "true",
-  },
-  "an old epoch's report is taken": {
-    rule: "nothing leaks",
-    file: "libs/domain/src/report.ts",
-    from: "nodeId !== sandbox.nodeId || report.epoch !== sandbox.epoch",
-    to: "false",
+    from: "seen?.nodeId !== nodeId || seen.epoch !== epoch",
+    to: "!seen",
   },
   "a node takes a late assignment": {
     rule: "the log says what the nodes hold",
