@@ -2,11 +2,11 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { toPaddockError } from "#errors";
 import type { PolicyDocument, SandboxInfo } from "#sdk";
-import { Sandbox } from "../../../../libs/sdk/src/sandbox.ts";
 import { ADDRESSES } from "#testbed/internet";
 import type { Connection } from "../../../../libs/sdk/src/connection.ts";
 import { createSandbox } from "../../../../libs/sdk/src/create-sandbox.ts";
 import { createNodes } from "../../../../libs/sdk/src/fleet.ts";
+import { Sandbox } from "../../../../libs/sdk/src/sandbox.ts";
 import { createSnapshots } from "../../../../libs/sdk/src/snapshots.ts";
 import type { Random } from "../random.ts";
 import type { Use } from "../rules/evidence.ts";
@@ -61,9 +61,7 @@ export class Clients {
   async begin(signal: AbortSignal): Promise<void> {
     const { cluster, nodeIds } = this.stage;
     await cluster.client.secrets.set(KEY, { value: randomUUID(), hosts: [HOST] });
-    await Promise.all(
-      nodeIds.map((node, index) => this.#create({ node, autoRecover: index % 2 === 1, signal })),
-    );
+    await Promise.all(nodeIds.map((node, index) => this.#create({ node, autoRecover: index % 2 === 1, signal })));
   }
 
   sandbox(id: string): Sandbox {

@@ -41,7 +41,11 @@ function cut({ cluster }: Stage, host: string, others?: string[]): Harm {
   return {
     targets: [host],
     detail: `${host} from ${others?.join(", ") ?? "all"}`,
-    run: (last) => cluster.cut(host, others).then(last).then(() => cluster.mend(host)),
+    run: (last) =>
+      cluster
+        .cut(host, others)
+        .then(last)
+        .then(() => cluster.mend(host)),
   };
 }
 
@@ -121,7 +125,14 @@ export const FAULTS = {
 
   "cut the power"({ cluster, random, nodeIds }) {
     const nodeId = random.pick(nodeIds);
-    return { targets: [nodeId], run: (last) => cluster.powerOff(nodeId).then(last).then(() => cluster.launch(nodeId)) };
+    return {
+      targets: [nodeId],
+      run: (last) =>
+        cluster
+          .powerOff(nodeId)
+          .then(last)
+          .then(() => cluster.launch(nodeId)),
+    };
   },
 
   "kill a VM"({ random, vms }) {

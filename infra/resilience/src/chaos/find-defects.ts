@@ -11,7 +11,9 @@ interface Line {
 export function findDefects({ programs, logOf }: TestCluster): string[] {
   const defects = new Set<string>();
   for (const name of programs.keys()) {
-    const lines = logOf(name).split("\n").flatMap((text) => orNothing(() => JSON.parse(text) as Line) ?? []);
+    const lines = logOf(name)
+      .split("\n")
+      .flatMap((text) => orNothing(() => JSON.parse(text) as Line) ?? []);
     for (const { msg, err, uncaught } of lines) {
       if (err?.type === "TypeError" || err?.type === "ReferenceError") defects.add(`${name}: ${err.stack}`);
       if (uncaught) defects.add(`nothing in ${name} caught ${err?.stack ?? msg}`);

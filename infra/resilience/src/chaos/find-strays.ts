@@ -20,7 +20,9 @@ export async function findStrays(
   const ofNoVm = (name: string): boolean => !own.some(({ id }) => name.includes(id));
   const cgroup = await topCgroup(cluster.programs.get(nodeId)?.env?.PADDOCK_CGROUP ?? "");
   const isBooted = (id: string): boolean | undefined =>
-    orNothing(() => readFileSync(join(dir, "btrfs/snapshots", id, "files", fileNames.manifest), "utf8").includes('"bootedKey"'));
+    orNothing(() =>
+      readFileSync(join(dir, "btrfs/snapshots", id, "files", fileNames.manifest), "utf8").includes('"bootedKey"'),
+    );
   const found = {
     cgroup: (await cgroup.children()).filter(ofNoVm),
     jail: list("jails").filter(ofNoVm),
@@ -35,7 +37,9 @@ export async function findStrays(
 }
 
 export function mountsBelow(dir: string): string[] {
-  const paths = readFileSync("/proc/self/mounts", "utf8").split("\n").map((line) => line.split(" ")[1] ?? "");
+  const paths = readFileSync("/proc/self/mounts", "utf8")
+    .split("\n")
+    .map((line) => line.split(" ")[1] ?? "");
   return paths.filter((path) => path.startsWith(`${dir}/`)).map((path) => path.slice(dir.length + 1));
 }
 

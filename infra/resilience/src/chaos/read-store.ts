@@ -24,7 +24,9 @@ interface Row {
 export async function readStore(stage: Stage): Promise<StoreContents> {
   const { sql } = stage;
   const rows = await sql<Row[]>`select id, object_id, base_id, booted, stored_bytes::float8 from stored_snapshots`;
-  const held = await sql<{ id: string }[]>`select snapshot_id as id from snapshot_holds union select digest from templates`;
+  const held = await sql<
+    { id: string }[]
+  >`select snapshot_id as id from snapshot_holds union select digest from templates`;
   const sizes = await measureObjects(stage);
   const chainOf = (id: string): (Row | undefined)[] => {
     const row = rows.find((each) => each.id === id);
@@ -58,7 +60,11 @@ async function measureObjects({ cluster: { s3, dir, programs } }: Stage): Promis
   for (const id of readdirSync(join(dir, "store"))) {
     add(id);
     const parts = orNothing(() => readdirSync(join(dir, "store", id)))?.filter((name) => /^\d+$/.test(name));
-    for (const part of parts ?? []) add(id, orNothing(() => statSync(join(dir, "store", id, part)).size));
+    for (const part of parts ?? [])
+      add(
+        id,
+        orNothing(() => statSync(join(dir, "store", id, part)).size),
+      );
   }
   return sizes;
 }
