@@ -21,7 +21,7 @@ const KEY = "key";
 const HOST = "api.test";
 
 /** It appends, so that a visit which ends late cannot undo a later one. Both scripts start no other program. */
-const VISIT = 'echo >>~/visits; mapfile all <~/visits; echo "${#all[@]}"; [ -e /dev/shm/beacon ]';
+const VISIT = `echo >>~/visits; mapfile all <~/visits; echo "\${#all[@]}"; [ -e /dev/shm/beacon ]`;
 const BEACON = `>/dev/shm/beacon; exec 3>/dev/udp/${ADDRESSES.raw}/9 4<> <(:); while :; do echo >&3; read -t 0.3 -u 4; done`;
 
 const AWAKE = {
