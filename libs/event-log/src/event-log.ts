@@ -128,14 +128,16 @@ async function insert(
  * Ids are taken before the commit, so a reader that followed them would skip a slow transaction. Positions are given
  * after it, by one writer at a time. What was committed before a record was written always comes before it.
  */
-async function order(database: Database): Promise<number> {
-  // Statements that are sent as one text are one transaction, and take one round trip.
-  const results = await database.unsafe<[{ position: number }][]>(`
-    select pg_advisory_xact_lock(${locks.order});
-    with taken as (delete from unordered_events returning event_id)
-    insert into event_positions
-    select (select coalesce(max(position), 0) from event_positions) + row_number() over (order by event_id), event_id
-    from taken;
-    select coalesce(max(position), 0)::float8 as position from event_positions`);
-  return results.flat().at(-1)?.position as number;
+async function order(sql: Database): Promise<number> {
+  // One transaction, in one round trip.
+  const [, , [head]] = await sql.batch([
+    sql`select pg_advisory_xact_lock(${locks.order})`,
+    sql`
+      with taken as (delete from unordered_events returning event_id)
+      insert into event_positions
+      select (select coalesce(max(position), 0) from event_positions) + row_number() over (order by event_id), event_id
+      from taken`,
+    sql<[{ position: number }]>`select coalesce(max(position), 0)::float8 as position from event_positions`,
+  ]);
+  return head.position;
 }
