@@ -19,6 +19,8 @@ export interface Pools {
 }
 
 const RETRY_MS = 10_000;
+/** So that a refill takes no CPU from the first command in the VM that has left. */
+const REFILL_AFTER_MS = 300;
 
 export function createPools(parts: {
   machines: Machines;
@@ -31,6 +33,7 @@ export function createPools(parts: {
   let plan: NodePlan | undefined;
   let used = { cpus: 0, memoryMib: 0 };
   let filling = false;
+  let refill: NodeJS.Timeout | undefined;
   const bootedKeys = new Set<string>();
 
   const keyOf = (digest: string | undefined, { cpus, memoryMib, diskMib = 0 }: SandboxSize = DEFAULT_SIZE): string =>
@@ -60,7 +63,7 @@ export function createPools(parts: {
 
   function adjust(): void {
     for (const { key, machine } of waiting) if (readyIn(key) > wantedIn(key) || !hasRoom()) discard(machine);
-    if (!filling) void fill();
+    if (!filling && !refill) void fill();
   }
 
   function nextToFill(): Pool | undefined {
@@ -107,7 +110,12 @@ export function createPools(parts: {
     },
     take(digest, size) {
       const machine = waiting.find(({ key }) => key === keyOf(digest, size))?.machine;
-      if (machine) leave(machine);
+      if (!machine) return undefined;
+      leave(machine);
+      refill ??= setTimeout(() => {
+        refill = undefined;
+        adjust();
+      }, REFILL_AFTER_MS).unref();
       return machine;
     },
     status: () =>

@@ -74,8 +74,10 @@ async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, sign
   const replaced = held.machine;
   held.gate.shut();
   held.machine = machine;
-  if (replaced)
-    await machines.remove(replaced).catch((err: unknown) => parts.log.error({ err }, "a VM was not removed"));
+  if (!replaced) return {};
+  // The report says that the old VM has ended. Its disk can go afterwards, or at the next start of this process.
+  await replaced.vm.stop().catch(() => {});
+  machines.remove(replaced).catch((err: unknown) => parts.log.error({ err }, "a VM was not removed"));
   return {};
 }
 
