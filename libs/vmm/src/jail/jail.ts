@@ -10,7 +10,8 @@ export interface Jail {
 
 export async function removeJail(jail: Jail): Promise<void> {
   await jail.cgroup.remove();
-  await rm(jail.folder, { recursive: true, force: true });
+  // A grant that was on its way may write the watchdog's file once more.
+  await rm(jail.folder, { recursive: true, force: true, maxRetries: 5 });
 }
 
 export function withConsole(error: unknown, context: string, tail: string): PaddockError {
