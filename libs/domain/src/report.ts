@@ -85,7 +85,7 @@ function completeStep(draft: Draft, { goal }: Step, report: Report): void {
   }
 }
 
-function completeSave(draft: Draft, save: Step_Save, { freezeTime, thawTime }: Report): void {
+function completeSave(draft: Draft, save: Step_Save, { freezeTime, thawTime, machine }: Report): void {
   const { nodeId, vmm, operations } = draft.sandbox;
   const compatibility = save.withMemory ? vmm?.compatibility : "";
   const snapshot = { id: save.snapshotId, hasMemory: save.withMemory, compatibility, nodeId };
@@ -93,4 +93,6 @@ function completeSave(draft: Draft, save: Step_Save, { freezeTime, thawTime }: R
   draft.emit({ case: "snapshotMade", value: { snapshot, stored: save.upload === Step_Upload.BEFORE_REPORT } });
   if (save.stayFrozen)
     draft.emit({ case: save.withMemory ? "sandboxSuspended" : "sandboxStopped", value: { snapshot } });
+  // What the node said while this step was open went unheard, such as that a step given up for lost froze the VM.
+  else observe(draft, machine);
 }

@@ -65,4 +65,15 @@ describe("automatic recovery", () => {
     recover(lost(story));
     assert.deepEqual(story.place("node-2").when(heartbeat), []);
   });
+
+  it("learns from a checkpoint that a suspend which was given up has left its VM paused", () => {
+    const story = running();
+    story.ask("suspend");
+    const stepId = story.step.id;
+    lost(story).when({ kind: "node-found", nodeId: "node-1", epoch: 1, paused: false });
+    const checkpoint = story.ask("checkpoint");
+    assert.deepEqual(story.report({ stepId, machine: MachineState.PAUSED }), []);
+    story.report({ machine: MachineState.PAUSED });
+    assert.deepEqual([story.state, story.outcome(checkpoint)], ["paused", "ok"]);
+  });
 });
