@@ -1,12 +1,12 @@
 import { mkdir, readdir, readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { fromBinary, toBinary } from "@bufbuild/protobuf";
+import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
 import { type JournalEntry, JournalEntrySchema } from "#proto/node/v1/journal_pb";
 import { createKeyedQueue, type Logger } from "#service";
 
 export interface Journal {
-  /** What an earlier process left. */
+  /** What an earlier process left. One that a power cut spoilt has only its id, and so generation 0. */
   entries: JournalEntry[];
   /** When that process last wrote or touched the journal. */
   lastAliveMs: number;
@@ -32,7 +32,10 @@ export async function openJournal(dir: string, log: Logger): Promise<Journal> {
       throw new PaddockError("setup_failed", `a newer release wrote the journal in ${dir}; upgrade`);
     }
     if (entry?.version === VERSION) entries.push(entry);
-    else {
+    else if (name.endsWith(SUFFIX)) {
+      log.warn({ name }, "a journal file was never written whole");
+      entries.push(create(JournalEntrySchema, { sandboxId: decodeURIComponent(name.slice(0, -SUFFIX.length)) }));
+    } else {
       log.warn({ name }, "dropped a journal file that was never written whole");
       await rm(join(dir, name));
     }

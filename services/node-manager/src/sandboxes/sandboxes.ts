@@ -146,6 +146,8 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     const isNew = known?.entry.epoch !== epoch || (restored && step?.goal.case === "start");
     if (known && isNew) await destroy(known);
     const held = known && !isNew ? known : hold(create(JournalEntrySchema, { sandboxId, epoch }));
+    // A first start waits for no grant, so only the journal can tell that this one was done long ago.
+    if (known?.entry.generation === 0 && epoch === 1) held.endedMs = performance.now();
     const { entry } = held;
     Object.assign(entry, { generation, revision }, spec && { tenant, spec });
     if (restored) held.egress.forgetRevision();
