@@ -154,7 +154,11 @@ describe("a cluster", function () {
 
   it("lets the revoked machine back in only with a new token", async () => {
     await cluster.kill("node-2");
+    // It asks on after a start at which no api answered.
+    await Promise.all(["api-1", "api-2"].map((name) => cluster.kill(name)));
     cluster.launch("node-2");
+    await soon(() => cluster.logOf("node-2").includes("credentials of the last start"));
+    await cluster.start("api-1", "api-2");
     await soon(() => /join token \S+ was revoked/.test(cluster.logOf("node-2")));
     envOf("node-2").PADDOCK_JOIN_TOKEN = (await cluster.cli("node", "token", "node-2")).trim();
     await cluster.restart("node-2");

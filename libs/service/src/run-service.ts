@@ -15,6 +15,8 @@ export interface ServiceContext<Settings> {
   signal: AbortSignal;
   /** Registers a release. They run in reverse order, also when the start fails. */
   defer(release: () => unknown): void;
+  /** Logs the error, and stops the service with status 1. */
+  fail(error: unknown): void;
 }
 
 const STOP_TIMEOUT_MS = 10_000;
@@ -74,7 +76,7 @@ export async function runService<Shape extends z.ZodRawShape>(
     const { PADDOCK_HEALTH_HOST: host, PADDOCK_HEALTH_PORT: healthPort } = common;
     const health = createHealthServer(() => ready);
     if (healthPort) await listen(health, { host, port: healthPort });
-    await start({ settings, log, signal: stopping.signal, defer: (release) => releases.push(release) });
+    await start({ settings, log, signal: stopping.signal, defer: (release) => releases.push(release), fail });
     ready = !stopping.signal.aborted;
     log.info("ready");
   } catch (error) {

@@ -31,7 +31,7 @@ if (process.argv.includes("--release")) {
   process.exit(0);
 }
 
-await runService({ name: "node-manager", settings }, async ({ settings, log, signal, defer }) => {
+await runService({ name: "node-manager", settings }, async ({ settings, log, signal, defer, fail }) => {
   const { PADDOCK_NODE_DIR: dir, PADDOCK_NODE_ID: nodeId } = settings;
   const { PADDOCK_KERNEL: kernelPath, PADDOCK_INITRAMFS: initramfsPath, PADDOCK_CGROUP: cgroup } = settings;
   const spareNetworks = { count: SPARE_NETWORKS, furnish: divertTraffic };
@@ -43,7 +43,7 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
     initramfsPath,
     spareNetworks,
   });
-  const { nodeToken, busCredentials, root, keys } = await joinCluster({ settings, log, signal });
+  const { nodeToken, busCredentials, root, keys } = await joinCluster({ settings, log, signal, fail });
   const storage = await openStorage({ settings, dir, nodeId, nodeToken, root, log });
   defer(() => storage.close());
   const bus = await connectBus({ ...settings, creds: busCredentials }, log);

@@ -40,27 +40,43 @@ const REFRESH_MS = 4000;
 const RETRY_MS = 1000;
 
 /** Joins on the first start, for which it waits until the API answers. */
-export async function joinCluster(parts: Parts): Promise<Membership> {
+export async function joinCluster(parts: Parts & { fail(error: unknown): void }): Promise<Membership> {
   const { PADDOCK_NODE_DIR: dir, PADDOCK_NODE_TOKEN: nodeToken, PADDOCK_NATS_CREDS: busCredentials } = parts.settings;
   if (nodeToken && busCredentials) return { nodeToken, busCredentials };
-  const { key, joined } = await renew(parts, (await readIdentity(dir)) ?? (await newIdentity(dir)));
+  const stored = (await readIdentity(dir)) ?? (await newIdentity(dir));
+  const identity = await renew(parts, stored, "briefly");
+  const { key, joined } = identity;
   if (joined?.nodeId !== parts.settings.PADDOCK_NODE_ID) {
     const problem = joined ? `${dir} belongs to the node ${joined.nodeId}` : "this node has not joined yet";
     const names = joined ? "PADDOCK_NODE_ID" : "PADDOCK_URL and PADDOCK_JOIN_TOKEN";
     throw new PaddockError("invalid_argument", `bad settings: ${problem}; set ${names}`);
   }
   trustRoot(joined.root);
+  // Its credentials may have been revoked, and only the API can say so.
+  if (identity === stored) {
+    renew(parts, stored, "patiently").then((renewed) => {
+      if (renewed.key !== key) parts.fail(new PaddockError("unavailable", "the node has joined anew; start it again"));
+    }, parts.fail);
+  }
   return { ...joined, keys: { cert: joined.certificate, key } };
 }
 
 /** A restored database does not know the nodes that joined after its backup. This waits until the API answers. */
 export async function joinAgain(parts: Parts): Promise<void> {
   const identity = await readIdentity(parts.settings.PADDOCK_NODE_DIR);
-  if (identity) await renew(parts, identity, { insist: true });
+  if (identity) await renew(parts, identity, "as-itself");
 }
 
-/** It asks at each start, since a new release may give a node new rights on the bus. */
-async function renew(parts: Parts, identity: IdentityFile, { insist = false } = {}): Promise<IdentityFile> {
+/**
+ * It asks at each start, since a new release may give a node new rights on the bus. A node that has joined keeps what
+ * it has if it is refused, and with "briefly" also if there is no answer. With "as-itself", every refusal is thrown.
+ */
+async function renew(
+  parts: Parts,
+  identity: IdentityFile,
+  how: "briefly" | "patiently" | "as-itself",
+): Promise<IdentityFile> {
+  const insist = how === "as-itself";
   const { settings, log, signal } = parts;
   const { PADDOCK_URL: urls, PADDOCK_JOIN_TOKEN: token, PADDOCK_NODE_DIR: dir, PADDOCK_NODE_ID: nodeId } = settings;
   if (!urls || !token) return identity;
@@ -78,7 +94,7 @@ async function renew(parts: Parts, identity: IdentityFile, { insist = false } = 
       const publicKey = createPublicKey(key).export({ type: "spki", format: "der" });
       const request = { nodeId, publicKey, signature: sign("sha256", joinProof(nodeId, token), key) };
       try {
-        const timeoutMs = current.joined ? REFRESH_MS : CALL_MS;
+        const timeoutMs = current.joined && how === "briefly" ? REFRESH_MS : CALL_MS;
         const { certificate, nodeToken, busCredentials } = await client.join(request, { headers, signal, timeoutMs });
         const joined = { nodeId, root, certificate, nodeToken, busCredentials };
         return await writeIdentity(dir, { ...current, joined });
@@ -91,9 +107,11 @@ async function renew(parts: Parts, identity: IdentityFile, { insist = false } = 
           continue;
         }
         const needed = insist || !current.joined;
-        if (needed && !hasCode(error, "unavailable", "internal", "deadline_exceeded")) throw error;
-        log.warn({ err: error }, needed ? "waiting for the API" : "starting with the credentials of the last start");
-        if (!needed) return current;
+        const refused = !hasCode(error, "unavailable", "internal", "deadline_exceeded");
+        if (needed && refused) throw error;
+        const waits = needed || (how === "patiently" && !refused);
+        log.warn({ err: error }, waits ? "waiting for the API" : "going on with the credentials of the last start");
+        if (!waits) return current;
         moveOn();
         await sleep(RETRY_MS, undefined, { signal });
       }
