@@ -1,26 +1,14 @@
 import assert from "node:assert/strict";
-import { mkdtempSync, readdirSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { busCredentials, connectBus } from "#bus";
-import { createPaddock, homeEndpoint } from "#sdk";
 import { createLogger } from "#service";
-import { assertCountsOn, startCounter } from "../counter.ts";
-import { resourcesOf, SCALE, settingOf, sh, soon, stateOf, withDatabase } from "../inspect.ts";
+import { assertCountsOn } from "../counter.ts";
+import { resourcesOf, SCALE, settingOf, soon, withDatabase } from "../inspect.ts";
 import { processesOf } from "../machine.ts";
-import { makeHome, startPaddock, type TestPaddock } from "../start-paddock.ts";
-import {
-  isFrozen,
-  kill,
-  outlastLease,
-  SHORT_LEASE,
-  signal,
-  startStream,
-  succeeds,
-  vmmOf,
-  vmmsOn,
-  whileSilent,
-} from "./faults.ts";
+import { startPaddock, type TestPaddock } from "../start-paddock.ts";
+import { kill, signal, startStream, succeeds, vmmOf, vmmsOn } from "./faults.ts";
+import { startPair } from "./pair.ts";
 
 const SERVICES = ["api", "scheduler", "snapshot-store", "credential-manager", "nats", "postgres", "node-1"];
 /** No operation on a sandbox waits for these. */
@@ -30,13 +18,7 @@ const CLIENTS = ["template-builder", "audit", "billing", "webhooks"];
 describe("recovery", function () {
   this.timeout(300_000 * SCALE);
   let paddock: TestPaddock;
-  let client;
-  /** On node-1, as is `recovering`, which asks for automatic recovery. */
-  let plain;
-  let recovering;
-  let counters;
-
-  const bothCountOn = () => Promise.all([plain, recovering].map((one, index) => assertCountsOn(one, counters[index])));
+  let client, plain, recovering, counters, bothCountOn;
 
   /** A gateway starts at its sandbox's first packet, and only `plain` sends any. */
   async function gatewayOfPlain() {
@@ -48,10 +30,7 @@ describe("recovery", function () {
 
   before(async () => {
     paddock = await startPaddock({ nodes: 2, env: { PADDOCK_SUBSCRIBERS: "audit,billing,webhooks" } });
-    client = createPaddock({ ...paddock, retryMs: 120_000 * SCALE });
-    const options = { node: "node-1", memoryMib: 256 };
-    [plain, recovering] = await Promise.all([client.create(options), client.create({ ...options, autoRecover: true })]);
-    counters = await Promise.all([plain, recovering].map(startCounter));
+    ({ client, plain, recovering, counters, bothCountOn } = await startPair(paddock));
   });
   afterEach(async function () {
     if (this.currentTest.state === "failed") console.log((await paddock.cli(["logs", "--lines=15"])).stdout);
@@ -108,8 +87,7 @@ describe("recovery", function () {
       own.map(({ pid }) => pid),
       "SIGKILL",
     );
-    // The tests after this one wait for leases to run out.
-    await succeeds(paddock, ["up", "--port", new URL(paddock.url).port], SHORT_LEASE);
+    await succeeds(paddock, ["up", "--port", new URL(paddock.url).port]);
 
     await soon(
       async () =>
@@ -126,71 +104,5 @@ describe("recovery", function () {
     const held = await Promise.all(["node-1", "node-2"].map((id) => resourcesOf(paddock, id)));
     assert.equal(held.flatMap(({ volumes }) => volumes).length, 4);
     await Promise.all([third.delete(), paused.delete()]);
-  });
-
-  it("goes on with commands and leases while Postgres hangs or is down, and refuses new requests", async () => {
-    const guarded = await vmmOf(paddock, recovering);
-    const stream = await startStream(recovering);
-    const impatient = createPaddock({ ...paddock, retryMs: 0 });
-    const assertRefused = async () => {
-      await assert.rejects(impatient.list(), { code: "unavailable", message: /database/ });
-      await stream.flows();
-    };
-    await whileSilent(paddock, ["postgres"], async () => {
-      await Promise.all([assertRefused(), outlastLease()]);
-      assert.equal(isFrozen(guarded), false);
-    });
-    await client.list();
-    await kill(paddock, "postgres", () => soon(() => assertRefused().then(() => true)));
-    await stream.end();
-  });
-
-  it("freezes a sandbox whose node-manager is dead before it wakes it elsewhere, and then ends the copy", async () => {
-    await recovering.checkpoint();
-    await sh(recovering, ["touch", "after-the-checkpoint"]);
-    const [free, guarded] = await Promise.all([plain, recovering].map((one) => vmmOf(paddock, one)));
-    // On a busy machine, an earlier restart may have outlasted the lease.
-    let after = 0n;
-    for await (const { position } of client.events({ sandbox: recovering.id, records: false })) after = position;
-    await kill(paddock, "node-1", async () => {
-      for await (const { payload } of client.events({ sandbox: recovering.id, after, follow: true })) {
-        if (payload.case === "sandboxLost") break;
-      }
-      assert.deepEqual([isFrozen(guarded), isFrozen(free)], [true, false]);
-      await soon(async () => (await stateOf(plain)) === "lost");
-      // The other node fetches the template first.
-      await soon(async () => assert.equal(await stateOf(recovering), "running"), 240);
-      assert.equal((await recovering.info()).node, "node-2");
-      assert.equal((await recovering.run(["ls", "after-the-checkpoint"])).exitCode, 2);
-    });
-    await soon(async () => (await stateOf(plain)) === "running" && !vmmsOn(paddock).includes(guarded));
-    await bothCountOn();
-  });
-
-  it("restores a backup into a new home, with its keys, and recovers there what was stored", async () => {
-    const scratch = mkdtempSync(join(tmpdir(), "paddock-backup-"));
-    const backup = join(scratch, "with a space");
-    const home = await makeHome();
-    try {
-      await client.secrets.set("token", { value: "kept" });
-      await succeeds(paddock, ["backup", backup]);
-      await client.secrets.set("later", { value: "lost" });
-      assert.match((await paddock.cli(["restore", backup])).stderr, /is in use/);
-      await succeeds(paddock, ["down", "--no-suspend"]);
-
-      await succeeds(home, ["restore", backup]);
-      await succeeds(home, ["up"]);
-      const restored = createPaddock({ url: homeEndpoint(home.home).url, apiKey: paddock.apiKey });
-      assert.deepEqual(
-        (await restored.secrets.list()).map(({ name }) => name),
-        ["token"],
-      );
-      await soon(async () => (await stateOf(restored.sandbox(plain.id))) === "failed");
-      await soon(() => assertCountsOn(restored.sandbox(recovering.id), counters[1]), 240);
-      await succeeds(home, ["accept-restore"]);
-    } finally {
-      await home.stop();
-      rmSync(scratch, { recursive: true });
-    }
   });
 });

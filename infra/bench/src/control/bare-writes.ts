@@ -49,7 +49,10 @@ export async function openBareWrites(plane: Plane, defer: Defer): Promise<BareWr
     databaseUrl,
     summary: `${transactions.flat().length} statements in ${transactions.length} commits`,
     async rate({ clients, seconds }) {
-      return Number(/^tps = ([\d.]+)/m.exec(await run(`--client=${clients}`, "--jobs=2", `--time=${seconds}`))?.[1]);
+      const output = await run(`--client=${clients}`, "--jobs=2", `--time=${seconds}`);
+      const rate = /^tps = ([\d.]+)/m.exec(output)?.[1];
+      if (rate) return Number(rate);
+      throw new PaddockError("deadline_exceeded", `pgbench finished nothing in ${seconds} s; use an idle machine`);
     },
     async timesMs(count) {
       // The first one prepares the statements.
