@@ -41,7 +41,7 @@ export function addAuditLogCommands(audit: Command): void {
     )
     .option("--public-key <hex>", "check with this key, and make no call (default: the installation's)", notEmpty)
     .action(async (file: string, { publicKey }: { publicKey?: string }) => {
-      const verdict = await verifyAuditExport(read(file), publicKey ?? (await createPaddock().auditLog.key()));
+      const verdict = await verifyAuditExport(read(file), publicKey ?? (await installationKey()));
       if (!verdict.ok) process.exitCode = FOUND_STATUS;
       await print(verdict, [
         verdict.ok ? `intact: ${verdict.records} records` : `${verdict.fault.kind}: ${verdict.fault.message}`,
@@ -54,6 +54,15 @@ export function addAuditLogCommands(audit: Command): void {
       const publicKey = await createPaddock().auditLog.key();
       await print({ publicKey }, [publicKey]);
     });
+}
+
+async function installationKey(): Promise<string> {
+  try {
+    return await createPaddock().auditLog.key();
+  } catch (error) {
+    note("paddock: with --public-key, this needs no installation");
+    throw error;
+  }
 }
 
 /** `--tenant` is an option of `audit` itself. */

@@ -38,7 +38,7 @@ export async function verifyAuditExport(file: string | Uint8Array | Text, public
     place++;
     if (records !== undefined) return fault("inserted", "follows the end of the export");
     const line = splitLine(text);
-    if (!line) return fault("edited", "is damaged, or is no line of an export");
+    if (!line) return fault("edited", "is damaged or cut short, or is no line of an export");
     if (hashOf(previous, line.body) !== line.hash) {
       const number = numberOf(text);
       const renumbered = line.body.replace(/\d+/, String(place));

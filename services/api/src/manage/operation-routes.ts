@@ -24,7 +24,10 @@ export function operationRoutes(parts: Parts): ServiceImpl<typeof OperationServi
     const { operationId } = check(request, { operationId: id });
     const record = await findOperation(parts.state.sql, operationId);
     if (record && (await maySee(callerOf(context), record))) return record;
-    throw new PaddockError("operation_not_found", `operation "${operationId}" not found; use the id that a call gave`);
+    throw new PaddockError(
+      "operation_not_found",
+      `operation "${operationId}" not found; give the whole id that a call gave, such as op-…`,
+    );
   }
 
   async function findLatest(sandboxId: string, context: HandlerContext): Promise<OperationRecord> {

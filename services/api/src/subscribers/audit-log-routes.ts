@@ -1,5 +1,7 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { z } from "zod";
+import { timeMsOf } from "#domain";
+import { PaddockError } from "#errors";
 import { AuditLogService } from "#proto/api/v1/audit_log_pb";
 import { findSandbox } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
@@ -24,6 +26,9 @@ export function auditLogRoutes({ state: { sql }, subscribers }: Parts): ServiceI
   return {
     async *exportAuditLog(request, context) {
       const { sandboxId } = check(request, fields);
+      if (request.endTime && timeMsOf(request.endTime) < timeMsOf(request.startTime)) {
+        throw new PaddockError("invalid_argument", "the period ends before it starts");
+      }
       const caller = callerOf(context);
       const tenant = await tenantOrAll(sql, caller, request);
       if (sandboxId) {

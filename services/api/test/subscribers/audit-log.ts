@@ -60,6 +60,7 @@ export function auditLogTests(rig: Rig) {
     const period = await exported(client, { from: new Date(second.time), to: new Date(third.time) });
     assert.deepEqual(period.entries.map(idOf), [idOf(second)]);
     assert.deepEqual(period.header.filter, { tenant, startTime: second.time, endTime: third.time });
+    await assert.rejects(exported(client, { from: new Date(), to: new Date(0) }), /ends before it starts/);
     await assert.rejects(exported(client, { tenant: "*" }), { code: "permission_denied" });
     assert.equal(
       (await exported(rig.operator, { tenant: "*", sandbox: mine.id, types: ["egress"] })).entries.length,
