@@ -98,7 +98,7 @@ export function describeGuards(rig: Rig) {
         const headers = { authorization: `Bearer ${token}` };
         const { call, close } = createGrpcClient({
           title: "it",
-          url: rig.env.PADDOCK_CREDENTIALS_URL,
+          urls: rig.env.PADDOCK_CREDENTIALS_URL,
           headers,
           timeoutMs: 9000,
         });
