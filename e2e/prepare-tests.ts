@@ -1,6 +1,4 @@
-// Installs the programs that the examples in the docs call, and builds the tests' own image.
-import { buildImage, findProgram, installPackages } from "../infra/local/src/setup/index.ts";
-import { TOOLS_IMAGE } from "./egress/tools-image.ts";
+// Installs the programs that the examples in the docs call.
+import { findProgram, installPackages } from "../infra/local/src/setup/index.ts";
 
 await installPackages({ curl: () => findProgram("curl"), jq: () => findProgram("jq") }, console.error);
-await buildImage(TOOLS_IMAGE, { progress: console.error });

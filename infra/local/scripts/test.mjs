@@ -7,8 +7,8 @@ import { attempt, installAndBuild, paddock } from "./steps.mjs";
 
 const TIERS = ["unit", "integration", "e2e", "long"];
 const CONDA = resolve("node_modules/.cache/paddock/conda");
-/** Files that run at once: one for each core and each 8 GiB of memory, and at most 4. */
-const JOBS = Math.max(1, Math.min(4, availableParallelism(), Math.floor(totalmem() / 2 ** 33)));
+/** Files that run at once: one more than the cores, since each often waits; one for each 6 GiB of memory; at most 4. */
+const JOBS = Math.max(1, Math.min(4, availableParallelism() + 1, Math.floor(totalmem() / (6 * 2 ** 30))));
 
 const tiers = process.argv.length > 2 ? process.argv.slice(2) : ["unit", "integration", "e2e"];
 const totals = { passed: 0, failed: 0, skipped: 0 };
