@@ -1,15 +1,11 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { z } from "zod";
 import { timeMsOf } from "#domain";
-import { PaddockError } from "#errors";
 import { AuditLogService } from "#proto/api/v1/audit_log_pb";
-import { findSandbox } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
-import { ALL_TENANTS } from "../auth/caller.ts";
 import { check, eventTypes, optionalId } from "../inputs.ts";
-import { ownSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
-import { tenantOrAll } from "../tenants/named-tenant.ts";
+import { checkPeriod, reportTenant } from "./report-scope.ts";
 
 const YEAR_10000 = 253_402_300_800n;
 
@@ -25,20 +21,9 @@ const fields = { sandboxId: optionalId, actor, types: eventTypes, startTime: tim
 export function auditLogRoutes({ state: { sql }, subscribers }: Parts): ServiceImpl<typeof AuditLogService> {
   return {
     async *exportAuditLog(request, context) {
-      const { sandboxId } = check(request, fields);
-      if (request.endTime && timeMsOf(request.endTime) < timeMsOf(request.startTime)) {
-        throw new PaddockError("invalid_argument", "the period ends before it starts");
-      }
-      const caller = callerOf(context);
-      const tenant = await tenantOrAll(sql, caller, request);
-      if (sandboxId) {
-        const sandbox = await findSandbox(sql, sandboxId);
-        ownSandbox(
-          { ...caller, tenant: tenant === ALL_TENANTS ? (sandbox?.tenant ?? "") : tenant },
-          sandboxId,
-          sandbox,
-        );
-      }
+      check(request, fields);
+      checkPeriod(timeMsOf(request.startTime), request.endTime && timeMsOf(request.endTime));
+      const tenant = await reportTenant(sql, callerOf(context), request);
       const audit = subscribers.client("audit", AuditLogService);
       yield* audit.exportAuditLog({ ...request, tenant }, await subscribers.callOptions(context));
     },
