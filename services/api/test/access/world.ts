@@ -36,9 +36,7 @@ export async function furnish(rig: Rig, { name: tenant, key, client }) {
     webhookId: await client.webhooks
       .list()
       .then(async ([made]) => (made ?? (await client.webhooks.create("https://hooks.test/"))).id),
-    natsUserId: await client.rpc.natsUsers
-      .listNatsUsers({})
-      .then(async ({ users: [made] }) => (made ?? (await client.rpc.natsUsers.createNatsUser({})).user).id),
+    natsUserId: await client.natsUsers.list().then(async ([made]) => (made ?? (await client.natsUsers.create())).id),
     keyId: (await client.keys.create({ scope: "read" })).id,
   };
 }
