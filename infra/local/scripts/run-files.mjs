@@ -34,7 +34,7 @@ async function runGroup({ name, files }, sealed) {
   console.log(`\n== ${name} (${Math.round((Date.now() - startMs) / 1000)} s)\n${readFileSync(outputPath, "utf8")}`);
   const counts = existsSync(countsPath)
     ? JSON.parse(readFileSync(countsPath, "utf8"))
-    : { passed: 0, failed: 0, skipped: 0 };
+    : { passed: 0, failed: 0, skipped: 0, failures: [] };
   rmSync(folder, { recursive: true });
   // A run that crashed has failed, whatever it counted.
   if (status !== 0) counts.failed ||= 1;

@@ -37,7 +37,8 @@ const filesOf = (tier) => (tiers.includes(tier) ? files.filter((path) => path.en
 
 async function run(groups, options) {
   for (const result of await runGroups(groups, options)) {
-    if (result.failed > 0) console.error(`FAILED: ${result.name}`);
+    // Again, since the end of a long log is what gets read.
+    if (result.failed > 0) console.error([`FAILED: ${result.name}`, ...result.failures.slice(0, 3)].join("\n"));
     for (const key of Object.keys(totals)) totals[key] += result[key];
   }
 }
