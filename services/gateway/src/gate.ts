@@ -66,7 +66,7 @@ export class Gate {
     if (this.#passes.size >= LIMITS.passes) throw overLimit("requests", LIMITS.passes);
     const pass = new Pass(flow, verdict, this.decider.credentialsFor(flow));
     this.#passes.add(pass);
-    pass.signal.addEventListener("abort", () => this.#passes.delete(pass));
+    pass.onEnd(() => this.#passes.delete(pass));
     return pass;
   }
 
@@ -77,7 +77,7 @@ export class Gate {
   async route(pass: Pass): Promise<void> {
     const { name, address = "" } = pass.flow;
     const found = pass.permit.byName ? await this.addressesOf(name ?? "") : [address];
-    pass.signal.throwIfAborted();
+    pass.throwIfEnded();
     const faults = found.map((each) => pass.faultAt(each, this.decider));
     pass.addresses = found.filter((_, index) => !faults[index]).slice(0, MAX_ADDRESSES);
     if (pass.addresses.length === 0 && faults[0]) throw new Refusal(faults[0]);

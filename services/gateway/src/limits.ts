@@ -12,6 +12,8 @@ export const LIMITS = {
   clientHelloBytes: 32 * 1024,
   /** HTTP/2 flow control, for each stream. */
   windowBytes: 512 * 1024,
+  /** A stream's buffer. Large ones are faster, and the gateway's memory holds only a few connections' worth. */
+  buffers: { largeBytes: 256 * 1024, largeUpToConnections: 24, smallBytes: 16 * 1024 },
   /** For the guest's first bytes, and then for its TLS handshake. */
   openingMs: 30_000,
   /** For each address of a server, and then for its TLS handshake. */

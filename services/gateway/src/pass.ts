@@ -9,7 +9,10 @@ export class Pass {
   readonly credentials: CredentialRule[];
   /** Where it may be dialled, from `Gate.route`. */
   addresses: string[] = [];
-  readonly #controller = new AbortController();
+  /** Set when it ends: to a `Refusal` if it was taken away. */
+  #end: { reason: unknown } | undefined;
+  readonly #listeners = new Set<(reason: unknown) => void>();
+  #controller: AbortController | undefined;
 
   constructor(flow: Flow, permit: Permit, credentials: CredentialRule[]) {
     this.flow = flow;
@@ -17,13 +20,33 @@ export class Pass {
     this.credentials = credentials;
   }
 
-  /** Aborts when the pass ends: with a `Refusal` if it was taken away. */
+  get ended(): boolean {
+    return this.#end !== undefined;
+  }
+
+  /** Made only on demand, since a signal for each request costs a tenth of the request. */
   get signal(): AbortSignal {
+    this.#controller ??= new AbortController();
+    if (this.#end) this.#controller.abort(this.#end.reason);
     return this.#controller.signal;
   }
 
+  throwIfEnded(): void {
+    if (this.#end) throw this.#end.reason;
+  }
+
+  /** Is never called on a pass that has ended already. Returns what takes the listener off. */
+  onEnd(listener: (reason: unknown) => void): () => void {
+    if (!this.#end) this.#listeners.add(listener);
+    return () => void this.#listeners.delete(listener);
+  }
+
   end(reason: unknown = "ended"): void {
-    this.#controller.abort(reason);
+    if (this.#end) return;
+    this.#end = { reason };
+    for (const listener of this.#listeners) listener(reason);
+    this.#listeners.clear();
+    this.#controller?.abort(reason);
   }
 
   /** Why the flow may not go to an address in the way that it is being carried. */

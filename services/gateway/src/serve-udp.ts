@@ -45,7 +45,7 @@ export function serveUdp({ gate, link }: { gate: Gate; link: NodeLink }, guest: 
     }
     gate.recorder.record(targetOf(flow), entry.pass.permit);
     const upstream = createSocket("udp4").on("error", () => {});
-    entry.pass.signal.addEventListener("abort", () => {
+    entry.pass.onEnd(() => {
       upstream.close();
       forget();
     });

@@ -1,11 +1,12 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
-import { PassThrough } from "node:stream";
+import { getDefaultHighWaterMark, PassThrough, setDefaultHighWaterMark, Writable } from "node:stream";
 import { setImmediate } from "node:timers/promises";
 import fc from "fast-check";
 import { SecretValue } from "#secret";
 import { Masker } from "../src/credentials/masker.ts";
+import { pipeBatched } from "../src/http/pipe-batched.ts";
 import { LIMITS } from "../src/limits.ts";
 import { Recorder } from "../src/link/recorder.ts";
 import { GuestSockets } from "../src/tcp/guest-sockets.ts";
@@ -107,5 +108,42 @@ describe("what a gateway holds", () => {
     for (const socket of [idle, busy]) sockets.add(socket);
     assert.equal(sockets.sweep(performance.now() + LIMITS.idleMs + 1), true);
     assert.deepEqual([idle.destroyed, busy.destroyed], [true, false]);
+  });
+});
+
+describe("a body's way through", () => {
+  const usual = getDefaultHighWaterMark(false);
+  afterEach(() => setDefaultHighWaterMark(false, usual));
+
+  it("has large buffers only while the guest has few connections", async () => {
+    const { largeBytes, largeUpToConnections, smallBytes } = LIMITS.buffers;
+    const guests = new GuestSockets();
+    for (let count = 0; count < largeUpToConnections; count++) guests.add(new PassThrough());
+    assert.equal(new PassThrough().writableHighWaterMark, largeBytes);
+    const oneMore = new PassThrough();
+    guests.add(oneMore);
+    assert.equal(new PassThrough().writableHighWaterMark, smallBytes);
+    await once(oneMore.destroy(), "close");
+    assert.equal(new PassThrough().writableHighWaterMark, largeBytes);
+  });
+
+  it("takes one write for what came together, and holds nothing back for more", async () => {
+    const writes = [];
+    const to = new Writable({
+      writev(chunks, done) {
+        writes.push(chunks.map(({ chunk }) => chunk).join(""));
+        done();
+      },
+    });
+    const body = new PassThrough();
+    pipeBatched(body, to);
+    await setImmediate();
+    for (const piece of ["a", "b", "c"]) body.write(piece);
+    await setImmediate();
+    await setImmediate();
+    assert.deepEqual(writes, ["abc"]);
+    body.end("d");
+    await once(to, "finish");
+    assert.deepEqual(writes, ["abc", "d"]);
   });
 });

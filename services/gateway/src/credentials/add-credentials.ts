@@ -26,7 +26,7 @@ export async function addCredentials(
   headers.push(["Accept-Encoding", readable.join(", ") || "identity"], ["grpc-accept-encoding", "identity"]);
 
   const echoes: SecretValue[] = [];
-  pass.signal.addEventListener("abort", () => {
+  pass.onEnd(() => {
     for (const echo of echoes) echo.wipe();
   });
   for (const rule of pass.credentials) {
@@ -45,13 +45,13 @@ async function fetchSecret({ gate, link }: Parts, pass: Pass, rule: CredentialRu
   const label = `credentials[${gate.policy.credentials.findIndex(({ id }) => id === rule.id)}]`;
   const refuse = (why: string, status?: number): Refusal =>
     new Refusal({ rule: label, reason: `the secret "${rule.secret}" was not added: ${why}` }, status);
-  pass.signal.throwIfAborted();
+  pass.throwIfEnded();
   const answer = await link.ask({ case: "secret", value: { rule, target: targetOf(pass.flow) } });
   if (answer.case !== "secret") throw refuse("the node-manager did not answer; try again", 503);
   const { value, refusal, reason } = answer.value;
   const secret = new TextDecoder().decode(value);
   value.fill(0);
-  pass.signal.throwIfAborted();
+  pass.throwIfEnded();
   if (refusal) throw refuse(reason, refusal === CredentialRefusal.UNAVAILABLE ? 503 : 403);
   // A server would trim a space at either end, and then echo something that is not searched for.
   if (!/^[!-~]([ -~]*[!-~])?$/.test(secret))

@@ -24,8 +24,7 @@ export async function forward(parts: Parts, exchange: Exchange): Promise<void> {
     const { name, authority } = checkRequest(exchange);
     flow.name = name;
     pass = gate.admit(flow);
-    const { signal } = pass;
-    signal.addEventListener("abort", () => signal.reason instanceof Refusal && exchange.abort());
+    pass.onEnd((reason) => reason instanceof Refusal && exchange.abort());
     exchange.onGone(() => pass?.end());
 
     await gate.route(pass);
@@ -42,7 +41,7 @@ export async function forward(parts: Parts, exchange: Exchange): Promise<void> {
     });
     await exchange.respond(reply).catch(exchange.abort);
   } catch (error) {
-    if (pass?.signal.aborted) return exchange.abort();
+    if (pass?.ended) return exchange.abort();
     const refusal = toRefusal(error);
     gate.refuse(targetOf(flow), refusal);
     await exchange.respond(refusalReply(refusal)).catch(exchange.abort);
@@ -62,15 +61,15 @@ async function fetchReply(
   // The server is verified before a secret is asked for, so a failed connection spends no use.
   const channel = await parts.pool.take(pass, { http2: exchange.version === 2, fresh });
   const added = pass.credentials.length > 0 ? await addCredentials(parts, pass, request.headers) : undefined;
-  pass.signal.throwIfAborted();
+  pass.throwIfEnded();
   exchange.proceed();
   let reply: Reply;
   try {
-    reply = await channel.send({ ...request, headers: added?.headers ?? request.headers }, pass.signal);
+    reply = await channel.send({ ...request, headers: added?.headers ?? request.headers });
   } catch (error) {
     // A server may close an idle connection just as it is used again.
     const repeatable = !added && !request.body && (request.method === "GET" || request.method === "HEAD");
-    if (channel.reused && repeatable && !pass.signal.aborted) return fetchReply(parts, pass, exchange, request, true);
+    if (channel.reused && repeatable && !pass.ended) return fetchReply(parts, pass, exchange, request, true);
     throw error;
   }
   const length = valuesOf(reply.headers, "content-length")

@@ -31,7 +31,9 @@ export function endToEnd(headers: Header[]): Header[] {
 }
 
 export function fromRaw(raw: string[]): Header[] {
-  return raw.flatMap((name, index): Header[] => (index % 2 === 0 ? [[name, raw[index + 1] ?? ""]] : []));
+  const headers: Header[] = [];
+  for (let index = 0; index < raw.length; index += 2) headers.push([raw[index] ?? "", raw[index + 1] ?? ""]);
+  return headers;
 }
 
 /** Without the pseudo-headers. */

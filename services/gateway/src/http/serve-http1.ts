@@ -8,6 +8,7 @@ import { codeOf, protocolFault } from "../refusal.ts";
 import type { Exchange, GuestConnection, Reply } from "./exchange.ts";
 import { refusalText } from "./forward.ts";
 import { fromRaw, type Header } from "./headers.ts";
+import { pipeBatched } from "./pipe-batched.ts";
 
 /** Only a WebSocket counts as an upgrade. Any other, such as h2c, would carry requests that nobody checks. */
 class GuestRequest extends IncomingMessage {
@@ -121,7 +122,7 @@ async function respond(
   if (body) {
     // The body of a stream of events may be long in coming.
     if (body.readableLength === 0) response.flushHeaders();
-    body.pipe(response, { end: false });
+    pipeBatched(body, response, { end: false });
     await finished(body, { writable: false });
     response.addTrailers(trailers?.() ?? []);
   }

@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import { setDefaultHighWaterMark } from "node:stream";
 import { LIMITS } from "../limits.ts";
 
 /** Every open connection of the guest's, to count them, to see traffic, and to close the idle ones. */
@@ -10,8 +11,18 @@ export class GuestSockets {
     socket.on("error", () => {});
     if (this.#sockets.size >= LIMITS.connections) return false;
     this.#sockets.set(socket, { bytes: 0, idleSince: performance.now() });
-    socket.once("close", () => this.#sockets.delete(socket));
+    this.#fitBuffers();
+    socket.once("close", () => {
+      this.#sockets.delete(socket);
+      this.#fitBuffers();
+    });
     return true;
+  }
+
+  /** For the streams made from now on. A gateway is the only thing in its process. */
+  #fitBuffers(): void {
+    const { largeBytes, largeUpToConnections, smallBytes } = LIMITS.buffers;
+    setDefaultHighWaterMark(false, this.#sockets.size <= largeUpToConnections ? largeBytes : smallBytes);
   }
 
   /** Returns whether bytes moved since the last call. */

@@ -38,7 +38,7 @@ export async function intercept(
       'the client broke off the TLS handshake; make it trust the sandbox\'s CA bundle, or set "intercept: false" for the host',
     );
 
-  pass?.signal.addEventListener("abort", () => {
+  pass?.onEnd(() => {
     unexplained = undefined;
     connection.abort();
   });

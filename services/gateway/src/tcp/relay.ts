@@ -20,11 +20,10 @@ export async function openRelay({ gate, dialer }: Parts, guest: Socket, pass: Pa
     const sockets = upstream ? [guest, upstream] : [guest];
     if (sockets.every((each) => each.destroyed) || sockets.some((each) => each.destroyed && !clean(each))) pass.end();
   };
-  const onEnd = (): void => reset(guest);
   guest.on("close", onClose);
-  pass.signal.addEventListener("abort", onEnd);
+  const keepGuest = pass.onEnd(() => reset(guest));
   const abandon = (): void => {
-    pass.signal.removeEventListener("abort", onEnd);
+    keepGuest();
     upstream?.unpipe(guest);
     pass.end();
   };
@@ -34,14 +33,14 @@ export async function openRelay({ gate, dialer }: Parts, guest: Socket, pass: Pa
     await gate.route(pass);
     const server = await dialer.connect(pass);
     upstream = server;
-    if (pass.signal.aborted) reset(server);
-    pass.signal.addEventListener("abort", () => reset(server));
+    if (pass.ended) reset(server);
+    pass.onEnd(() => reset(server));
     server.on("close", onClose).pipe(guest);
     const forward = (lastBytes?: Buffer): void => void (lastBytes ? server.end(lastBytes) : guest.pipe(server));
     return { pass, forward, abandon };
   } catch (error) {
     // What ended the pass has been recorded, or needs no record.
-    const ended = pass.signal.aborted;
+    const ended = pass.ended;
     abandon();
     if (!ended) throw error;
     return { pass, forward: () => {}, abandon };

@@ -6,6 +6,7 @@ import type { Reply } from "../http/exchange.ts";
 import { fromHttp2, fromRaw, type Header, toHttp2, tokensOf, valuesOf } from "../http/headers.ts";
 import { http2Body } from "../http/http2-body.ts";
 import { LIMITS } from "../limits.ts";
+import type { Pass } from "../pass.ts";
 import { upstreamFault } from "../refusal.ts";
 
 export interface UpstreamRequest {
@@ -23,15 +24,15 @@ export interface UpstreamRequest {
 /** A connection to a verified server, good for one request. */
 export interface Channel {
   reused: boolean;
-  /** The signal ends the request, and its reply's body too. */
-  send(request: UpstreamRequest, signal: AbortSignal): Promise<Reply>;
+  /** The end of its pass ends the request, and its reply's body too. */
+  send(request: UpstreamRequest): Promise<Reply>;
 }
 
 /** The socket emits "free" if it can take another request. */
 export function sendHttp1(
   socket: Socket,
   { method, target, authority, body, websocket, ...given }: UpstreamRequest,
-  signal: AbortSignal,
+  pass: Pass,
 ): Promise<Reply> {
   // A server that ignores the body of such a request would read it as the next request, which nobody checked.
   const last = body && !["POST", "PUT", "PATCH"].includes(method);
@@ -57,11 +58,12 @@ export function sendHttp1(
     request.maxHeadersCount = 0;
     // With no agent, Node would close the socket after the reply.
     request.shouldKeepAlive = !last && !websocket;
-    signal.addEventListener("abort", () => request.destroy());
-    request
-      .on("error", reject)
-      .on("close", () => reject(upstreamFault("closed", "the server closed the connection with no reply")));
+    pass.onEnd(() => request.destroy());
+    const closed = (): void => reject(upstreamFault("closed", "the server closed the connection with no reply"));
+    request.on("error", reject).on("close", closed);
     request.on("response", (response) => {
+      // Making an error takes a twentieth of a request's time.
+      request.off("close", closed);
       const reply = toReply(
         response.on("error", () => {}),
         method,
@@ -71,7 +73,7 @@ export function sendHttp1(
       else reject(upstreamFault("framing", "the server's reply has a status or a transfer coding that is not relayed"));
     });
     request.on("upgrade", (response, _, head) => {
-      signal.addEventListener("abort", () => socket.destroy());
+      pass.onEnd(() => socket.destroy());
       if (!websocket || !/^websocket$/i.test(response.headers.upgrade ?? "")) {
         return reject(upstreamFault("upgrade", "the server switched to a protocol that was not asked for"));
       }
@@ -106,13 +108,13 @@ export function sendHttp2(session: ClientHttp2Session, request: UpstreamRequest,
       { endStream: !body, signal },
     );
     let trailers: Header[] = [];
-    stream
-      .on("error", reject)
-      .on("close", () => reject(upstreamFault("closed", "the server closed the stream with no reply")));
+    const closed = (): void => reject(upstreamFault("closed", "the server closed the stream with no reply"));
+    stream.on("error", reject).on("close", closed);
     stream.on("trailers", (headers) => {
       trailers = fromHttp2(headers);
     });
     stream.on("response", (headers, flags) => {
+      stream.off("close", closed);
       const empty = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0 || method === "HEAD";
       if (empty) stream.resume();
       resolve({

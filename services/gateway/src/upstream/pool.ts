@@ -36,7 +36,7 @@ export class Pool {
     const key = [protocol, multiplexed, name, port, pass.addresses.toSorted(), secrets].join(" ");
     // The first dial shows whether one connection will do for all.
     if (this.#firstDials.has(key)) await this.#firstDials.get(key);
-    pass.signal.throwIfAborted();
+    pass.throwIfEnded();
 
     const shared = fresh ? undefined : this.#sessions.get(key);
     if (shared && !shared.session.closed && !shared.session.destroyed) return this.#useSession(key, shared, pass, true);
@@ -66,8 +66,8 @@ export class Pool {
     const socket = await (pass.flow.protocol === "tls"
       ? this.#dialer.connectTls(pass, protocols)
       : this.#dialer.connect(pass));
-    if (pass.signal.aborted) socket.destroy();
-    pass.signal.throwIfAborted();
+    if (pass.ended) socket.destroy();
+    pass.throwIfEnded();
     if (!(socket instanceof TLSSocket) || socket.alpnProtocol !== "h2")
       return this.#useSocket(key, socket, pass, false);
 
@@ -87,19 +87,19 @@ export class Pool {
   #useSession(key: string, shared: Shared, pass: Pass, reused: boolean): Channel {
     shared.users++;
     clearTimeout(shared.idle);
-    pass.signal.addEventListener("abort", () => {
+    pass.onEnd(() => {
       if (--shared.users === 0)
         shared.idle = setTimeout(() => shared.session.destroy(), this.#sessions.get(key) === shared ? IDLE_MS : 0);
     });
-    return { reused, send: (request, signal) => sendHttp2(shared.session, request, signal) };
+    return { reused, send: (request) => sendHttp2(shared.session, request, pass.signal) };
   }
 
   #useSocket(key: string, socket: Socket, pass: Pass, reused: boolean): Channel {
     const park = (): void => this.#park(key, socket);
-    pass.signal.addEventListener("abort", park);
-    const send: Channel["send"] = (request, signal) => {
-      pass.signal.removeEventListener("abort", park);
-      return sendHttp1(socket.once("free", park), request, signal).catch((error: unknown) => {
+    const keep = pass.onEnd(park);
+    const send: Channel["send"] = (request) => {
+      keep();
+      return sendHttp1(socket.once("free", park), request, pass).catch((error: unknown) => {
         socket.destroy();
         throw error;
       });

@@ -13,7 +13,8 @@ const LIMITS: CgroupLimits = { cpus: 1, memoryMib: 256, tasks: 32 };
 const NODE_FLAGS = [
   "--title=paddock-gateway",
   "--max-old-space-size=128",
-  "--max-semi-space-size=2",
+  "--max-semi-space-size=8",
+  "--single-threaded-gc",
   "--v8-pool-size=1",
 ];
 /** Joins the cgroups. No core file may hold a secret, and the log cannot fill the disk. */
