@@ -19,7 +19,7 @@ export const PATCHES = {
   },
   "a node takes a late assignment": {
     rule: "the log says what the nodes hold",
-    file: "services/node-manager/src/sandboxes/sandboxes.ts",
+    file: "services/node-manager/src/sandboxes/ordering.ts",
     from: "epoch < entry.epoch || revision < entry.revision",
     to: "false",
   },

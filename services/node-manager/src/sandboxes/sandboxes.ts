@@ -1,26 +1,21 @@
 import { create } from "@bufbuild/protobuf";
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
-import { failureOf, timeMsOf } from "#domain";
+import { failureOf } from "#domain";
 import { PaddockError } from "#errors";
-import {
-  type Assignment,
-  type LeaseGrant,
-  MachineState,
-  type Report,
-  ReportSchema,
-  type Step,
-} from "#proto/node/v1/control_pb";
+import { type Assignment, type LeaseGrant, MachineState, type Report, ReportSchema } from "#proto/node/v1/control_pb";
 import { type JournalEntry, JournalEntrySchema } from "#proto/node/v1/journal_pb";
-import { createKeyedQueue, failSpan, inSpan, withAnySignal } from "#service";
+import { createKeyedQueue, inSpan } from "#service";
 import { describeVmm } from "../machines/describe-vmm.ts";
 import type { Machine } from "../machines/machines.ts";
+import { attempt, quarantined } from "./attempt.ts";
 import { isOverAllowance } from "./disk-allowance.ts";
 import { Egress } from "./egress.ts";
 import { Gate } from "./gate.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
 import { waitForTask } from "./hooks.ts";
+import { isLate, isSpared } from "./ordering.ts";
 import { Permit } from "./permit.ts";
-import { doStep, freeze } from "./steps.ts";
+import { freeze } from "./steps.ts";
 
 /** The node's sandboxes. Each does one thing at a time, and reports after each. */
 export interface Sandboxes {
@@ -160,7 +155,11 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     }
     if (step && entry.lastReport?.stepId === step.id) return conclude(held, entry.lastReport);
     if (!step || held.endedMs !== undefined) return conclude(held, step ? { stepId: step.id, failure: ended() } : {});
-    const outcome = await attempt(held, step);
+    const onBegun = (): void => {
+      countUse();
+      if (!held.permit.allowsRunning) wantGrant();
+    };
+    const outcome = await attempt(parts, held, { step, onBegun });
     // A step that a stop of this process cut short is done again by the next.
     if (!parts.signal.aborted) await conclude(held, { ...outcome, stepId: step.id });
   }
@@ -170,31 +169,6 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     await Promise.all([journal.write(entry), egress.enforce()]);
     const { sandboxId, epoch } = entry;
     reporter.report(create(ReportSchema, { sandboxId, epoch, policyRevision: egress.enforcedRevision }));
-  }
-
-  async function attempt(held: HeldSandbox, step: Step): Promise<Partial<Report>> {
-    const controller = new AbortController();
-    held.step = controller;
-    const deadline = {
-      inMs: timeMsOf(step.deadline) - Date.now(),
-      error: () => new PaddockError("deadline_exceeded", "the operation ran out of time"),
-    };
-    try {
-      return await withAnySignal({ signals: [controller.signal, parts.signal], deadline }, (signal) => {
-        if (step.canceled) throw quarantined();
-        if (deadline.inMs <= 0) throw deadline.error();
-        const done = doStep(parts, held, step, signal);
-        countUse();
-        if (!held.permit.allowsRunning) wantGrant();
-        return done;
-      });
-    } catch (error) {
-      log.warn({ err: error, sandboxId: held.entry.sandboxId, step: step.id }, "a step failed");
-      failSpan(error);
-      return { failure: failureOf(error) };
-    } finally {
-      held.step = undefined;
-    }
   }
 
   const adopted = await machines.adopt(new Set(journal.entries.map(({ machineId }) => machineId)));
@@ -288,20 +262,6 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       }
     },
   };
-}
-
-function isLate(entry: JournalEntry, { epoch, revision }: Assignment, generation: number): boolean {
-  if (generation !== entry.generation) return generation < entry.generation;
-  return epoch < entry.epoch || revision < entry.revision;
-}
-
-/** A restored log asks after an earlier placement. The VM of the later one stays until the operator agrees. */
-function isSpared(entry: JournalEntry, { epoch, step }: Assignment): boolean {
-  return epoch > 0 && epoch < entry.epoch && step?.goal.case !== "start";
-}
-
-function quarantined(): PaddockError {
-  return new PaddockError("quarantined", "the sandbox was quarantined first");
 }
 
 function ended(): Report["failure"] {

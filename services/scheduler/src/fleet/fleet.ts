@@ -1,16 +1,7 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Bus, ensureNodeConsumer, ensureStreams } from "#bus";
-import {
-  type CapacityRules,
-  capacityOf,
-  DEFAULT_SIZE,
-  orphanTombstone,
-  type Payload,
-  type Sandbox,
-  takesTenant,
-  tombstone,
-} from "#domain";
+import { type CapacityRules, orphanTombstone, type Payload, type Sandbox, takesTenant, tombstone } from "#domain";
 import { NodeDescriptionSchema, SandboxState } from "#proto/events/v1/types_pb";
 import { type Heartbeat, type Heartbeat_Held, type LeaseGrant, LeaseGrantSchema } from "#proto/node/v1/control_pb";
 import { Placement } from "#proto/state/v1/sandbox_pb";
@@ -27,13 +18,12 @@ import {
   type State,
   sandboxesOn,
   touchSandboxes,
-  writeNodeSeen,
-  writeNodeStatus,
 } from "#state";
 import { SCHEDULER } from "../actor.ts";
 import type { Dispatcher } from "../sandboxes/dispatcher.ts";
 import type { Driver } from "../sandboxes/driver.ts";
 import type { Confirmed, Leases } from "./leases.ts";
+import { createStatusWriter } from "./status-writer.ts";
 
 /** Keeps the log and the nodes in agreement. */
 export interface Fleet {
@@ -51,10 +41,6 @@ const COMPARE_MS = 15_000;
 const RECORD_MS = 500;
 /** A node's regular heartbeat, and one that it sent for a sandbox that waits to start. */
 const MAX_RECORDING = 2;
-/** Free space changes all the time, and is written only when it has changed by this much. */
-const DISK_STEP_MIB = 64;
-/** How often the database is told that a node still answers. */
-const SEEN_MS = 4000;
 
 export function createFleet(parts: {
   state: State;
@@ -69,29 +55,7 @@ export function createFleet(parts: {
   const queue = createKeyedQueue();
   const synced = new Map<string, { connectionId: string; atMs: number }>();
   const recording = new Map<string, number>();
-  const writtenStatus = new Map<string, string>();
-  const writtenSeen = new Map<string, number>();
-
-  async function writeSeen(nodeId: string, nowMs: number): Promise<void> {
-    if (Math.abs(nowMs - (writtenSeen.get(nodeId) ?? 0)) < SEEN_MS) return;
-    await writeNodeSeen(state.sql, nodeId, new Date(nowMs));
-    writtenSeen.set(nodeId, nowMs);
-  }
-
-  async function writeStatus(id: string, { description, freeDiskMib, pools }: Heartbeat): Promise<void> {
-    const status = {
-      id,
-      capacity: capacityOf(description ?? { cpus: 0, memoryMib: 0 }, rules),
-      freeDiskMib: Math.floor(Number(freeDiskMib) / DISK_STEP_MIB) * DISK_STEP_MIB,
-      pools: pools.map(({ template, size, count }) => {
-        const { cpus, memoryMib } = size ?? DEFAULT_SIZE;
-        return { digest: template?.digest ?? "", cpus, memoryMib, ready: count };
-      }),
-    };
-    if (writtenStatus.get(id) === JSON.stringify(status)) return;
-    await writeNodeStatus(state.sql, status);
-    writtenStatus.set(id, JSON.stringify(status));
-  }
+  const { writeSeen, writeStatus } = createStatusWriter(state, rules);
 
   /** NATS can lose a stream or a consumer with no connection breaking. */
   async function ensureQueues(nodeId: string): Promise<void> {

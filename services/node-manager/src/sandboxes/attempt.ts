@@ -1,0 +1,39 @@
+import { failureOf, timeMsOf } from "#domain";
+import { PaddockError } from "#errors";
+import type { Report, Step } from "#proto/node/v1/control_pb";
+import { failSpan, withAnySignal } from "#service";
+import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
+import { doStep } from "./steps.ts";
+
+/** Does a step within its deadline. Meanwhile `held.step` can abort it. A failure is part of the outcome. */
+export async function attempt(
+  parts: NodeParts,
+  held: HeldSandbox,
+  { step, onBegun }: { step: Step; onBegun: () => void },
+): Promise<Partial<Report>> {
+  const controller = new AbortController();
+  held.step = controller;
+  const deadline = {
+    inMs: timeMsOf(step.deadline) - Date.now(),
+    error: () => new PaddockError("deadline_exceeded", "the operation ran out of time"),
+  };
+  try {
+    return await withAnySignal({ signals: [controller.signal, parts.signal], deadline }, (signal) => {
+      if (step.canceled) throw quarantined();
+      if (deadline.inMs <= 0) throw deadline.error();
+      const done = doStep(parts, held, step, signal);
+      onBegun();
+      return done;
+    });
+  } catch (error) {
+    parts.log.warn({ err: error, sandboxId: held.entry.sandboxId, step: step.id }, "a step failed");
+    failSpan(error);
+    return { failure: failureOf(error) };
+  } finally {
+    held.step = undefined;
+  }
+}
+
+export function quarantined(): PaddockError {
+  return new PaddockError("quarantined", "the sandbox was quarantined first");
+}
