@@ -1,10 +1,10 @@
 import assert from "node:assert/strict";
-import { readdirSync, readFileSync, statSync } from "node:fs";
+import { readdirSync, readFileSync, statfsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { ADDRESSES } from "#testbed/internet";
 import { readStatus } from "../infra/local/src/status.ts";
 import * as abuses from "./fairness/abuses.ts";
-import { machineOf, SCALE, sh, soon, stateOf } from "./inspect.ts";
+import { machineOf, restart, SCALE, sh, soon, stateOf } from "./inspect.ts";
 import { processesOf } from "./machine.ts";
 import { type OnlinePaddock, startOnline } from "./start-online.ts";
 
@@ -115,5 +115,17 @@ describe("beside a guest that abuses a resource, a neighbour's commands succeed 
     await assertUnharmed();
     await assert.rejects(abuser.run("true"), { code: "disk_full" });
     assert.equal(await stateOf(neighbour), "running");
+  });
+
+  it("control: with the node-manager stopped, the same guest takes the node's last space", async () => {
+    const freeMib = () => {
+      const { bavail, bsize } = statfsSync(join(paddock.nodeDir("node-1"), "btrfs"));
+      return (bavail * bsize) / 2 ** 20;
+    };
+    await soon(async () => freeMib() > 1024, 120);
+    const atFirst = freeMib();
+    await abuser.start(abuses.fillDisk(atFirst * 0.9), { detach: true });
+    await restart(paddock, "node-1", () => soon(async () => freeMib() < atFirst * 0.12, 240));
+    await assert.rejects(assertUnharmed(), assert.AssertionError);
   });
 });

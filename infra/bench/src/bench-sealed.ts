@@ -1,4 +1,5 @@
 // The part of `bench` that runs as root in an empty network namespace.
+import { setMaxListeners } from "node:events";
 import { cpus, release, totalmem } from "node:os";
 import { messageOf } from "#errors";
 import { answerSealed } from "../../local/src/sealed/answer-sealed.ts";
@@ -13,6 +14,9 @@ import { MEASURE_NAMES, type MeasureName } from "./targets.ts";
 
 await answerSealed(async ({ only = MEASURE_NAMES, scale, path, assets, env }: BenchRequest, progress, signal) => {
   process.env.PATH += `:${path}`;
+  // The S3 client is pinned, so its notice about later versions would only clutter the progress.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
+  setMaxListeners(0, signal);
   const rounds = (usual: number): number => Math.max(1, Math.round(usual * scale));
   const context: BenchContext = { assets, env, progress, signal, rounds };
   const results = new Map<MeasureName, Comparison>();

@@ -4,7 +4,7 @@ import { setMaxListeners } from "node:events";
 import { mkdtemp, rm } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { AGENT_PORT, createGuestClient, type StartProcessOptions } from "#guest-client";
 import { run as runOnHost } from "#host";
 import { eventually } from "#testbed";

@@ -41,6 +41,10 @@ async function buildPrograms() {
     outdir: `${out}/bin`,
     outExtension: { ".js": ".mjs" },
     external: ["koffi"],
+    // Node keeps a bundle's text for as long as it runs, and twice over if one comment is not Latin-1.
+    minifyWhitespace: true,
+    lineLimit: 200,
+    legalComments: "external",
     define: { PADDOCK_VERSION: JSON.stringify(manifest.version) },
     // Bundled CommonJS packages call require() for Node's own modules.
     banner: {

@@ -1,5 +1,5 @@
 import { existsSync, writeFileSync } from "node:fs";
-import { z } from "zod";
+import * as z from "zod";
 import { createNamespace, type NetworkNamespace } from "./namespace.ts";
 
 /** Every guest has this same link, so a snapshot runs anywhere unchanged. */

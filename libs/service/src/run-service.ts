@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError, toPaddockError } from "#errors";
 import { createHealthServer } from "./health-server.ts";
 import { listen } from "./listen.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 
 /** The files of a snapshot. One with only a disk lacks `memory` and `state`. */

@@ -2,7 +2,7 @@ import { createReadStream, createWriteStream } from "node:fs";
 import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { pipeline } from "node:stream/promises";
-import { z } from "zod";
+import * as z from "zod";
 import { type Compression, compress } from "./compression.ts";
 import { fileNames } from "./manifest.ts";
 import { OBJECT_FORMAT } from "./parts.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { type DecisionContext, newEvent, type Payload } from "#domain";
 import { connectDatabase, type Database, type EventLog, openEventLog, type Projection, type Sql } from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";

@@ -1,5 +1,5 @@
 import type { ConnectRouter, HandlerContext, Interceptor } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import { connectDatabase, type Database, isConnectionFault, type Migration } from "#event-log";
 import { createPaddock, type EventBatch, type Paddock } from "#sdk";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { hostOf, isLoopback, urlsIn } from "#links";
 import type { ServerKeys } from "./authority.ts";
 

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 const path = z.string().startsWith("/", "must be an absolute path");
 const rate = z.coerce.number().int().min(1).max(10_000_000);

@@ -7,7 +7,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { json } from "node:stream/consumers";
 import { isDeepStrictEqual } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { vmmSettings } from "#vmm";
 import { jailFiles } from "../src/backend.ts";
 import { callFirecracker, type Exchange } from "../src/firecracker/api.ts";

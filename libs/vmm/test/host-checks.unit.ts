@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { checkHost, hostCheckSettings } from "#vmm";
 import { ADVISORIES } from "../src/host-checks/advisories.ts";
 import { judgeKernel } from "../src/host-checks/kernel-version.ts";

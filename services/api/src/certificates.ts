@@ -1,6 +1,6 @@
 import { X509Certificate } from "node:crypto";
 import { createSecureContext, type SecureContext, type TlsOptions } from "node:tls";
-import { z } from "zod";
+import * as z from "zod";
 import type { Issuer } from "#certificates";
 import { messageOf, PaddockError } from "#errors";
 import type { SettingsOf } from "#service";

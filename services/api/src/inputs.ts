@@ -1,5 +1,5 @@
 import type { Duration } from "@bufbuild/protobuf/wkt";
-import { z } from "zod";
+import * as z from "zod";
 import { DEFAULT_DISK_MIB, msOf } from "#domain";
 import { PaddockError } from "#errors";
 import { EventSchema } from "#proto/events/v1/event_pb";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { busSettings } from "#bus";
 import { clusterSettings, port } from "#service";
 import { stateSettings } from "#state";

@@ -1,5 +1,5 @@
 import { availableParallelism, totalmem } from "node:os";
-import { z } from "zod";
+import * as z from "zod";
 import { busSettings, NODE_ID } from "#bus";
 import { port, type SettingsOf } from "#service";
 import { hostCheckSettings, vmmSettings } from "#vmm";

@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { z } from "zod";
+import * as z from "zod";
 import { connectDatabase } from "#event-log";
 import { createLogger } from "#service";
 import { beginGeneration, holdForBackup, openState, RESTORE_STREAM } from "#state";

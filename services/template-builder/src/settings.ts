@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { outboundSettings } from "#outbound";
 import type { SettingsOf } from "#service";
 import { urlsSetting } from "#trust";

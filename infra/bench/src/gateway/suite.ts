@@ -15,6 +15,8 @@ interface GatewayRig extends BenchContext {
 }
 
 const SECONDS = 3;
+/** The baselines dial an address, so the gateway is not made to look its name up for each request either. */
+const TTL_SECONDS = 60;
 const LOADS = {
   requests: { connections: 16, port: ORIGIN_PORTS.small, baseline: "mitmproxy", column: 0 },
   bytes: { connections: 4, port: ORIGIN_PORTS.large, baseline: "haproxy", column: 1 },
@@ -58,7 +60,7 @@ export const gatewaySuite: Suite<GatewayRig> = {
       await Promise.all([chmod(dir, 0o755), writeFile(join(dir, "totals.lua"), TOTALS)]);
       const wire = await createWire();
       defer(wire.close);
-      serveResolver(wire, ADDRESSES.resolver, new Map());
+      serveResolver(wire, ADDRESSES.resolver, new Map(), TTL_SECONDS);
       await startOrigin(dir, wire.namespace, defer);
       const env = { PADDOCK_DNS: ADDRESSES.resolver, NODE_EXTRA_CA_CERTS: rootPath(dir) };
       await work({ ...context, dir, guest: await openGatewayLane({ dir, host: HOST, env }, defer) });

@@ -4,18 +4,13 @@ import { topCgroup } from "#host";
 import type { Sandbox } from "#sdk";
 import { layoutOf } from "../../../local/src/home/layout.ts";
 import { readStatus } from "../../../local/src/status.ts";
+import { memoryMib } from "../resident.ts";
 import { type Comparison, type Sample, Stopwatch } from "../samples.ts";
 import { type MachineRig, runIn } from "./rig.ts";
 
 const SANDBOXES = 20;
 const IDLE_MS = 30_000;
 const REQUEST = ["curl", "--fail", "--silent", "--output", "/dev/null", "--write-out", "done", "https://ok.test/"];
-
-/** Proportional set size: a page that n processes share counts 1/n for each. */
-async function memoryMib(pids: number[]): Promise<number> {
-  const texts = await Promise.all(pids.map((pid) => readFile(`/proc/${pid}/smaps_rollup`, "utf8").catch(() => "")));
-  return texts.reduce((sum, text) => sum + Number(/^Pss:\s+(\d+) kB/m.exec(text)?.[1] ?? 0) / 1024, 0);
-}
 
 async function isRoot(pid: number): Promise<boolean> {
   return /^Uid:\t0\t/m.test(await readFile(`/proc/${pid}/status`, "utf8"));

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import type { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
-import { z } from "zod";
+import * as z from "zod";
 import { hasCode } from "#errors";
 import type { Exit, Output, Process } from "#sdk";
 import { addTool, DESTROYS, READS, sandboxId, user } from "./add-tool.ts";

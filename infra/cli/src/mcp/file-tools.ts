@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import type { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import pLimit from "p-limit";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import { addTool, DESTROYS, READS, sandboxId, user } from "./add-tool.ts";
 import type { Allowance } from "./allowance.ts";

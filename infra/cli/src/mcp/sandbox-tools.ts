@@ -1,5 +1,5 @@
 import type { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
-import { z } from "zod";
+import * as z from "zod";
 import { ADDS, addTool, DESTROYS, READS, sandboxId } from "./add-tool.ts";
 import type { Allowance } from "./allowance.ts";
 

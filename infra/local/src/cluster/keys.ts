@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, PaddockError } from "#errors";
 import { newId } from "#service";
 import { writeJson } from "../home/files.ts";

@@ -1,7 +1,7 @@
 import { createHash } from "node:crypto";
 import { chmod, readFile, rename } from "node:fs/promises";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, PaddockError } from "#errors";
 import { readSettings } from "#service";
 import { runProgram } from "./run-program.ts";

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { type Timestamp, timestampFromDate } from "@bufbuild/protobuf/wkt";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import { Effect, type Policy, PolicySchema } from "#proto/events/v1/policy_pb";
 import { Fault, quote, suggest } from "./fault.ts";

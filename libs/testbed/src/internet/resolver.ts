@@ -5,8 +5,8 @@ import type { Wire } from "./wire.ts";
 
 const NO_SUCH_NAME = 3;
 
-/** Notes every question, over UDP and TCP. Its answers have no time to live, so a change of `names` shows at once. */
-export function serveResolver(wire: Wire, address: string, names: Map<string, string[]>): void {
+/** Notes every question, over UDP and TCP. By default its answers have no time to live, so a change of `names` shows at once. */
+export function serveResolver(wire: Wire, address: string, names: Map<string, string[]>, ttl = 0): void {
   function answer(query: Buffer): Buffer {
     const { id, questions = [] } = packet.decode(query);
     const { name = "", type } = questions[0] ?? {};
@@ -14,7 +14,7 @@ export function serveResolver(wire: Wire, address: string, names: Map<string, st
     wire.seen.push({ kind: "dns", address, host });
     const found = names.get(host) ?? (host.endsWith(".test") ? [ADDRESSES.web] : []);
     const answers = found.flatMap((data): Answer[] =>
-      type === "A" || type === "TXT" ? [{ name, type, data, ttl: 0 }] : [],
+      type === "A" || type === "TXT" ? [{ name, type, data, ttl }] : [],
     );
     const flags = packet.RECURSION_AVAILABLE | packet.RECURSION_DESIRED | (found.length > 0 ? 0 : NO_SUCH_NAME);
     return packet.encode({ type: "response", id, flags, questions, answers });

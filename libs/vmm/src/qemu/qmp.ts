@@ -1,5 +1,5 @@
 import { addAbortSignal } from "node:stream";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import { connectToVmm } from "../jail/files.ts";
 import { printableTail } from "../jail/process.ts";

@@ -1,7 +1,7 @@
 // A state file is a line of JSON, then the VMM's own bytes. The line lets a restore fail clearly, before any VMM runs.
 import { createHash } from "node:crypto";
 import type { FileHandle } from "node:fs/promises";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { MachineSize } from "../vmm.ts";
 

@@ -3,7 +3,7 @@ import { randomBytes, randomInt, randomUUID } from "node:crypto";
 import { chmod, mkdir, mkdtemp, readdir, readlink, rm, statfs } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { z } from "zod";
+import * as z from "zod";
 import { AGENT_PORT, createGuestClient } from "#guest-client";
 import { run, topCgroup } from "#host";
 import { createVmmDriver, releaseVms, type Vm, vmmSettings } from "#vmm";

@@ -1,5 +1,5 @@
 import { create, type DescMessage, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
-import { z } from "zod";
+import * as z from "zod";
 import * as proto from "#proto/api/v1/file_pb";
 import { between, check, line, user } from "../inputs.ts";
 

@@ -1,5 +1,5 @@
 import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { StartProcessOptions } from "#guest-client";
 import type { ProcessEvent, ProcessService } from "#proto/api/v1/process_pb";

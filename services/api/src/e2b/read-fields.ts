@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import { check } from "../inputs.ts";
 import { unsupported } from "./errors.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 
 export const e2bSettings = {
   /** Whether a sandbox or a build that asks for no limit gets the whole internet. */

@@ -1,6 +1,6 @@
 import { durationMs, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { NODE_ID } from "#bus";
 import type { Payload } from "#domain";
 import { PaddockError } from "#errors";

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
-import { z } from "zod";
+import * as z from "zod";
 import { checkSizeFits, couldRun, initialSandbox, quarantinedError, type Sandbox } from "#domain";
 import { PaddockError } from "#errors";
 import type { CreateSandboxRequest } from "#proto/api/v1/sandbox_pb";

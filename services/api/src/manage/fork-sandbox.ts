@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { ForkSandboxRequest } from "#proto/api/v1/sandbox_pb";
 import { newId } from "#service";

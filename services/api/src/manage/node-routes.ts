@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { checkSizeFits, failureOf, type Payload } from "#domain";
 import { PaddockError } from "#errors";
 import {

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import { checkSecretsExist, normalisePolicy, POLICY_LIMITS, readPolicyFile } from "#policy";
 import type { PolicyInput } from "#proto/api/v1/policy_pb";

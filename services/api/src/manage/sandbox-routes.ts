@@ -1,6 +1,6 @@
 import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { goneError, isDeleting, quarantinedError, type Sandbox, timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
 import type { Operation } from "#proto/api/v1/operation_pb";

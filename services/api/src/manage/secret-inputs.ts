@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { normaliseName, SECRET_NAME } from "#policy";
 import { MAX_SECRET_BYTES } from "#secret";
 import { line } from "../inputs.ts";

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { type Duration, durationFromMs, type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
-import { z } from "zod";
+import * as z from "zod";
 import { DEFAULT_DISK_MIB, DEFAULT_SIZE } from "#domain";
 import { PaddockError } from "#errors";
 import {

@@ -1,5 +1,5 @@
 import type { ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { timeMsOf } from "#domain";
 import { AuditLogService } from "#proto/api/v1/audit_log_pb";
 import { callerOf } from "../auth/authenticate.ts";

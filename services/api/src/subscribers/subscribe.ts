@@ -2,7 +2,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import type { HandlerContext } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { SubscribeRequest, SubscribeResponseSchema } from "#proto/api/v1/event_pb";
 import type { Event } from "#proto/events/v1/event_pb";

@@ -1,6 +1,6 @@
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { UsageService } from "#proto/api/v1/usage_pb";
 import { callerOf } from "../auth/authenticate.ts";
 import { check, labels, line, optionalId } from "../inputs.ts";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { withTag } from "#state";
 import { argv, cwd, env, id, line, milliseconds, optionalId, size, user } from "../inputs.ts";
 import { hook } from "../manage/spec.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { create, toBinary } from "@bufbuild/protobuf";
 import type { ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import { readPolicyFile } from "#policy";
 import type { BuilderService } from "#proto/api/v1/builder_pb";

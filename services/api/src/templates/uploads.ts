@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import type { WriteUploadRequest } from "#proto/api/v1/template_pb";

@@ -1,5 +1,5 @@
 import type { ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import type { KeyService, MintKeyRequest } from "#proto/api/v1/key_pb";

@@ -1,6 +1,6 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
-import { z } from "zod";
+import * as z from "zod";
 import type { WebhookDeliveryService } from "#proto/api/v1/webhook_pb";
 import { listEnabledWebhooks, lockWebhook, updateWebhook, webhookStream } from "#state";
 import { check, id, line, optionalId, position } from "../inputs.ts";

@@ -1,5 +1,5 @@
 import { isIP } from "node:net";
-import { z } from "zod";
+import * as z from "zod";
 import { createGuardrails, PRIVATE_RANGES } from "#policy/decision";
 import { line } from "../inputs.ts";
 

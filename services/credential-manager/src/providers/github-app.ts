@@ -1,5 +1,5 @@
 import { createPrivateKey, sign } from "node:crypto";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { GitHubApp } from "#proto/events/v1/secret_pb";
 import type { SecretValue } from "#secret";

@@ -2,7 +2,7 @@ import { createPublicKey, sign } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
-import { z } from "zod";
+import * as z from "zod";
 import { hasCode, PaddockError } from "#errors";
 import { createReplicas, trustRoot } from "#links";
 import { JoinService } from "#proto/node/v1/join_pb";

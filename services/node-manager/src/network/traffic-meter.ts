@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { guestLink, type NetworkNamespace, namespaceOf } from "#host";
 import type { TrafficTotals } from "./network.ts";
 import { watchTap } from "./watch-tap.ts";

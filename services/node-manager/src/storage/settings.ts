@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import type { SettingsOf } from "#service";
 import { urlsSetting } from "#trust";
 import { SMALLEST_IMAGE_MIB } from "./filesystem.ts";

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fromBinary } from "@bufbuild/protobuf";
-import { z } from "zod";
+import * as z from "zod";
 import { messageOf, PaddockError } from "#errors";
 import { EventSchema } from "#proto/events/v1/event_pb";
 import { readTemplateStream, type TemplateFolder, writeParts } from "#snapshot-format";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { AuditLogService } from "#proto/api/v1/audit_log_pb";
 import { repeat } from "#service";
 import { actorOf, runSubscriber } from "#subscriber";

@@ -1,7 +1,7 @@
 import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
 import pLimit from "p-limit";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { UsageService } from "#proto/api/v1/usage_pb";
 import type { Sql } from "#subscriber";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { dialGuarded, outboundSettings } from "#outbound";
 import { repeat } from "#service";
 import { runSubscriber, type View } from "#subscriber";

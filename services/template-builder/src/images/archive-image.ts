@@ -1,5 +1,5 @@
 import { buffer } from "node:stream/consumers";
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { Archive, Entry } from "../archives/archive.ts";
 import { lookUp } from "../archives/select.ts";

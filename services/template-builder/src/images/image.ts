@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { Variables } from "../steps/step.ts";
 

@@ -1,6 +1,6 @@
 import { createHash } from "node:crypto";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
-import { z } from "zod";
+import * as z from "zod";
 import { errorOf } from "#domain";
 import { PaddockError } from "#errors";
 import { ExpiryAction } from "#proto/events/v1/types_pb";

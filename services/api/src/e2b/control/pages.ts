@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { timeMsOf } from "#domain";
 import type { Sandbox } from "#proto/api/v1/sandbox_pb";
 import { pageOf } from "../../manage/paging.ts";

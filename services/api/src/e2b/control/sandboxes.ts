@@ -1,5 +1,5 @@
 import { durationFromMs, timestampDate } from "@bufbuild/protobuf/wkt";
-import { z } from "zod";
+import * as z from "zod";
 import { timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
 import { SandboxState } from "#proto/events/v1/types_pb";

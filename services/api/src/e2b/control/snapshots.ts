@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { hasCode } from "#errors";
 import type { Snapshot } from "#proto/api/v1/snapshot_pb";
 import { newId } from "#service";

@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { PaddockError } from "#errors";
 import { POLICY_LIMITS } from "#policy";
 import { normaliseName } from "#policy/decision";

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import { stripVTControlCharacters } from "node:util";
-import { z } from "zod";
+import * as z from "zod";
 import { DEFAULT_DISK_MIB, timeMsOf } from "#domain";
 import type { BuildLogEntry } from "#proto/api/v1/template_pb";
 import { addE2bBuild, type E2bBuildRow, findE2bBuild, updateE2bBuild } from "#state";

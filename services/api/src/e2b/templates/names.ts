@@ -1,4 +1,4 @@
-import { z } from "zod";
+import * as z from "zod";
 import { line } from "../../inputs.ts";
 
 export const tagList = z.array(line(64)).max(32);
