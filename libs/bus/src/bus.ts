@@ -8,6 +8,7 @@ import {
   toBinary,
 } from "@bufbuild/protobuf";
 import {
+  type ConsumerMessages,
   type JetStreamManager,
   type JetStreamPublishOptions,
   type JsMsg,
@@ -60,6 +61,8 @@ export interface Bus {
 
 const REQUEST_TIMEOUT_MS = 10_000;
 const REDELIVERY_DELAY_MS = 1000;
+/** A request for messages dies with the server that held it. It is made again after two of these are missed. */
+const PULL_HEARTBEAT_MS = 2000;
 /** What is given up on is made good by the scheduler's repair loop. */
 const MAX_DELIVERIES = 30;
 
@@ -126,11 +129,15 @@ export async function connectBus(options: BusAddress & { creds: string }, log: L
       while (!signal.aborted) {
         try {
           const consumer = await client.consumers.get(stream, name);
-          const messages = await consumer.consume({ abort_on_missing_resource: true });
+          const messages = await consumer.consume({
+            abort_on_missing_resource: true,
+            idle_heartbeat: PULL_HEARTBEAT_MS,
+          });
           // After a reconnect the consumer may be gone with the server's data, so start over.
           const stop = (): void => messages.stop();
           signal.addEventListener("abort", stop);
           reconnectListeners.add(stop);
+          void stopWhenSilent(messages);
           try {
             if (signal.aborted) stop();
             for await (const message of messages) void settle(message, () => handle(decode(schema, message)));
@@ -147,6 +154,11 @@ export async function connectBus(options: BusAddress & { creds: string }, log: L
     onReconnect: (listener) => void reconnectListeners.add(listener),
     close: () => connection.close(),
   };
+}
+
+/** Left to itself, the client waits half a minute after an attempt that meets an election. */
+async function stopWhenSilent(messages: ConsumerMessages): Promise<void> {
+  for await (const { type } of messages.status()) if (type === "heartbeats_missed") messages.stop();
 }
 
 function encode<S extends DescMessage>(schema: S, message: MessageInitShape<S>): Uint8Array {
