@@ -21,7 +21,9 @@ describe("Paddock on Firecracker", function () {
 
   before(async function () {
     if (!(await readHostCpu()).virtualisation) skip(this, 'there is no KVM here; use "npm run test:firecracker:mesh"');
-    paddock = await startOnline({ env: { PADDOCK_VMM: undefined } });
+    paddock = await startOnline({
+      env: { PADDOCK_VMM: undefined, PADDOCK_STORE_PATIENCE_SECONDS: String(20 * SCALE) },
+    });
   });
   afterEach(async function () {
     if (this.currentTest.state === "failed") console.log((await paddock.cli(["logs", "--lines=10"])).stdout);

@@ -144,6 +144,7 @@ describe("a cluster", function () {
     await assert.rejects(revoked.store(), { code: "node_revoked" });
     await assert.rejects(revoked.credentials(), { code: "node_revoked" });
     await ended;
+    await assert.rejects(sandbox.wake({ force: true }), { code: "node_revoked", message: /lease runs out/ });
     await Promise.all(connections.map((connection) => connection.closed()));
     for (const server of servers) await assert.rejects(revoked.bus(server), /Authorization/);
     assert.match(await cluster.cli("node", "ls"), /node-1 +ready.*\nnode-2 +revoked/);

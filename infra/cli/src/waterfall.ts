@@ -11,7 +11,8 @@ export function drawWaterfall({ operation, spans, truncated }: Trace, columns: n
   const ending = errorCode ? `failed with ${errorCode} after` : "took";
   const outcome = durationMs === null ? "is not done" : `${ending} ${formatMs(durationMs)}`;
   const title = [`${kind}${sandboxId ? ` of ${sandboxId}` : ""} ${outcome}`, `operation ${id}, trace ${traceId}`, ""];
-  if (spans.length === 0) return [...title, "No spans: they are not stored yet, or newer ones have replaced them."];
+  if (spans.length === 0)
+    return [...title, "No spans: not stored yet, replaced by newer ones, or lost in a crash of Postgres."];
 
   const depths = new Map<string | null, number>();
   const labelled = spans.map((span) => {

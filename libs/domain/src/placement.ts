@@ -61,7 +61,8 @@ export function couldRun(node: Machine, size: Size): boolean {
 
 /** Refuses a size that no node could take even when empty. Overcommit never makes one VM larger than its host. */
 export function checkSizeFits(size: Size, nodes: Machine[]): void {
-  if (nodes.length === 0) throw new PaddockError("unavailable", "no node has joined yet; see `paddock status`");
+  if (nodes.length === 0)
+    throw new PaddockError("unavailable", "no node has joined yet; check that a node-manager runs");
   if (nodes.some((node) => couldRun(node, size))) return;
   const offers = [...new Set(nodes.map((node) => describe(largest(node))))].slice(0, 5).join(", or ");
   throw new PaddockError("size_unavailable", `no node can run ${describe(size)}; ask for at most ${offers}`);

@@ -52,7 +52,7 @@ const CHANNEL_OPTIONS = {
 export function createGrpcClient({ title, urls, peer, headers, timeoutMs }: GrpcClientOptions): GrpcClient {
   const clients = urlsIn(urls).map((url) => openChannel(new URL(url), peer));
   const unavailable = (cause?: unknown): PaddockError =>
-    new PaddockError("unavailable", `${title} does not answer; see \`paddock status\`, and try again`, { cause });
+    new PaddockError("unavailable", `${title} does not answer; check that it runs, and try again`, { cause });
   const moveBack = (client: Client): unknown => clients.push(...clients.splice(clients.indexOf(client), 1));
 
   async function connected(deadline: number, signal: AbortSignal): Promise<Client> {

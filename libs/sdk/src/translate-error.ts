@@ -30,6 +30,8 @@ export function translateError(cause: unknown, url: string): PaddockError {
     const advice = "check the URL and the server's version";
     return new PaddockError("invalid_argument", `${url} does not serve this call (${message}); ${advice}`, { cause });
   }
-  const advice = "check the URL, or start it with `paddock up`";
+  const advice = /certificate/i.test(message)
+    ? "check the host's name, and give the root to trust as PADDOCK_CA"
+    : "check the URL, or start it with `paddock up`";
   return new PaddockError("unavailable", `cannot reach Paddock at ${url} (${message}); ${advice}`, { cause });
 }

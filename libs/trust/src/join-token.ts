@@ -35,7 +35,10 @@ export function rootInJoinToken(text: string): string {
   try {
     return certificatesIn(text.split(".")[2] ?? "", "the token").join("");
   } catch {
-    throw new PaddockError("invalid_argument", "PADDOCK_JOIN_TOKEN is not whole; `paddock node token` makes one");
+    throw new PaddockError(
+      "invalid_argument",
+      "PADDOCK_JOIN_TOKEN is not a whole join token; `paddock node token` makes one",
+    );
   }
 }
 

@@ -5,8 +5,11 @@ import { issueServer } from "#trust";
 import { schemaOwnerOf } from "../root/plan-subscribers.ts";
 import type { ClusterKeys } from "./keys.ts";
 
-const ACCESS = `local   all all     peer
-hostssl all all all scram-sha-256
+/** A service dials a loopback address in plain text. */
+const ACCESS = `local   all all             peer
+host    all all 127.0.0.0/8 scram-sha-256
+host    all all ::1/128     scram-sha-256
+hostssl all all all         scram-sha-256
 `;
 
 /** With `host`, all that a new server needs. Without, the database exists, and lacks only the subscribers' roles. */

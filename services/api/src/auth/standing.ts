@@ -9,7 +9,7 @@ export function keyIdOf(actor: string): string | undefined {
 
 /** Why the key does not work now, if it does not. */
 export function keyFault(key: ApiKey | undefined): PaddockError | undefined {
-  if (!key) return refused("the API key is not valid; `paddock env` prints the local one");
+  if (!key) return refused("the API key is not valid; the first one is in `paddock env`, or a cluster's client.env");
   if (key.revokeTime) return refused(`the API key ${key.id} was revoked; get a new one`);
   if (key.expireTime && key.expireTime.getTime() <= Date.now()) {
     return refused(`the API key ${key.id} expired at ${key.expireTime.toISOString()}; get a new one`);

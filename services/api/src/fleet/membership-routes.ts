@@ -69,7 +69,8 @@ async function revokeNode(mutation: Mutation, nodeId: string, keepToken: boolean
   const last = history.at(-1);
   if (!last) {
     await requireNode(sql, nodeId);
-    throw new PaddockError("wrong_state", `${nodeId} is a node of \`paddock up\`, and never joined; drain it instead`);
+    const advice = "drain it if it runs; if it is gone, it stays listed as lost and gets no work";
+    throw new PaddockError("wrong_state", `${nodeId} is a node of \`paddock up\`, and never joined; ${advice}`);
   }
   const { tenant } = caller;
   const payloads: Payload[] = last.revokeTime ? [] : [{ case: "nodeRevoked", value: { identity: last.identity } }];

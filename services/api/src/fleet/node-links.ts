@@ -23,6 +23,11 @@ export interface NodeLinks {
 
 const KEEP_ALIVE_MS = 15_000;
 
+export function onRevokedNode({ id, nodeId }: { id: string; nodeId: string }): PaddockError {
+  const advice = "it is lost when the node's lease runs out, and can then be woken with force";
+  return new PaddockError("node_revoked", `sandbox ${id} is on ${nodeId}, which was revoked; ${advice}`);
+}
+
 export function createNodeLinks({ sql, secret, root }: { sql: Sql; secret: string; root: string }): NodeLinks {
   const identities = new Map<Socket, string>();
 
@@ -37,9 +42,7 @@ export function createNodeLinks({ sql, secret, root }: { sql: Sql; secret: strin
   return {
     async ask({ sandbox, address, identity }, { signal, statsOnly }) {
       const { id: sandboxId, epoch, nodeId } = sandbox;
-      if (identity === undefined) {
-        throw new PaddockError("node_revoked", `sandbox ${sandboxId} is on ${nodeId}, which was revoked`);
-      }
+      if (identity === undefined) throw onRevokedNode(sandbox);
       signal.throwIfAborted();
       const socket = dial(address, identity);
       const abort = (): void => void socket.destroy(signal.reason);

@@ -3,8 +3,10 @@ import type { Sandbox } from "#domain";
 import { PaddockError } from "#errors";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import type { SandboxService } from "#proto/api/v1/sandbox_pb";
+import { SandboxState } from "#proto/events/v1/types_pb";
 import { newId } from "#service";
-import { findCheckpoint } from "#state";
+import { findCheckpoint, identityIn, listIdentities } from "#state";
+import { onRevokedNode } from "../fleet/node-links.ts";
 import { check, id, line, optionalId } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
 import { forkSandbox } from "./fork-sandbox.ts";
@@ -32,9 +34,14 @@ export function lifecycleRoutes(parts: Parts): Partial<ServiceImpl<typeof Sandbo
     suspendSandbox: asking(() => ({ case: "suspend", value: { snapshotId: newId("snap") } })),
     stopSandbox: asking(() => ({ case: "stop", value: { snapshotId: newId("snap") } })),
 
-    wakeSandbox: asking(async (request, { sql }) => {
+    wakeSandbox: asking(async (request, { sql }, sandbox) => {
       const { nodeId } = check(request, { nodeId: optionalId });
       if (nodeId) await requireNode(sql, nodeId);
+      // It would otherwise succeed at once, as a wake of any running sandbox does.
+      const forcedWhileRunning = request.force && sandbox.state === SandboxState.RUNNING;
+      if (forcedWhileRunning && identityIn(await listIdentities(sql, sandbox.nodeId)) === undefined) {
+        throw onRevokedNode(sandbox);
+      }
       return { case: "wake", value: { nodeId, force: request.force, allowReboot: request.allowReboot } };
     }),
 

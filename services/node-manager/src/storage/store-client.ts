@@ -65,7 +65,7 @@ export function createStoreClient(options: {
         const error = thrown instanceof PaddockError ? thrown : fromConnectError(thrown, "store_unavailable");
         if (!hasCode(error, "store_unavailable", "unavailable", "internal")) throw error;
         if (performance.now() + pauseMs > giveUpAtMs) {
-          const message = `the snapshot store is not available (${messageOf(error)}); see "paddock status", and try again`;
+          const message = `the snapshot store is not available (${messageOf(error)}); check that it runs, and try again`;
           throw new PaddockError("store_unavailable", message, { cause: error });
         }
         // An error with a code came from a replica, which may be alone in its trouble.

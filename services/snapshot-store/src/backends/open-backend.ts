@@ -11,9 +11,13 @@ export async function openBackend(settings: BackendSettings, log: Logger): Promi
     throw new PaddockError("invalid_argument", `bad settings: ${name} must be set`);
   };
   if (!settings.PADDOCK_S3_ENDPOINT && !settings.PADDOCK_S3_BUCKET) {
-    const secret = settings.PADDOCK_CLUSTER_SECRET;
-    return openFolderBackend({ dir: need("PADDOCK_STORE_DIR"), secret, grantSeconds, log });
+    const { PADDOCK_STORE_DIR: dir, PADDOCK_CLUSTER_SECRET: secret } = settings;
+    if (dir !== undefined) return openFolderBackend({ dir, secret, grantSeconds, log });
+    const advice = "set PADDOCK_S3_* or PADDOCK_STORE_DIR; a cluster's folder has them in snapshot-store.local.env";
+    throw new PaddockError("invalid_argument", `bad settings: snapshots have no place; ${advice}`);
   }
+  // Its notice about later versions of Node would break into the JSON log, and package.json holds it back from them.
+  process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   // The S3 client is large, and most installations never use it.
   const { openS3Backend } = await import("./s3.ts");
   return openS3Backend({
