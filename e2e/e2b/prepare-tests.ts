@@ -3,6 +3,7 @@ import { execFile, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
+import { condaCreate } from "#testbed";
 import { findProgram, installPackages } from "../../infra/local/src/setup/index.ts";
 import { CLIENTS_DIR, JS_CLIENTS, PYTHON_CLIENTS, PYTHON_DIR, whyNoNode22 } from "./clients.ts";
 
@@ -33,17 +34,9 @@ function installJs([version, packages]: [string, string[]]): Promise<void> {
 async function installNode22(): Promise<void> {
   if (!whyNoNode22 || !findProgram("micromamba")) return;
   const dir = join(CLIENTS_DIR, "node");
-  await once(dir, [
-    "micromamba",
-    "create",
-    "--yes",
-    "--quiet",
-    "--prefix",
-    dir,
-    "--channel",
-    "conda-forge",
-    "nodejs=22",
-  ]).catch(() => console.error("Node 22 could not be installed, so the tests that need it will be skipped"));
+  await once(dir, condaCreate(dir, "nodejs=22")).catch(() =>
+    console.error("Node 22 could not be installed, so the tests that need it will be skipped"),
+  );
 }
 
 async function installPython(): Promise<void> {

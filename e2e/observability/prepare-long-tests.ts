@@ -2,6 +2,7 @@
 import { execFileSync, spawnSync } from "node:child_process";
 import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { condaCreate } from "#testbed";
 import { findProgram } from "../../infra/local/src/setup/index.ts";
 import { COLLECTOR, COLLECTOR_DIR, COLLECTOR_VERSION, COMPOSE, COMPOSE_DIR } from "./programs.ts";
 
@@ -25,6 +26,6 @@ if (go && !existsSync(COLLECTOR)) {
   spawnSync(go, ["run", builder, "--config", "manifest.yaml", unoptimised], { cwd: COLLECTOR_DIR, stdio: "inherit" });
 }
 if (findProgram("micromamba") && !existsSync(COMPOSE)) {
-  const flags = ["--yes", "--quiet", "--prefix", COMPOSE_DIR, "--channel", "conda-forge"];
-  execFileSync("micromamba", ["create", ...flags, "docker-compose"], { stdio: "inherit" });
+  const [program, ...args] = condaCreate(COMPOSE_DIR, "docker-compose");
+  execFileSync(program, args, { stdio: "inherit" });
 }

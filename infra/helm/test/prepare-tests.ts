@@ -2,12 +2,12 @@
 import { spawnSync } from "node:child_process";
 import { rmSync } from "node:fs";
 import { findProgram } from "#servers";
+import { condaCreate } from "#testbed";
 import { hasKubernetes, PREFIX } from "./api-server.ts";
 
 if (findProgram("micromamba") && !hasKubernetes()) {
   console.error("Installing Helm and Kubernetes from conda-forge, for the chart's test");
   rmSync(PREFIX, { recursive: true, force: true });
-  const packages = ["kubernetes-helm", "kubernetes-server", "kubernetes-client", "etcd"];
-  const flags = ["--yes", "--quiet", "--prefix", PREFIX, "--channel", "conda-forge"];
-  spawnSync("micromamba", ["create", ...flags, ...packages], { stdio: "inherit" });
+  const [program, ...args] = condaCreate(PREFIX, "kubernetes-helm", "kubernetes-server", "kubernetes-client", "etcd");
+  spawnSync(program, args, { stdio: "inherit" });
 }

@@ -1,3 +1,4 @@
+export { condaCreate } from "./conda.ts";
 export { eventually } from "./eventually.ts";
 export { skip } from "./skip.ts";
 export { startNats, type TestNats } from "./start-nats.ts";
