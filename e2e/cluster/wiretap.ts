@@ -18,6 +18,7 @@ const [SYN, ACK] = [0x02, 0x10];
 export async function startWiretap(): Promise<(last?: string) => Promise<{ flows: Flow[]; bytes: Buffer }>> {
   const flags = ["-i", "lan", "-s", "2048", "-B", "32768", "--immediate-mode", "-U", "-w", "-", "tcp"];
   const tcpdump = spawn("tcpdump", flags);
+  await once(tcpdump, "spawn");
   const chunks: Buffer[] = [];
   const closed = once(tcpdump, "close");
   tcpdump.stdout.on("data", (chunk) => chunks.push(chunk));
