@@ -26,6 +26,20 @@ func readSystemFile(path string) (string, error) {
 	return string(content), err
 }
 
+const smallestBlock = 1024
+
+// overwrite is for content that fits in the block that the file has. One write then needs no space, no new inode and
+// no flush, which would be much of a restore's time.
+func overwrite(path, content string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	_, err = file.WriteString(content)
+	return err
+}
+
 // editFile replaces a file in one step, so a full disk loses nothing. It writes only if the content changes.
 func editFile(path string, edit func(old string) string) error {
 	old, err := readSystemFile(path)
@@ -34,6 +48,9 @@ func editFile(path string, edit func(old string) string) error {
 	}
 	content := edit(old)
 	if content == old {
+		return nil
+	}
+	if old != "" && len(content) >= len(old) && len(content) <= smallestBlock && overwrite(path, content) == nil {
 		return nil
 	}
 	if target, err := filepath.EvalSymlinks(path); err == nil {

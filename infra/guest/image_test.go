@@ -3,6 +3,7 @@ package main
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 )
@@ -73,4 +74,20 @@ func TestAPipeInPlaceOfASystemFileDoesNotBlock(t *testing.T) {
 	path := t.TempDir() + "/hosts"
 	same(t, syscall.Mkfifo(path, 0o644), nil)
 	same(t, editFile(path, func(string) string { return "new" }) != nil, true)
+}
+
+func TestASmallFileIsEditedInPlaceUnlessItShrinksOrOutgrowsItsBlock(t *testing.T) {
+	path := t.TempDir() + "/hostname"
+	same(t, os.WriteFile(path, []byte("one"), 0o644), nil)
+	for _, step := range []struct {
+		content string
+		inPlace bool
+	}{{"two", true}, {"three", true}, {"four", false}, {strings.Repeat("x", smallestBlock+1), false}} {
+		before, _ := os.Stat(path)
+		same(t, editFile(path, func(string) string { return step.content }), nil)
+		after, _ := os.Stat(path)
+		content, _ := readSystemFile(path)
+		same(t, content, step.content)
+		same(t, os.SameFile(before, after), step.inPlace)
+	}
 }

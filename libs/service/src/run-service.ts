@@ -1,4 +1,5 @@
 import { setMaxListeners } from "node:events";
+import { setFlagsFromString } from "node:v8";
 import * as z from "zod";
 import { PaddockError, toPaddockError } from "#errors";
 import { createHealthServer } from "./health-server.ts";
@@ -37,6 +38,8 @@ export async function runService<Shape extends z.ZodRawShape>(
   const releases: (() => unknown)[] = [];
   let ready = false;
   setMaxListeners(0, stopping.signal);
+  // V8 counts buffers against a small heap's limit, and would collect all of it for every few MiB that pass through.
+  setFlagsFromString("--heap-growing-percent=300");
 
   async function stop(status: number): Promise<void> {
     if (stopping.signal.aborted) return;

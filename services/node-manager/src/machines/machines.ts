@@ -6,6 +6,7 @@ import type { MachineSize, Vm, VmmDriver } from "#vmm";
 import type { Credentials } from "../credentials/index.ts";
 import type { Settings } from "../settings.ts";
 import type { NodeStorage, SnapshotFacts, Volume } from "../storage/index.ts";
+import { Lull } from "./lull.ts";
 
 /** With no `diskMib`, or 0, the disk stays as its snapshot has it. */
 export type SandboxSize = MachineSize & { diskMib?: number };
@@ -37,7 +38,7 @@ export interface Machines {
     machine: Machine,
     options: Pick<SnapshotFacts, "id" | "tenant" | "size" | "bootedKey"> & { withMemory: boolean; signal: AbortSignal },
   ): Promise<void>;
-  /** Sends a snapshot to the store, and waits for nothing. If that fails, whoever needs it later asks again. */
+  /** Sends a snapshot to the store once no VM is starting, and waits for nothing. Whoever needs it earlier asks for it. */
   storeInBackground(snapshotId: string): void;
   /** Safe to repeat. */
   remove(machine: Machine): Promise<void>;
@@ -52,6 +53,8 @@ const EMULATION_FACTOR = 4;
 const STARTS_AT_ONCE = 16;
 /** A start that takes longer waits for a download or for its guest, and no longer for the node. */
 const TURN_MS = 5000;
+/** An upload takes most of a core, and follows a snapshot from which VMs are about to start. */
+const UPLOAD_LULL_MS = 1000;
 const UID_COUNT = 32_768;
 
 export function createMachines(parts: {
@@ -72,6 +75,9 @@ export function createMachines(parts: {
     holdMs: TURN_MS * scale,
     refusal: () => new PaddockError("no_capacity", "too many sandboxes are waiting to start on the node; try again"),
   });
+  const lull = new Lull();
+  const inTurn = (tenant: string, signal: AbortSignal, start: () => Promise<Machine>): Promise<Machine> =>
+    lull.during(() => starts.run(tenant, signal, start));
   let turn = 0;
 
   /** Takes them in turn, so that a uid rests for long before it is used again. */
@@ -136,7 +142,7 @@ export function createMachines(parts: {
     scaled: (ms) => ms * scale,
 
     start: ({ tenant = "", snapshotId, fromDisk, size, hostname, signal, onVm }) =>
-      starts.run(tenant, signal, async () => {
+      inTurn(tenant, signal, async () => {
         const id = newId("vm");
         const volume = await inSpan("node.clone", {}, () => storage.createVolume({ id, snapshotId, fromDisk, signal }));
         let vm: Vm | undefined;
@@ -163,9 +169,11 @@ export function createMachines(parts: {
       ),
 
     storeInBackground(snapshotId) {
-      inSpan("node.upload", {}, () => storage.upload(snapshotId, parts.signal)).catch((err: unknown) =>
-        log.info({ snapshotId, reason: messageOf(err) }, "a snapshot stays on the node"),
-      );
+      storage.putOffUpload(snapshotId);
+      lull
+        .wait({ quietMs: UPLOAD_LULL_MS * scale, atMostMs: 10 * UPLOAD_LULL_MS * scale, signal: parts.signal })
+        .then(() => inSpan("node.upload", {}, () => storage.upload(snapshotId, parts.signal)))
+        .catch((err: unknown) => log.info({ snapshotId, reason: messageOf(err) }, "a snapshot stays on the node"));
     },
 
     async adopt(wanted) {

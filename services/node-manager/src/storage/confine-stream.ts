@@ -11,6 +11,7 @@ import {
   STREAM_HEADER,
 } from "#snapshot-format";
 import { SUBVOLUME } from "./slots.ts";
+import { Changes, isSame, numberOf } from "./stream-changes.ts";
 
 const { subvolume, snapshot, makeFile, rename, link, unlink, write, clone, truncate, chmod, end } = commandTypes;
 const { chown, setTimes, setXattr, removeXattr } = commandTypes;
@@ -31,6 +32,7 @@ export async function* confineStream(
 ): AsyncGenerator<Buffer> {
   const uuid = randomBytes(16);
   let first: Command["attributes"] | undefined;
+  const changes = new Changes();
   let ended = false;
   let bytes = 0;
 
@@ -49,9 +51,12 @@ export async function* confineStream(
       ended = type === end;
       if (ended || DROPPED.has(type) || (type === chmod && attributes.path?.length === 0)) continue;
       checkCommand(command);
+      const fromBase = type === clone && isSame(attributes.cloneUuid, first.cloneUuid);
+      if (base && fromBase && changes.isRedundant(command)) continue;
+      changes.note(command);
       if (type !== clone) yield command.bytes;
       else if (isSame(attributes.cloneUuid, first.uuid)) yield encodeCommand(clone, { ...attributes, cloneUuid: uuid });
-      else if (base && isSame(attributes.cloneUuid, first.cloneUuid)) yield* copyFrom(base.path, command);
+      else if (base && fromBase) yield* copyFrom(base.path, command);
       else throw badStream("clones from a subvolume that is not its base");
     }
   }
@@ -77,13 +82,4 @@ async function* copyFrom(basePath: string, { attributes }: Command): AsyncGenera
     yield encodeCommand(write, { path, offset, data });
     offset += data.length;
   }
-}
-
-function numberOf(attribute: Buffer | undefined): number {
-  if (attribute?.length !== 8) throw badStream("lacks a number");
-  return Number(attribute.readBigUInt64LE());
-}
-
-function isSame(a: Buffer | undefined, b: Buffer | undefined): boolean {
-  return a !== undefined && b !== undefined && a.equals(b);
 }

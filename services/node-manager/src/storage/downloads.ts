@@ -52,10 +52,10 @@ export async function openDownloads(parts: {
     try {
       const baseSlot = object.baseId ? shelf.slotOf(object.baseId) : undefined;
       const stream = decompress(readParts(located, signal), signal);
-      await receiveStream(stream, { slot, baseSlot, maxBytes: bytes, signal });
+      await inSpan("node.receive", {}, () => receiveStream(stream, { slot, baseSlot, maxBytes: bytes, signal }));
       const manifest = await checkReceived(slot, id);
       // Its data must be on the disk before its name is.
-      await commitFilesystem(slot);
+      await inSpan("node.commit", {}, () => commitFilesystem(slot));
       await shelf.add(id, async (target) => {
         await rename(slot, target);
         return { manifest, verdict: { needed: true, stored: { baseId: object.baseId, bytes } } };

@@ -48,6 +48,8 @@ export interface NodeStorage {
   findBooted(bootedKey: string): string | undefined;
   /** Resolves once the store has all that a restore needs. Calls for one snapshot share one transfer. */
   upload(snapshotId: string, signal: AbortSignal): Promise<void>;
+  /** Says that `upload` will follow, so that no descendant goes ahead as a larger difference. */
+  putOffUpload(snapshotId: string): void;
   /** Uploads every snapshot that is still needed and exists only here. */
   uploadUnstored(signal: AbortSignal): Promise<void>;
   status(): Promise<StorageStatus>;

@@ -49,6 +49,10 @@ export async function openStorage(options: StorageOptions): Promise<NodeStorage>
     findBooted: (bootedKey) =>
       oldestFirst(({ manifest: { maker } }) => maker?.nodeId === nodeId && maker.bootedKey === bootedKey).at(-1),
     upload: uploads.run,
+    putOffUpload(id) {
+      const snapshot = shelf.snapshots.get(id);
+      if (snapshot) snapshot.putOff = true;
+    },
     async uploadUnstored(signal) {
       // In this order each is a difference from the one before.
       for (const id of oldestFirst(isUnstored)) {

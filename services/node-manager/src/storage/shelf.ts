@@ -8,6 +8,8 @@ export interface LocalSnapshot {
   readonly manifest: Manifest;
   /** Its last use, on the clock of `performance.now()`. */
   usedAtMs: number;
+  /** Its upload has been put off, and begins at once if a descendant's does. */
+  putOff?: boolean;
   /** What the store last said. Until it has, the snapshot counts as needed and as not stored. */
   verdict?: { needed: boolean; stored?: { baseId: string; bytes: number } };
 }

@@ -30,9 +30,9 @@ export function createUploads({ shelf, store }: { shelf: Shelf; store: StoreClie
   /** An ancestor that is about to be stored makes a smaller difference than one that is. */
   async function awaitNearestBase(bases: string[], signal: AbortSignal): Promise<void> {
     for (const id of bases) {
-      const { verdict, manifest } = shelf.snapshots.get(id) ?? {};
+      const { verdict, manifest, putOff } = shelf.snapshots.get(id) ?? {};
       if (verdict?.stored) return;
-      if (!uploads.isRunning(id) && manifest?.maker?.bootedKey === undefined) continue;
+      if (!uploads.isRunning(id) && !putOff && manifest?.maker?.bootedKey === undefined) continue;
       try {
         return await uploads.run(id, signal);
       } catch (error) {

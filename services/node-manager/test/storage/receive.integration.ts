@@ -78,6 +78,37 @@ describe("receiving a stream", () => {
     }
   });
 
+  describe("with a clone from the base to the same place", () => {
+    const { snapshot: begin, write, clone, truncate, end } = commandTypes;
+    const cloneUuid = randomBytes(16);
+    const cloning = (offset: number, cloneOffset = offset) =>
+      encodeCommand(clone, { path: "disk", offset, cloneLength: 8192, cloneUuid, clonePath: "disk", cloneOffset });
+    const writing = (offset: number) => encodeCommand(write, { path: "disk", offset, data: Buffer.alloc(4096) });
+    const streamOf = (...commands: Buffer[]) =>
+      Buffer.concat([
+        STREAM_HEADER,
+        encodeCommand(begin, { path: "files", uuid: randomBytes(16), transaction: 1, cloneUuid, cloneTransaction: 1 }),
+        ...commands,
+        encodeCommand(end),
+      ]);
+    const diskAfter = async (...commands: Buffer[]) => fileOf(await receive(streamOf(...commands), base), "disk");
+
+    it("keeps sharing the base's blocks", async () => {
+      const ownBytes = async (path: string) => {
+        await run("sync", ["-f", path]);
+        return Number(/\n\s*\d+\s+(\d+)/.exec(await run("btrfs", ["filesystem", "du", "--raw", path]))[1]);
+      };
+      assert.equal(await ownBytes(await diskAfter(writing(0), cloning(4096))), 4096);
+      assert.equal(await ownBytes(await diskAfter(writing(0), cloning(4096, 8192))), 4096 + 8192);
+    });
+
+    it("puts back what the stream had changed there", async () => {
+      assert.ok(data.equals(await readFile(await diskAfter(writing(4096), cloning(0)))));
+      const regrown = await diskAfter(encodeCommand(truncate, { path: "disk", size: 0 }), cloning(0));
+      assert.ok(data.subarray(0, 8192).equals(await readFile(regrown)));
+    });
+  });
+
   it("clones from no other subvolume", async () => {
     const child = await snapshot(base, (slot) =>
       run("cp", ["--reflink=always", fileOf(decoy, "secret"), fileOf(slot, "copy")]),
