@@ -77,7 +77,9 @@ export async function startSimulatedNodes(nats: TestNats, count: number): Promis
     return node;
   }
 
-  const nodes = await Promise.all(Array.from({ length: count }, (_, index) => start(index)));
+  // One by one: NATS's client signs in JavaScript, so many dials at once would all time out, and again at each retry.
+  const nodes: Awaited<ReturnType<typeof start>>[] = [];
+  while (nodes.length < count) nodes.push(await start(nodes.length));
   async function stop(): Promise<void> {
     stopping.abort();
     await Promise.all(nodes.map(({ bus }) => bus.close()));
