@@ -46,7 +46,7 @@ function asText(rows: Row[]): string[] {
   return [
     `${cpu}, ${cores} cores, ${memoryMib} MiB, Linux ${kernel}, ${vmm}${emulated ? " under emulation" : ""}`,
     "",
-    ...align([["NAME", "P50", "P99", "BASELINE", "ITS P99", "UNIT", "RATIO", "TARGET", "RESULT"], ...table]),
+    ...align([["NAME", "P50", "P99", "BASELINE", "BASELINE P99", "UNIT", "RATIO", "TARGET", "RESULT"], ...table]),
     "",
     ...details,
   ];
