@@ -123,11 +123,14 @@ export function fileCallsSuite(shared) {
     await files.makeFolder("watched");
     const watch = await files.watch("watched");
     const changes = watch[Symbol.asyncIterator]();
+    // A change can come twice in a row: what is made in a new folder is both found there and announced.
+    let previous = "";
     async function until(last) {
       const seen = [];
       while (seen.at(-1) !== last) {
         const { kind, path } = (await changes.next()).value;
-        if (seen.at(-1) !== `${kind} ${path}`) seen.push(`${kind} ${path}`);
+        if (previous !== `${kind} ${path}`) seen.push(`${kind} ${path}`);
+        previous = `${kind} ${path}`;
       }
       return seen;
     }
