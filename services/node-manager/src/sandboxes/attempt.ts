@@ -13,6 +13,7 @@ export async function attempt(
 ): Promise<Partial<Report>> {
   const controller = new AbortController();
   held.step = controller;
+  held.rollbackId = step.goal.case === "start" && held.machine ? step.id : undefined;
   const deadline = {
     inMs: timeMsOf(step.deadline) - Date.now(),
     error: () => new PaddockError("deadline_exceeded", "the operation ran out of time"),
@@ -31,6 +32,7 @@ export async function attempt(
     return { failure: failureOf(error) };
   } finally {
     held.step = undefined;
+    held.rollbackId = undefined;
   }
 }
 

@@ -21,6 +21,8 @@ export interface HeldSandbox {
   reopen(): void;
   /** Aborts the step in progress. */
   step?: AbortController;
+  /** The id of that step, if it is to replace a VM. */
+  rollbackId?: string;
   /** What its disk took when the node became short of space. */
   diskWhenShort?: { machineId: string; mib: number };
   /** When its epoch ended here, on the clock of `performance.now()`. */

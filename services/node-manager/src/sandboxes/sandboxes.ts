@@ -224,6 +224,10 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
         held.machine?.vm.stop().catch(() => {});
       }
       if (held?.step && step?.canceled && !isLate(held.entry, assignment, generation)) held.step.abort(quarantined());
+      // The log has given up on it, as when the node was lost, and clients may be writing to the VM that it would replace.
+      if (held?.rollbackId && held.rollbackId !== step?.id && !isLate(held.entry, assignment, generation)) {
+        held.step?.abort(new PaddockError("canceled", "the rollback was given up"));
+      }
       const isCurrent = held?.entry.epoch === assignment.epoch && held.entry.generation === generation;
       if (held?.step && isCurrent && held.egress.offer(assignment)) {
         inSpan("node.policy", { traceparent, sandboxId }, () => enforceAtOnce(held)).catch((err: unknown) =>

@@ -66,6 +66,7 @@ async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, sign
     await held.egress.attach(machine);
     await runHooks(parts, held, { machine, fromTemplate, signal });
     if (paused) await machine.vm.pause(signal);
+    if (held.machine) signal.throwIfAborted();
     await journal.write(held.entry, { machineId: machine.id, paused });
   } catch (error) {
     await machines.remove(machine);
