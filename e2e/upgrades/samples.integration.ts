@@ -157,13 +157,11 @@ for (const archive of readdirSync(SAMPLES)) {
       assert.equal(denial?.sandboxId, entry.sandboxId);
     });
 
-    if (archive !== "e4e18ce.tar.gz") {
-      it("opens: a backup's manifest, a cluster's keys and a node's identity", async () => {
-        checkKey(readBackupManifest(dir), readKeys().storeKey);
-        assert.equal(readClusterKeys(dir).clusterSecret, readKeys().clusterSecret);
-        assert.equal(createPrivateKey((await readIdentity(dir)).key).type, "private");
-      });
-    }
+    it("opens: a backup's manifest, a cluster's keys and a node's identity", async () => {
+      checkKey(readBackupManifest(dir), readKeys().storeKey);
+      assert.equal(readClusterKeys(dir).clusterSecret, readKeys().clusterSecret);
+      assert.equal(createPrivateKey((await readIdentity(dir)).key).type, "private");
+    });
 
     it("is refused, with advice, once it has a newer version", async () => {
       const readers = {

@@ -1,4 +1,4 @@
-// `write-sample.ts NAME [CLI]` runs an installation, and packs one of each thing that it stored as samples/NAME.tar.gz.
+// `write-sample.ts NAME` runs an installation, and packs one of each thing that it stored as samples/NAME.tar.gz.
 // The keys in a sample are those of that installation alone, which is then removed.
 import { execFileSync } from "node:child_process";
 import { cpSync, mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
@@ -12,25 +12,27 @@ import { machineOf, settingOf, sh, soon, withDatabase } from "../inspect.ts";
 import { whileSilent } from "../recovery/faults.ts";
 import { startOnline } from "../start-online.ts";
 
-const [name, program] = process.argv.slice(2);
-if (!name) throw new Error("usage: write-sample.ts NAME [CLI]");
+const [name] = process.argv.slice(2);
+if (!name) throw new Error("usage: write-sample.ts NAME");
 const dir = mkdtempSync(join(tmpdir(), "paddock-sample-"));
 const keep = (from: string, to: string) => cpSync(from, join(dir, to), { recursive: true });
-const paddock = await startOnline({ program, env: { PADDOCK_SUBSCRIBERS: undefined } });
+const paddock = await startOnline({ env: { PADDOCK_SUBSCRIBERS: undefined } });
 
 async function cli(args: string[], input?: string) {
-  const { code, stderr } = await paddock.cli(args, { program, input });
+  const { code, stderr } = await paddock.cli(args, { input });
   if (code !== 0) throw new Error(stderr);
 }
 
 async function makeHistory() {
   await cli(["secret", "set", "key", "--host", "api.test"], "sample value");
   await cli(["tenant", "create", "acme"]);
+  await cli(["webhook", "create", "https://ok.test/hook?token=sample", "--type", "alert_raised"]);
   const policy = {
     allow: [{ host: "api.test" }],
     credentials: [{ host: "api.test", value: "Bearer {secret}", secret: "key" }],
   };
-  const sandbox = await paddock.client.create({ memoryMib: 256, labels: { role: "parent" }, env: { A: "b" }, policy });
+  const options = { labels: { role: "parent" }, env: { A: "b" }, onRestore: ["true", "sample argument"], policy };
+  const sandbox = await paddock.client.create({ memoryMib: 256, ...options });
   await sh(sandbox, "curl -sS https://api.test/echo; sync");
   await sandbox.checkpoint({ name: "first", diskOnly: true });
   await sandbox.checkpoint({ name: "second", diskOnly: true });
@@ -77,7 +79,6 @@ async function keepDatabase() {
   writeFileSync(join(dir, "database.sql"), dump.replace(/^\\(un)?restrict .*$/gm, ""));
 }
 
-/** Release e4e18ce has none of these. */
 async function keepClusterFiles() {
   const [backup, cluster] = [join(dir, "backup"), join(dir, "cluster")];
   await cli(["backup", backup, "--no-snapshots"]);
@@ -93,7 +94,7 @@ try {
   await keepNode(await makeHistory());
   await keepSmallestObject();
   await keepDatabase();
-  if (!program) await keepClusterFiles();
+  await keepClusterFiles();
   const { state, runFile, home } = layoutOf(paddock.home);
   keep(state.homeFile, "home.json");
   keep(runFile, "run.json");
