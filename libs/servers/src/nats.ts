@@ -1,4 +1,4 @@
-import { rm, writeFile } from "node:fs/promises";
+import { writeFile } from "node:fs/promises";
 import { connect } from "node:net";
 import { join } from "node:path";
 import { PaddockError } from "#errors";
@@ -28,8 +28,6 @@ export function natsConfig({ dir, trust }: Omit<NatsOptions, "port">): object {
 export async function natsCommand(options: NatsOptions): Promise<string[]> {
   const server = findProgram("nats-server");
   if (!server) throw new PaddockError("setup_failed", "nats-server is not installed; run `paddock setup`");
-  // The streams of a release that had no accounts. The scheduler fills the new ones from the log.
-  await rm(join(options.dir, "jetstream", "$G"), { recursive: true, force: true });
   const path = join(options.dir, "nats.conf");
   const config = { listen: `127.0.0.1:${options.port}`, ...natsConfig(options) };
   await writeFile(path, JSON.stringify(config, null, 2), { mode: 0o600 });

@@ -97,9 +97,8 @@ export async function findNode(sql: Sql, id: string): Promise<NodeRecord | undef
 
 /** Keeps other placements on the node waiting until the transaction ends, and then reads it. */
 export async function lockNode(sql: Sql, id: string): Promise<NodeRecord | undefined> {
-  // An older scheduler takes the first lock for itself alone. The read is sent behind the locks without waiting.
-  const locking = sql`
-    select pg_advisory_xact_lock_shared(${PLACEMENT_LOCK}), pg_advisory_xact_lock(${PLACEMENT_LOCK}, hashtext(${id}))`;
+  // The read is sent behind the lock without waiting.
+  const locking = sql`select pg_advisory_xact_lock(${PLACEMENT_LOCK}, hashtext(${id}))`;
   const [, node] = await Promise.all([locking.execute(), findNode(sql, id)]);
   return node;
 }
