@@ -44,9 +44,9 @@ export async function startRig(releases: (() => unknown)[]) {
     await service.start(changes);
     return service;
   };
-  await Promise.all([
-    ...["api", "scheduler", "credential-manager"].map((name) => start(name)),
+  const [replica] = await Promise.all([
     start("api", { PADDOCK_API_PORT: String(replicaPort), PADDOCK_E2B_INTERNET: "open" }),
+    ...["api", "scheduler", "credential-manager"].map((name) => start(name)),
   ]);
   const state = await openState({ databaseUrl: postgres.url });
   releases.push(state.close);
@@ -64,6 +64,7 @@ export async function startRig(releases: (() => unknown)[]) {
     operatorKey: apiKey,
     /** A second api on the same database. It lets E2B's clients have the internet. */
     replicaUrl: `http://127.0.0.1:${replicaPort}`,
+    replicaPid: replica.pid,
     /** Starts a real subscriber. */
     async subscriber(name: SubscriberName, changes = {}) {
       const owner = { role: `paddock_${name}`, password: name };

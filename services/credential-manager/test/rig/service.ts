@@ -15,11 +15,13 @@ export async function createService(name: string, env: Record<string, string>, f
   const service = {
     output: "",
     healthPort,
+    pid: 0,
     stop: async (_signal?: NodeJS.Signals) => {},
     async start(changes: Record<string, string> = {}) {
       await service.stop();
       const argv = ["--pdeathsig", "KILL", process.execPath, "--import=tsx", `${folder}/src/main.ts`];
       const child = spawn("setpriv", argv, { env: { ...fixed, ...env, ...changes } });
+      service.pid = child.pid;
       const from = service.output.length;
       for (const stream of [child.stdout, child.stderr]) stream.on("data", (text) => (service.output += text));
       const closed = once(child, "close");
