@@ -1,4 +1,4 @@
-import { closeSync, openSync } from "node:fs";
+import { access, closeSync, openSync } from "node:fs";
 import { PaddockError } from "#errors";
 import { type RunOptions, run } from "./run.ts";
 import { systemCall } from "./system-calls.ts";
@@ -7,7 +7,10 @@ import { systemCall } from "./system-calls.ts";
 export interface NetworkNamespace {
   /** Names it to another program, for as long as it is open. */
   readonly path: string;
-  /** Runs synchronous code there: the sockets and processes that it makes stay in the namespace. */
+  /**
+   * Runs synchronous code there: the sockets and processes that it makes stay in the namespace. Meanwhile the network
+   * files below /proc/self show that namespace to every thread, so read those below /proc/thread-self.
+   */
   enter<T>(action: () => T): T;
   run(program: string, args: readonly string[], options?: RunOptions): Promise<string>;
   /** Safe to repeat. */
@@ -16,6 +19,7 @@ export interface NetworkNamespace {
 
 const cloneNewNet = 0x40000000;
 const ownNamespace = "/proc/thread-self/ns/net";
+let poolStarted = false;
 
 export function createNamespace(): NetworkNamespace {
   return holding(
@@ -32,6 +36,9 @@ export function namespaceOf(pid: number | "thread-self"): NetworkNamespace {
 
 /** A change of network namespace moves only the calling thread, so nothing else runs before it is undone. */
 function andReturn<T>(action: () => T): T {
+  // Node starts its thread pool at the first use, and a new thread stays in the namespace of the one that started it.
+  if (!poolStarted) access("/", () => {});
+  poolStarted = true;
   const home = openSync(ownNamespace, "r");
   try {
     return action();
