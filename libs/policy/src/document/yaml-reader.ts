@@ -1,4 +1,15 @@
-import { isAlias, isMap, isNode, isScalar, isSeq, LineCounter, type Node, parseDocument, visit } from "yaml";
+import {
+  type Document,
+  isAlias,
+  isMap,
+  isNode,
+  isScalar,
+  isSeq,
+  LineCounter,
+  type Node,
+  parseDocument,
+  visit,
+} from "yaml";
 import { Fault, type Place, quote, suggest } from "./fault.ts";
 import { POLICY_LIMITS } from "./limits.ts";
 import { checkCount } from "./normalise-fields.ts";
@@ -8,11 +19,13 @@ export type Read<T> = (node: unknown, place: Place) => T;
 
 const STAR_ADVICE = 'a value that starts with "*" needs quotes, as in "*.example.com"';
 
-/** Reads YAML, and so JSON, strictly, and remembers the line of each place. Every scalar is text until it is read. */
+/** Reads YAML, and so JSON, strictly, and finds the line of a place. Every scalar is text until it is read. */
 export class YamlReader {
-  readonly #lines = new Map<string, number>();
   readonly #counter = new LineCounter();
   readonly #aliased = new Map<Node, Node | undefined>();
+  #root: unknown;
+  /** Where a mistake in the document as a whole stands. */
+  #faultOffset = 0;
 
   /** Returns the root node. */
   parse(text: string): unknown {
@@ -24,26 +37,30 @@ export class YamlReader {
     });
     const error = document.errors[0] ?? document.warnings[0];
     if (error) {
-      this.#lines.set("", this.#counter.linePos(error.pos[0]).line);
+      this.#faultOffset = error.pos[0];
       if (error.code === "MULTIPLE_DOCS") throw new Fault([], 'a policy is one document; remove the "---"');
       if (error.code === "BAD_ALIAS") throw new Fault([], STAR_ADVICE);
       if (text.startsWith("{secret}", error.pos[0]))
         throw new Fault([], 'a value that has "{secret}" needs quotes here, as in "Bearer {secret}"');
       throw new Fault([], `this is not valid YAML or JSON: ${quote(error.message).slice(1, -1)}`);
     }
-    const anchors = new Map<string, Node>();
-    visit(document, {
-      Node: (_, node) => {
-        if (isAlias(node)) this.#aliased.set(node, anchors.get(node.source));
-        else if (node.anchor) anchors.set(node.anchor, node);
-      },
-    });
-    return document.contents;
+    this.#resolveAliases(document, text.length);
+    this.#root = document.contents;
+    return this.#root;
   }
 
   /** The line of a place, or of the nearest thing around it that the file has. */
   lineOf(place: Place): number {
-    return this.#lines.get(place.join("/")) ?? (place.length > 0 ? this.lineOf(place.slice(0, -1)) : 1);
+    let [node, offset] = [this.#root, this.#faultOffset];
+    for (const step of place) {
+      if (isAlias(node)) node = this.#aliased.get(node);
+      if (step === 0 && !isSeq(node)) continue;
+      const pair = isMap(node) ? node.items.findLast(({ key }) => keyName(key) === step) : undefined;
+      const start: unknown = isSeq(node) ? node.items[Number(step)] : pair?.key;
+      if (!isNode(start) || !start.range) break;
+      [node, offset] = [pair ? pair.value : start, start.range[0]];
+    }
+    return Math.max(1, this.#counter.linePos(offset).line);
   }
 
   isEmpty(node: unknown): boolean {
@@ -65,7 +82,7 @@ export class YamlReader {
       const node = this.#follow(given, place);
       if (!isSeq(node)) return [read(node, place)];
       checkCount(node.items, limit, place);
-      return node.items.map((item, index) => read(item, this.#note([...place, index], item)));
+      return node.items.map((item, index) => read(item, [...place, index]));
     };
   }
 
@@ -76,9 +93,9 @@ export class YamlReader {
       if (!isMap(node)) throw new Fault(place, `expected keys and values, such as "${example}"`);
       const result: Partial<T> = {};
       for (const pair of node.items) {
-        const name = String(isScalar(pair.key) ? pair.key.value : pair.key);
+        const name = keyName(pair.key);
         const key = name as keyof T;
-        const here = this.#note([...place, name], pair.key);
+        const here = [...place, name];
         if (!keys.includes(name)) throw new Fault(here, `unknown key ${quote(name)}; ${suggest(name, keys)}`);
         if (key in result)
           throw new Fault(here, `"${name}" is given twice; merge the two, or start a new rule with "-"`);
@@ -95,10 +112,43 @@ export class YamlReader {
     return target;
   }
 
-  #note(place: Place, node: unknown): Place {
-    if (isNode(node) && node.range) this.#lines.set(place.join("/"), this.#counter.linePos(node.range[0]).line);
-    return place;
+  /** Aliases may make a file no longer than one that is written out, so they cannot make it costlier to read. */
+  #resolveAliases(document: Document, fileLength: number): void {
+    const anchors = new Map<string, Node>();
+    const lengths = new Map<unknown, number>();
+    let total = fileLength;
+    visit(document, {
+      Node: (_, node, ancestors) => {
+        if (node.anchor) {
+          anchors.set(node.anchor, node);
+          lengths.set(node, lengthOf(node));
+        }
+        if (!isAlias(node)) return;
+        const target = anchors.get(node.source);
+        this.#aliased.set(node, target);
+        if (!target) return;
+        const length = ancestors.includes(target) ? Number.POSITIVE_INFINITY : (lengths.get(target) ?? 0);
+        const growth = length - lengthOf(node);
+        for (const ancestor of ancestors) {
+          const before = lengths.get(ancestor);
+          if (before !== undefined) lengths.set(ancestor, before + growth);
+        }
+        total += growth;
+        if (total <= POLICY_LIMITS.fileBytes) return;
+        this.#faultOffset = node.range?.[0] ?? 0;
+        const limit = `${POLICY_LIMITS.fileBytes} bytes`;
+        throw new Fault([], `with its aliases written out, the file is over ${limit}; repeat less`);
+      },
+    });
   }
+}
+
+function lengthOf({ range }: Node): number {
+  return range ? range[1] - range[0] : 0;
+}
+
+function keyName(key: unknown): string {
+  return String(isScalar(key) ? key.value : key);
 }
 
 function nameOf(place: Place): string {
