@@ -16,5 +16,6 @@ export function printableTarget(target: MessageInitShape<typeof EgressTargetSche
     port: Math.min(port, 65535),
     method: printable(method, 20),
     path: printable(path.split(/[?#]/, 1)[0] ?? "", 256),
+    websocket: target.websocket,
   });
 }

@@ -17,6 +17,8 @@ export interface PolicyRule {
   methods?: string[];
   pathPrefix?: string;
   intercept?: boolean;
+  /** Whether an allow rule opens a WebSocket. Default: only if it allows a method that writes. */
+  websocket?: boolean;
 }
 
 export interface CredentialRule {
@@ -29,6 +31,8 @@ export interface CredentialRule {
   port?: number;
   pathPrefix?: string;
   methods?: string[];
+  /** Whether the secret goes with a WebSocket. Default: only with a method that writes. */
+  websocket?: boolean;
   maxUses?: number;
   expires?: string | Date;
   id?: string;
