@@ -61,6 +61,10 @@ export function explain(decider: Decider, { url: text, method = "GET", address }
 
   const credentials = decider.credentialsFor(request);
   const added = credentials.map(({ header, secret }) => `; ${header} is set from the secret "${secret}"`).join("");
-  const reason = `allowed by ${verdict.rule}, and ${inspected ? "each request is checked" : "passed through unread"}${added}`;
+  const withheld = decider
+    .withheldCredentials(request)
+    .map((sentence) => `; ${sentence}`)
+    .join("");
+  const reason = `allowed by ${verdict.rule}, and ${inspected ? "each request is checked" : "passed through unread"}${added}${withheld}`;
   return { allowed: true, rule: verdict.rule, reason, inspected, credentials };
 }

@@ -1,4 +1,5 @@
-import type { CredentialRule, Policy } from "#proto/events/v1/policy_pb";
+import { equals } from "@bufbuild/protobuf";
+import { type CredentialRule, CredentialRuleSchema, type Policy } from "#proto/events/v1/policy_pb";
 import { compilePolicy } from "./compile-policy.ts";
 import { deny, type Flow, type Verdict } from "./flow.ts";
 import { createGuardrails, type GuardrailOptions, type Guardrails } from "./guardrails.ts";
@@ -17,6 +18,8 @@ export interface Decider {
   decideLookup(name: string): Verdict;
   /** The rules whose secrets an allowed request carries: at most one for each header. */
   credentialsFor(flow: Flow): CredentialRule[];
+  /** One sentence for each secret that is meant for the request's host and path, and that it does not carry. */
+  withheldCredentials(flow: Flow): string[];
   guardrails: Guardrails;
 }
 
@@ -26,6 +29,22 @@ export function createDecider({ policy, ceiling, ...ranges }: DeciderOptions): D
   const above = ceiling && compilePolicy(ceiling, "ceiling");
 
   function decide(flow: Flow): Verdict {
+    const verdict = decideOneMethod(flow);
+    const { request } = flow;
+    if (!verdict.allowed || !request?.methodOverride) return verdict;
+    const method = request.methodOverride;
+    const overridden = { ...flow, request: { ...request, method } };
+    const second = decideOneMethod(overridden);
+    const preface = `a header of the ${request.method} request overrides its method with ${method}`;
+    if (!second.allowed) return deny(second.rule, `${preface}, and ${second.reason}`);
+    if (areAlike(credentialsFor(flow), credentialsFor(overridden))) return both(verdict, second);
+    return deny(
+      "protocol:method-override",
+      `${preface}, and the two get different credentials; list both in "methods"`,
+    );
+  }
+
+  function decideOneMethod(flow: Flow): Verdict {
     const guarded = flow.address === undefined ? undefined : guardrails(flow.address);
     if (guarded) return guarded;
     const fault = flow.request && pathFault(flow.request.path);
@@ -45,8 +64,27 @@ export function createDecider({ policy, ceiling, ...ranges }: DeciderOptions): D
     return [...chosen.values()];
   }
 
+  function withheldCredentials(flow: Flow): string[] {
+    const { request } = flow;
+    const meant = policy.credentials.filter(
+      (rule) => request && rule.host === flow.name && isUnder(normalisePath(request.path), rule.pathPrefix),
+    );
+    if (!request || meant.length === 0) return [];
+    const settled = new Set(credentialsFor(flow).map((rule) => rule.header.toLowerCase()));
+    return meant.flatMap((rule) => {
+      const header = rule.header.toLowerCase();
+      if (settled.has(header)) return [];
+      settled.add(header);
+      const label = `credentials[${policy.credentials.indexOf(rule)}]`;
+      const why = isAtHost(rule, flow)
+        ? `${label} is for ${rule.methods.join(", ")}; add ${request.method} to its "methods"`
+        : `it goes only over HTTPS, to port ${rule.port}`;
+      return `the secret "${rule.secret}" is not added: ${why}`;
+    });
+  }
+
   const decideLookup = (name: string): Verdict => both(own.decideLookup(name), above?.decideLookup(name));
-  return { decide, decideLookup, credentialsFor, guardrails };
+  return { decide, decideLookup, credentialsFor, withheldCredentials, guardrails };
 }
 
 /** Whether a request is one that the rule's secret is for. */
@@ -58,6 +96,13 @@ export function credentialCovers(rule: CredentialRule, flow: Flow): boolean {
 
 function isAtHost(rule: CredentialRule, flow: Flow): boolean {
   return flow.protocol === "tls" && rule.host === flow.name && rule.port === flow.port;
+}
+
+/** Whether two lists of rules add the same secrets within the same limits. */
+function areAlike(some: CredentialRule[], others: CredentialRule[]): boolean {
+  const alike = (one: CredentialRule, other: CredentialRule): boolean =>
+    equals(CredentialRuleSchema, { ...one, methods: [] }, { ...other, methods: [] });
+  return some.length === others.length && some.every((one) => others.some((other) => alike(one, other)));
 }
 
 /** The stricter of the two in every respect. */

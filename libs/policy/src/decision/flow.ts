@@ -8,7 +8,12 @@ export interface Flow {
   /** From `normaliseName`. */
   name?: string;
   /** The path has no query. Without a request, the verdict is about the connection. */
-  request?: { method: string; path: string };
+  request?: {
+    method: string;
+    path: string;
+    /** Another method that a header asks for. The server may act on either, so both must be allowed. */
+    methodOverride?: string | undefined;
+  };
 }
 
 export interface Denial {

@@ -15,7 +15,7 @@ export const HOP_HEADERS: ReadonlySet<string> = new Set([
   "upgrade",
 ]);
 
-/** With these, a CDN or a framework would act on another host, path or method than the one that was checked. */
+/** With these, a CDN or a framework would act on another host or path than the one that was checked. */
 export const ROUTING_HEADERS: readonly string[] = [
   "fastly-orig-host",
   "forwarded",
@@ -27,11 +27,15 @@ export const ROUTING_HEADERS: readonly string[] = [
   "x-forwarded-uri",
   "x-host",
   "x-http-host-override",
-  "x-http-method",
-  "x-http-method-override",
-  "x-method-override",
   "x-original-host",
   "x-original-uri",
   "x-original-url",
   "x-rewrite-url",
 ];
+
+/** Many servers act on the method in one of these in place of the request's own. Google's clients send PATCH so. */
+export const METHOD_OVERRIDE_HEADERS: ReadonlySet<string> = new Set([
+  "x-http-method",
+  "x-http-method-override",
+  "x-method-override",
+]);

@@ -9,5 +9,5 @@ export {
   type Guardrails,
   PRIVATE_RANGES,
 } from "./guardrails.ts";
-export { HOP_HEADERS, ROUTING_HEADERS } from "./headers.ts";
+export { HOP_HEADERS, METHOD_OVERRIDE_HEADERS, ROUTING_HEADERS } from "./headers.ts";
 export { matchesHost, normaliseName } from "./names.ts";

@@ -28,8 +28,12 @@ export function pathFault(path: string): string | undefined {
   const decoded = decodeFully(path);
   if (decodeOnce(decoded) !== decoded) return "it is percent-encoded too many times";
   if (decoded.includes("\0")) return "it has an encoded NUL";
-  if (looseSegments(path).some((segment) => segment === "." || segment === "..")) return 'it has a "." or ".." segment';
-  return undefined;
+  return looseSegments(path).includes("..") ? 'it has a ".." segment' : undefined;
+}
+
+/** Why a path cannot be a rule's prefix. A request may have a "." segment, as apt's do, since that climbs nowhere. */
+export function prefixFault(path: string): string | undefined {
+  return pathFault(path) ?? (looseSegments(path).includes(".") ? 'it has a "." segment' : undefined);
 }
 
 /** Makes only the changes that RFC 3986 calls equivalent. So "%2f" stays a part of its segment. */
@@ -40,7 +44,7 @@ export function normalisePath(path: string): string {
   });
 }
 
-/** The widest reading, in a form that `isUnder` compares. Windows ignores the dots that end a name. */
+/** The widest reading, in a form that `isUnder` compares. Windows ignores the dots that end a name, and "." goes with them. */
 export function widenPath(path: string): string {
   return looseSegments(path)
     .map((segment) => segment.replace(/(?<!\.)\.+$/, ""))

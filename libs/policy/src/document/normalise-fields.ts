@@ -1,6 +1,6 @@
 import { formatRange, parseAddress, parseRange } from "../decision/addresses.ts";
 import { normaliseName } from "../decision/names.ts";
-import { normalisePath, pathFault } from "../decision/paths.ts";
+import { normalisePath, prefixFault } from "../decision/paths.ts";
 import { Fault, type Place, quote, suggest } from "./fault.ts";
 import { POLICY_LIMITS } from "./limits.ts";
 
@@ -71,7 +71,7 @@ export function normalisePrefix(written: string, place: Place): string {
   if (!text.startsWith("/")) throw new Fault(place, `a path prefix starts with "/", such as "/repos"`);
   const encoded = text.replace(/[^\p{ASCII}\p{Surrogate}]| /gu, encodeURIComponent);
   const stray = /%(?![0-9a-f]{2})|\/\//i.test(encoded) ? 'it has "//" or a stray "%"' : undefined;
-  const fault = pathFault(encoded) ?? stray;
+  const fault = prefixFault(encoded) ?? stray;
   if (fault) throw new Fault(place, `${quote(text)} cannot be a path prefix: ${fault}`);
   return checkLength(normalisePath(encoded).replace(/\/$/, ""), place);
 }

@@ -1,9 +1,10 @@
-import { type Flow, normaliseName, parseAddress } from "#policy/decision";
+import { type Flow, METHOD_OVERRIDE_HEADERS, normaliseName, parseAddress } from "#policy/decision";
 import { protocolFault } from "../refusal.ts";
 import type { Exchange } from "./exchange.ts";
-import { endToEnd, type Header, tokensOf, valuesOf, without } from "./headers.ts";
+import { endToEnd, foldName, type Header, tokensOf, valuesOf, without } from "./headers.ts";
 
 const AUTHORITY = /^([^:]+)(?::(\d{1,5}))?$/;
+const METHOD = /^[A-Z][A-Z-]{0,19}$/;
 
 /** The request as the policy sees it. It does not have the request's host yet. */
 export function flowOf({ connection, method, target }: Exchange): Flow {
@@ -15,7 +16,7 @@ export function flowOf({ connection, method, target }: Exchange): Flow {
 /** Refuses what two readers could take differently. Returns the host's name, and the Host header to send on. */
 export function checkRequest(exchange: Exchange): { name: string | undefined; authority: string } {
   const { method, target, headers, connection } = exchange;
-  if (!/^[A-Z][A-Z-]{0,19}$/.test(method) || method === "CONNECT" || !/^\/[\x21-\xff]*$/.test(target)) {
+  if (!METHOD.test(method) || method === "CONNECT" || !/^\/[\x21-\xff]*$/.test(target)) {
     throw protocolFault(
       "request-line",
       "only ordinary requests for a path are relayed; remove any proxy setting in the sandbox",
@@ -52,6 +53,17 @@ export function checkRequest(exchange: Exchange): { name: string | undefined; au
     );
   }
   return { name, authority: `${name ?? host}${hostPort === undefined ? "" : `:${port}`}` };
+}
+
+/** The other method that the request's headers ask for, if any. Servers ignore its case, and an empty header. */
+export function methodOverrideOf({ method, headers }: Exchange): string | undefined {
+  const [asked, ...others] = headers
+    .filter(([name, value]) => METHOD_OVERRIDE_HEADERS.has(foldName(name)) && value !== "")
+    .map(([, value]) => value.toUpperCase());
+  if (asked === undefined) return undefined;
+  if (!METHOD.test(asked) || others.some((other) => other !== asked))
+    throw protocolFault("method-override", "the headers that override the request's method must name one method");
+  return asked === method ? undefined : asked;
 }
 
 /** The guest's headers that go on. Framing is taken from what was checked, whatever its Connection header lists. */

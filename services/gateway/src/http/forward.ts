@@ -7,7 +7,7 @@ import type { Parts } from "../parts.ts";
 import type { Pass } from "../pass.ts";
 import { Refusal, toRefusal } from "../refusal.ts";
 import type { UpstreamRequest } from "../upstream/channel.ts";
-import { checkRequest, flowOf, requestHeaders, wantsTrailers } from "./check-request.ts";
+import { checkRequest, flowOf, methodOverrideOf, requestHeaders, wantsTrailers } from "./check-request.ts";
 import type { Exchange, Reply } from "./exchange.ts";
 import { endToEnd, type Header, valuesOf, without } from "./headers.ts";
 
@@ -23,6 +23,7 @@ export async function forward(parts: Parts, exchange: Exchange): Promise<void> {
   try {
     const { name, authority } = checkRequest(exchange);
     flow.name = name;
+    if (flow.request) flow.request.methodOverride = methodOverrideOf(exchange);
     pass = gate.admit(flow);
     pass.onEnd((reason) => reason instanceof Refusal && exchange.abort());
     exchange.onGone(() => pass?.end());
