@@ -40,7 +40,7 @@ export class AuditSummary {
   }
 
   #addTraffic({ kind }: EgressRecord): void {
-    if (kind.case === "summary") {
+    if (kind.case === "summary" && !kind.value.failed) {
       const { allowed, destination, count } = kind.value;
       this.#count(allowed ? "reached" : "denied", destination || OTHERS, Number(count));
     }

@@ -17,5 +17,6 @@ export function printableTarget(target: MessageInitShape<typeof EgressTargetSche
     method: printable(method, 20),
     path: printable(path.split(/[?#]/, 1)[0] ?? "", 256),
     websocket: target.websocket,
+    methodOverride: printable(target.methodOverride ?? "", 20),
   });
 }

@@ -28,8 +28,11 @@ export function measureRecord(tenant: string, { kind }: EgressRecord): void {
       const decider = DECIDERS.find((name) => name === rule.split(/[:[]/)[0]) ?? "other";
       const count = kind.case === "summary" ? Number(kind.value.count) : 1;
       framesDropped.add({ tenant }, 0);
-      return decisions.add({ tenant, result: allowed ? "allowed" : "denied", rule: decider }, count);
+      const result = kind.case === "summary" && kind.value.failed ? "failed" : allowed ? "allowed" : "denied";
+      return decisions.add({ tenant, result, rule: decider }, count);
     }
+    case "failure":
+      return decisions.add({ tenant, result: "failed", rule: "upstream" });
     case "credentialUse": {
       const { refusal } = kind.value;
       const result = refusal ? (CredentialRefusal[refusal]?.toLowerCase() ?? "other") : "ok";

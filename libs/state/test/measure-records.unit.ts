@@ -12,10 +12,13 @@ describe("the count of denials", () => {
       measure({ case: "decision", value: { rule: `made-up-${index}` } });
     }
     measure({ case: "summary", value: { rule: "deny[0]", count: 5000n } });
+    measure({ case: "failure", value: { rule: "upstream:cut" } });
+    measure({ case: "summary", value: { allowed: true, failed: true, rule: "upstream:connect", count: 2n } });
     const lines = (await registry.metrics()).match(/^paddock_egress_decisions_total{tenant="counted".*/gm);
     assert.deepEqual(lines, [
       'paddock_egress_decisions_total{tenant="counted",result="denied",rule="deny"} 5100',
       'paddock_egress_decisions_total{tenant="counted",result="denied",rule="other"} 100',
+      'paddock_egress_decisions_total{tenant="counted",result="failed",rule="upstream"} 3',
     ]);
   });
 });

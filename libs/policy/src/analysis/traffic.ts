@@ -32,7 +32,7 @@ export class Traffic {
 
   add({ kind }: EgressRecord): void {
     if (kind.case === "credentialUse") this.credentialIds.add(kind.value.credentialId);
-    if (kind.case === "summary") this.unknown += Number(kind.value.count);
+    if (kind.case === "summary" && !kind.value.failed) this.unknown += Number(kind.value.count);
     if (kind.case !== "decision" || !kind.value.target) return;
     const { target, allowed, rule } = kind.value;
     if (allowed || rule === "default") return this.#addTarget(target, allowed);
@@ -49,7 +49,8 @@ export class Traffic {
     destination.denied ||= !allowed;
     destination.unread ||= allowed && target.protocol === EgressProtocol.TLS;
     if (!destination.host || !target.method) return;
-    destination.paths.add(prefixFor(target.path), attempt(() => normaliseMethods([target.method], [])) ?? "any");
+    const methods = [target.method, target.methodOverride].filter(Boolean);
+    destination.paths.add(prefixFor(target.path), attempt(() => normaliseMethods(methods, [])) ?? "any");
   }
 
   #destinationOf(target: EgressTarget): Destination | undefined {

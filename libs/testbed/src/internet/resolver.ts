@@ -5,6 +5,16 @@ import type { Wire } from "./wire.ts";
 
 const NO_SUCH_NAME = 3;
 
+/** What "records.test", and any address's name under "in-addr.arpa", has besides an address. */
+export const OTHER_RECORDS: Readonly<Record<string, unknown>> = {
+  CNAME: "target.test",
+  NS: "ns.test",
+  PTR: "pointed.test",
+  CAA: { flags: 128, tag: "issue", value: "ca.test", issuerCritical: true },
+  SOA: { mname: "ns.test", rname: "admin.test", serial: 7, refresh: 6, retry: 5, expire: 4, minimum: 3 },
+  TXT: [Buffer.from("grüße")],
+};
+
 /** Notes every question, over UDP and TCP. By default its answers have no time to live, so a change of `names` shows at once. */
 export function serveResolver(wire: Wire, address: string, names: Map<string, string[]>, ttl = 0): void {
   function answer(query: Buffer): Buffer {
@@ -12,6 +22,11 @@ export function serveResolver(wire: Wire, address: string, names: Map<string, st
     const { name = "", type } = questions[0] ?? {};
     const host = name.toLowerCase();
     wire.seen.push({ kind: "dns", address, host });
+    const data = OTHER_RECORDS[type ?? ""];
+    if (data && /^records\.test$|\.in-addr\.arpa$/.test(host)) {
+      const answers = [{ name, type, data, ttl } as Answer];
+      return packet.encode({ type: "response", id, flags: packet.RECURSION_AVAILABLE, questions, answers });
+    }
     const found = names.get(host) ?? (host.endsWith(".test") ? [ADDRESSES.web] : []);
     const answers = found.flatMap((data): Answer[] =>
       type === "A" || type === "TXT" ? [{ name, type, data, ttl }] : [],

@@ -1,6 +1,7 @@
 import { chmod, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import type { TlsOptions } from "node:tls";
 import { createRoot } from "#certificates";
 import { gitServer } from "./git-server.ts";
 import { ADDRESSES, NAMES, type Sighting } from "./hosts.ts";
@@ -8,8 +9,8 @@ import { packageIndexes } from "./package-indexes.ts";
 import { serveEcho, serveProxy } from "./raw-servers.ts";
 import { serveResolver } from "./resolver.ts";
 import type { Handler } from "./site.ts";
-import { serveWeb } from "./web-servers.ts";
-import { createWire } from "./wire.ts";
+import { certificates, serveWeb } from "./web-servers.ts";
+import { createWire, type Wire } from "./wire.ts";
 
 export interface Internet {
   /** For a node-manager. */
@@ -21,6 +22,10 @@ export interface Internet {
   /** A test may change what a name resolves to, and what a host serves. */
   names: Map<string, string[]>;
   handlers: Map<string, Handler>;
+  /** For a server of the test's own, on a free port of one of `ADDRESSES`. */
+  listen: Wire["listen"];
+  /** Certificates for such a server, under the fixtures' root. */
+  tlsOptions(address: string): TlsOptions;
   stop(): Promise<void>;
 }
 
@@ -45,6 +50,8 @@ export async function startInternet(): Promise<Internet> {
     seen: wire.seen,
     names,
     handlers,
+    listen: wire.listen,
+    tlsOptions: (address) => certificates(root, address),
     async stop() {
       await wire.close();
       await rm(dir, { recursive: true, force: true });

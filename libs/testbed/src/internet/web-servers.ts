@@ -70,7 +70,7 @@ export function serveWeb(wire: Wire, root: Issuer, handlers: Map<string, Handler
 }
 
 /** A certificate for whatever name is asked for, except "wrong-name.test". */
-function certificates(issuer: Issuer, address: string): TlsOptions {
+export function certificates(issuer: Issuer, address: string): TlsOptions {
   const { publicKey, privateKey } = createKeyPair();
   const pair = (name: string): { key: string | Buffer; cert: string } => ({
     key: privateKey.export({ type: "pkcs8", format: "pem" }),

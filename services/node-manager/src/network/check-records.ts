@@ -31,12 +31,20 @@ function checkKind(kind: EgressRecord["kind"]): Kind {
       value: { target: printableTarget(target), allowed, rule: printable(rule, 64), reason: printable(reason, 1000) },
     };
   }
+  if (kind.case === "failure") {
+    const { target, rule, reason, status, bodyBytes } = kind.value;
+    const texts = { rule: printable(rule, 64), reason: printable(reason, 1000) };
+    return { case: "failure", value: { target: printableTarget(target), ...texts, status, bodyBytes } };
+  }
+  if (kind.case === "replyMasked")
+    return { case: "replyMasked", value: { target: printableTarget(kind.value.target) } };
   if (kind.case !== "summary") return undefined;
-  const { allowed, rule, destination, count } = kind.value;
+  const { allowed, failed, rule, destination, count } = kind.value;
   return {
     case: "summary",
     value: {
       allowed,
+      failed,
       rule: printable(rule, 64),
       destination: printable(destination, 253),
       count: count < MAX_COUNT ? count : MAX_COUNT,
