@@ -47,7 +47,7 @@ describe("an agent's day of work, through the SDK", function () {
     const { client } = paddock;
     await client.templates.build("shop", { dockerfileText: DOCKERFILE });
 
-    await client.secrets.set("git", { value: GIT_PASSWORD });
+    await client.secrets.set("git", { value: GIT_PASSWORD, anyHost: true });
     await using sandbox = await client.create({
       template: "shop",
       policy: {

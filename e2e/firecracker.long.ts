@@ -63,7 +63,7 @@ describe("Paddock on Firecracker", function () {
   });
 
   it("passes an allowed request, denies another and adds a key", async () => {
-    await paddock.client.secrets.set("key", { value: KEY });
+    await paddock.client.secrets.set("key", { value: KEY, anyHost: true });
     parent = await paddock.client.create({ policy });
     assert.equal((await parent.info()).isolation, "kvm");
     await assertNetwork(parent);

@@ -44,7 +44,7 @@ describe("ordinary tools in a Debian 13 guest, with no flags", function () {
 
   before(async () => {
     paddock = await startOnline({ env: { PADDOCK_TEMPLATES: `tools=${await buildImage(TOOLS_IMAGE)}` } });
-    await paddock.client.secrets.set("key", { value: GIT_PASSWORD });
+    await paddock.client.secrets.set("key", { value: GIT_PASSWORD, anyHost: true });
     sandbox = await paddock.client.create({ template: "tools" });
     guest = guestOf(paddock, sandbox);
     // It is idle while the other tests run.

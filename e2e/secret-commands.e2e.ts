@@ -13,7 +13,7 @@ describe("paddock secret", function () {
   const list = async () => JSON.parse((await paddock.cli(["secret", "ls", "--json"])).stdout);
 
   before(async () => {
-    paddock = await startPaddock({ env: { PADDOCK_SECRETS_AWS_ARNS: `default=${ARN}` } });
+    paddock = await startPaddock({ env: { PADDOCK_SECRETS_AWS_ARNS: `default=${ARN} api.test` } });
   });
   after(() => paddock?.stop());
 
@@ -30,22 +30,24 @@ describe("paddock secret", function () {
     const [github, aws, plain] = await list();
     assert.deepEqual(github.githubApp.repositories, ["web", "api"]);
     assert.deepEqual(github.githubApp.permissions, { issues: "read" });
-    assert.equal(aws.aws.arn, ARN);
+    assert.deepEqual(github.hosts.slice(0, 2), ["github.com", "api.github.com"]);
+    assert.deepEqual([aws.aws.arn, aws.hosts], [ARN, ["api.test"]]);
     assert.deepEqual(plain.hosts, ["api.test", "b.test"]);
     assert.equal((await paddock.cli(["secret", "rm", "app", "aws"])).code, 0);
     assert.match((await paddock.cli(["secret", "ls"])).stdout, /^NAME.*\nplain +store +1 +\w+ +api.test,b.test\n$/);
   });
 
-  it("refuses a value on the command line without repeating it, and an empty input", async () => {
+  it("refuses a value on the command line without repeating it, an empty input, and a new secret with no host", async () => {
     const asArgument = await set(["oops", "the-value"]);
     assert.match(asArgument.stderr, /standard input/);
     assert.doesNotMatch(asArgument.stderr, /the-value/);
     assert.match((await set(["oops"], "")).stderr, /the value is empty/);
+    assert.match((await set(["oops"], "the-value")).stderr, /--host .* or --any-host/);
   });
 
   it("rotates the home's key, and starts again without the old one", async () => {
     const keys = () => JSON.parse(readFileSync(layoutOf(paddock.home).state.homeFile, "utf8")).secretsKeys;
-    await set(["kept"], "the-value");
+    await set(["kept", "--any-host"], "the-value");
     const [old] = keys();
     for (const args of [["down"], ["up", "--rotate-secrets-key"], ["down"], ["up"]]) {
       const { code, stderr } = await paddock.cli(args);

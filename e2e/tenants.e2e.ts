@@ -64,7 +64,7 @@ describe("a tenant's running sandbox", function () {
     await cli(["tenant", "create", "acme"]);
     apiKey = await cli(["key", "create", "--tenant", "acme", "--scope", "admin"]);
     client = createPaddock({ url: paddock.url, apiKey });
-    await client.secrets.set("token", { value: "the-secret-value" });
+    await client.secrets.set("token", { value: "the-secret-value", anyHost: true });
     sandbox = await client.create();
     guest = guestOf({ ...paddock, client }, sandbox);
     await sh(sandbox, "truncate -s 4G /tmp/large");

@@ -81,7 +81,7 @@ describe("observing a real run", function () {
     };
     paddock = await startOnline({ nodes: 2, env });
     prometheus = await startPrometheus(paddock.home);
-    await paddock.client.secrets.set("key", { value: "a-made-up-key" });
+    await paddock.client.secrets.set("key", { value: "a-made-up-key", anyHost: true });
     sandbox = await paddock.client.create({ node: "node-1", policy });
   });
   after(async () => {

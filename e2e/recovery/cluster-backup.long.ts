@@ -172,7 +172,7 @@ describe("a cluster's backup", function () {
   });
 
   it("goes on from a database that the operator has put back, to the same backup again", async () => {
-    await client.secrets.set("later", { value: "lost" });
+    await client.secrets.set("later", { value: "lost", anyHost: true });
     await stopServices();
     await withFile(join(scratch, "cluster/database.dump"), "r", (fd) => loadDatabase(cluster.databaseUrl, fd));
     await inCluster(cluster, "restore", "--in-place");

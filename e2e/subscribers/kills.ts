@@ -56,7 +56,7 @@ export function killSuite(shared) {
     const { client } = paddock;
     for (const name of SUBSCRIBERS) healthPorts[name] = await settingOf(paddock, name, "PADDOCK_HEALTH_PORT");
     await client.tenants.setCommandRecording("whole");
-    await client.secrets.set("key", { value: "a-made-up-key" });
+    await client.secrets.set("key", { value: "a-made-up-key", anyHost: true });
     receiver = addReceiver(paddock.internet, "hooks.test");
     webhook = await client.webhooks.create(receiver.url);
 

@@ -77,7 +77,7 @@ END`;
   });
 
   it("gives a step a key that it never sees", async () => {
-    await paddock.client.secrets.set("git", { value: GIT_PASSWORD });
+    await paddock.client.secrets.set("git", { value: GIT_PASSWORD, anyHost: true });
     const credentials = [{ host: "git.test", username: "x", secret: "git", methods: ["GET", "POST"] }];
     const output: string[] = [];
     const building = build("bad", {

@@ -65,7 +65,7 @@ export const examples: Record<string, string[]> = {
   "template prune": ["paddock template prune"],
   "template ls": ["paddock template ls"],
   "template fetch": ["paddock template fetch base --memory 1024"],
-  "secret set": ["paddock secret set github < token.txt"],
+  "secret set": ["paddock secret set github --host api.github.com < token.txt"],
   "secret ls": ["paddock secret ls"],
   "secret rm": ["paddock secret rm github"],
   "policy set": ["paddock policy set 4k9w policy.yaml"],

@@ -31,7 +31,7 @@ export async function runChecks(request: VerifyRequest, options: RunOptions): Pr
     async inNeighbour(line) {
       return (await (await client.create({ signal })).run(line, { user: "root" })).stdout;
     },
-    setSecret: async (name, value) => void (await client.secrets.set(name, { value })),
+    setSecret: async (name, value) => void (await client.secrets.set(name, { value, anyHost: true })),
     patienceMs: 20_000 * Number(request.env.PADDOCK_DEADLINE_SCALE ?? 1),
   };
 
@@ -60,6 +60,6 @@ async function standInFor(text: string, client: Paddock, internet: Internet): Pr
   const { policy, secrets } = readPolicyFile(text);
   for (const host of allowedHosts(policy)) internet.names.set(host, [ADDRESSES.web]);
   for (const name of new Set(secrets.map((each) => each.name))) {
-    await client.secrets.set(name, { value: newMarker("secret") });
+    await client.secrets.set(name, { value: newMarker("secret"), anyHost: true });
   }
 }

@@ -33,9 +33,12 @@ export interface SecretOptions extends ChangeOptions {
   value?: string;
   aws?: AwsSecret;
   githubApp?: GitHubApp & { privateKey: string };
-  /** No policy can send it elsewhere. Default: the hosts that it has now. */
+  /**
+   * No policy can send the secret elsewhere. Default: the hosts that it has now. A new secret needs this or `anyHost`,
+   * unless it is a GitHub App or has hosts in the operator's grant for AWS.
+   */
   hosts?: string[];
-  /** Removes the binding to hosts. */
+  /** Lets a policy send the secret to any host. */
   anyHost?: boolean;
 }
 

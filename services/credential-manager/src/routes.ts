@@ -49,7 +49,8 @@ export function routes(router: ConnectRouter, parts: Parts): void {
           const message = "the credential manager does not know api; give both the same PADDOCK_CLUSTER_SECRET";
           throw new PaddockError("permission_denied", message);
         }
-        return { sealed: ring.seal(secretPurpose(tenant, name), providers.check(tenant, provider, given)) };
+        const { plain, defaultHosts } = providers.check(tenant, provider, given);
+        return { sealed: ring.seal(secretPurpose(tenant, name), plain), defaultHosts };
       } finally {
         given.wipe();
       }

@@ -2,13 +2,11 @@ import * as z from "zod";
 import { busSettings } from "#bus";
 import { clusterSettings, port, type SettingsOf } from "#service";
 import { stateSettings } from "#state";
-
-/** A `*` may stand only at the end, and only in the secret's name. */
-const GRANT = /^[^=\s]+=arn:aws[a-z-]*:secretsmanager:[a-z0-9-]+:\d{12}:secret:([\w/+=.@-]+|[\w/+=.@-]*\*)$/;
+import { awsGrant } from "./providers/aws-grants.ts";
 
 const httpUrl = z.url({ protocol: /^https?$/ });
 
-function listOf(item: z.ZodType<string, string>): z.ZodType<string[], string> {
+function listOf<T>(item: z.ZodType<T, string>): z.ZodType<T[], string> {
   return z
     .string()
     .transform((text) => text.split(",").map((part) => part.trim()))
@@ -26,8 +24,8 @@ export const settings = {
     z.string().regex(/^[0-9a-f]{64}$/i, "must be keys of 64 hex digits, with commas between"),
   ),
 
-  /** Which tenant may use which ARN. All tenants share this service's AWS identity. */
-  PADDOCK_SECRETS_AWS_ARNS: listOf(z.string().regex(GRANT, "must be TENANT=ARN, with commas between")).default([]),
+  /** Which tenant may send which ARN to which hosts. All tenants share this service's AWS identity. */
+  PADDOCK_SECRETS_AWS_ARNS: listOf(awsGrant).default([]),
   /** Default: AWS's own, in the ARN's region. */
   PADDOCK_SECRETS_AWS_ENDPOINT: httpUrl.optional(),
   /** Default: the AWS SDK's own search for an identity. */

@@ -13,7 +13,7 @@ describe("the credential manager", function () {
 
   before(async () => {
     Object.assign(rig, await startRig(releases));
-    await rig.secrets.set("key", { value: "the-key" });
+    await rig.secrets.set("key", { value: "the-key", anyHost: true });
   });
   after(async () => {
     for (const release of releases.toReversed()) await release();

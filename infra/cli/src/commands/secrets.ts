@@ -24,8 +24,12 @@ export function addSecretCommands(program: Command): void {
   secret
     .command("set <name>")
     .description("make or replace a secret; its value comes on standard input")
-    .option("--host <host>", "let it go only to this host; repeat for more (default: as it is bound now)", addWords)
-    .addOption(new Option("--any-host", "remove its binding to hosts").conflicts("host"))
+    .option(
+      "--host <host>",
+      "let it go only to this host; repeat for more (a new secret needs this or --any-host)",
+      addWords,
+    )
+    .addOption(new Option("--any-host", "let a policy send it to any host").conflicts("host"))
     .addOption(
       new Option("--aws-arn <arn>", "take it from AWS Secrets Manager").argParser(notEmpty).conflicts("githubApp"),
     )

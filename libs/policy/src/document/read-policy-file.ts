@@ -41,7 +41,7 @@ export function readPolicyFile(content: string | Uint8Array, fileName = "policy"
 export function checkSecretsExist(file: PolicyFile, known: readonly string[]): void {
   const missing = file.secrets.find(({ name }) => !known.includes(name));
   if (!missing) return;
-  const advice = suggest(missing.name, known, `store it with "paddock secret set ${missing.name}"`);
+  const advice = suggest(missing.name, known, `store it with "paddock secret set ${missing.name} --host HOST"`);
   throw new PaddockError(
     "invalid_policy",
     `${file.fileName}:${missing.line}: secret "${missing.name}" not found; ${advice}`,

@@ -38,7 +38,7 @@ export async function readPolicy({ sql, caller }: Mutation, input: PolicyInput |
     const place = file ? `${file.fileName}:${file.secrets[index]?.line}` : `policy.credentials[${index}]`;
     const problem = secret
       ? `is bound to ${secret.hosts.join(", ")}, and cannot go to ${host}`
-      : `not found; store it with "paddock secret set ${name}"`;
+      : `not found; store it with "paddock secret set ${name} --host ${host}"`;
     throw new PaddockError("invalid_policy", `${place}: secret "${name}" ${problem}`);
   }
   return policy;

@@ -22,7 +22,7 @@ export function secretRoutes(parts: Parts): ServiceImpl<typeof SecretService> {
       if (anyHost && hosts.length > 0) throw new PaddockError("invalid_argument", "give hosts or anyHost, not both");
       const { tenant } = callerOf(context);
       const value = SecretValue.take(Buffer.from(request.value));
-      const { sealed } = await parts.credentialManager
+      const { sealed, defaultHosts } = await parts.credentialManager
         .call(SealService.method.sealSecret, { tenant, name, provider, value: value.reveal() }, context.signal)
         .finally(() => value.wipe());
 
@@ -34,7 +34,11 @@ export function secretRoutes(parts: Parts): ServiceImpl<typeof SecretService> {
           throw new PaddockError("limit_exceeded", `a tenant can have ${MAX_SECRETS} secrets; delete one first`);
         }
         // A new value must not drop a binding by accident.
-        const bound = anyHost || hosts.length > 0 ? hosts : earlier?.hosts;
+        const bound = anyHost || hosts.length > 0 ? hosts : (earlier?.hosts ?? defaultHosts);
+        if (!earlier && !anyHost && bound.length === 0) {
+          const message = `say where the new secret "${name}" may go, with --host (hosts) or --any-host (anyHost)`;
+          throw new PaddockError("invalid_argument", message);
+        }
         const set = { name, provider, hosts: bound, version: (earlier?.version ?? 0) + 1 };
         await writeSealedSecret(sql, tenant, name, sealed);
         const target = { stream: secretsStream(tenant), tenant, operationId };

@@ -7,7 +7,7 @@ export function auditTests(rig: Rig) {
 
   it("lists each open door, and no longer once it is shut", async () => {
     const { name, key, client } = await rig.tenant();
-    await client.secrets.set("token", { value: "value" });
+    await client.secrets.set("token", { value: "value", anyHost: true });
     const policy = {
       default: "allow",
       allow: [{ host: "pinned.test", intercept: false }, { cidr: "203.0.0.0/16" }],

@@ -6,8 +6,6 @@ import { valueFrom } from "./header-value.ts";
 import type { Fetched } from "./value-cache.ts";
 
 export interface Aws {
-  /** Throws unless the operator lets this tenant use the ARN. */
-  checkGranted(tenant: string, arn: string): void;
   fetch(secret: AwsSecret, signal: AbortSignal): Promise<Fetched>;
   close(): void;
 }
@@ -30,14 +28,6 @@ export function createAws(settings: Settings): Aws {
   const clients = new Map<string, SecretsManagerClient>();
 
   return {
-    checkGranted(tenant, arn) {
-      const wanted = `${tenant}=${arn}`;
-      const covers = (grant: string): boolean =>
-        grant.endsWith("*") ? wanted.startsWith(grant.slice(0, -1)) : wanted === grant;
-      if (settings.PADDOCK_SECRETS_AWS_ARNS.some(covers)) return;
-      const message = `the tenant "${tenant}" may not use this ARN; the operator can add it to PADDOCK_SECRETS_AWS_ARNS`;
-      throw new PaddockError("permission_denied", message);
-    },
     async fetch({ arn, jsonKey }, abortSignal) {
       // Most installations never need it.
       const sdk = await import("@aws-sdk/client-secrets-manager");

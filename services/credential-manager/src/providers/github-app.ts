@@ -70,3 +70,10 @@ function appToken(appId: string, key: SecretValue): string {
     .join(".");
   return `${signed}.${sign("sha256", Buffer.from(signed), key.reveal()).toString("base64url")}`;
 }
+
+/** The hosts that take an installation token from the API at `baseUrl`. */
+export function gitHubHosts(baseUrl: string): string[] {
+  const { hostname } = new URL(baseUrl);
+  if (hostname !== "api.github.com") return [...new Set([hostname.replace(/^api\./, ""), hostname])];
+  return ["github.com", hostname, "uploads.github.com", "codeload.github.com", "raw.githubusercontent.com"];
+}

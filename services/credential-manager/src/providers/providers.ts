@@ -5,7 +5,8 @@ import type { SecretValue } from "#secret";
 import type { Logger } from "#service";
 import type { Settings } from "../settings.ts";
 import { createAws } from "./aws.ts";
-import { checkAppKey, fetchInstallationToken } from "./github-app.ts";
+import { checkGranted, grantedHosts } from "./aws-grants.ts";
+import { checkAppKey, fetchInstallationToken, gitHubHosts } from "./github-app.ts";
 import { trimValue } from "./header-value.ts";
 import { createValueCache, type Fetched } from "./value-cache.ts";
 
@@ -17,10 +18,14 @@ export interface StoredSecret {
 }
 
 export interface Providers {
-  /** Checks what a tenant gave, and returns the view of it that is to be sealed. */
-  check(tenant: string, provider: SecretProvider | undefined, given: SecretValue): Buffer;
-  /** The value to send. The caller wipes it. */
-  fetch(stored: StoredSecret): Promise<SecretValue>;
+  /** Checks what a tenant gave, and returns the view of it that is to be sealed, with the provider's own hosts. */
+  check(
+    tenant: string,
+    provider: SecretProvider | undefined,
+    given: SecretValue,
+  ): { plain: Buffer; defaultHosts: string[] };
+  /** The value to send to `host`. The caller wipes it. */
+  fetch(stored: StoredSecret, host: string): Promise<SecretValue>;
   close(): void;
 }
 
@@ -28,6 +33,7 @@ const TIMEOUT_MS = 5000;
 
 export function createProviders(settings: Settings, log: Logger): Providers {
   const aws = createAws(settings);
+  const grants = settings.PADDOCK_SECRETS_AWS_ARNS;
   const cache = createValueCache();
 
   function cached(
@@ -51,23 +57,24 @@ export function createProviders(settings: Settings, log: Logger): Providers {
   return {
     check(tenant, provider, given) {
       switch (provider?.kind.case) {
-        case "aws":
-          aws.checkGranted(tenant, provider.kind.value.arn);
-          if (given.reveal().length === 0) return given.reveal();
+        case "aws": {
+          const defaultHosts = grantedHosts(grants, tenant, provider.kind.value.arn);
+          if (given.reveal().length === 0) return { plain: given.reveal(), defaultHosts };
           throw new PaddockError("invalid_argument", "a secret in AWS takes no value; give the ARN alone");
+        }
         case "githubApp":
           checkAppKey(given);
-          return given.reveal();
+          return { plain: given.reveal(), defaultHosts: gitHubHosts(settings.PADDOCK_SECRETS_GITHUB_URL) };
         default:
-          return trimValue(given.reveal());
+          return { plain: trimValue(given.reveal()), defaultHosts: [] };
       }
     },
-    async fetch(stored) {
+    async fetch(stored, host) {
       const kind = stored.provider?.kind;
       switch (kind?.case) {
         case "aws":
-          // The operator may have withdrawn the ARN since it was set.
-          aws.checkGranted(stored.tenant, kind.value.arn);
+          // The operator may have withdrawn the ARN or the host since the secret was set.
+          checkGranted(grants, { tenant: stored.tenant, arn: kind.value.arn, host });
           return cached("AWS Secrets Manager", stored, (signal) => aws.fetch(kind.value, signal));
         case "githubApp":
           return cached("GitHub", stored, async (signal) => {

@@ -45,7 +45,7 @@ async function fetchValue(
   if (!found) {
     throw new Refusal(
       CredentialRefusal.MISSING,
-      `it does not exist; store it with "paddock secret set ${rule.secret}"`,
+      `it does not exist; store it with "paddock secret set ${rule.secret} --host ${rule.host}"`,
     );
   }
   const { secret, sealed } = found;
@@ -53,7 +53,7 @@ async function fetchValue(
     throw new Refusal(CredentialRefusal.FORBIDDEN, `it is bound to other hosts than ${rule.host}`);
   }
   const open = (): SecretValue => ring.open(secretPurpose(tenant, secret.name), sealed);
-  return providers.fetch({ tenant, provider: secret.provider, sealed, open });
+  return providers.fetch({ tenant, provider: secret.provider, sealed, open }, rule.host);
 }
 
 /** The use is in the log before the value leaves, so a crash can waste one and never adds one. */

@@ -37,7 +37,7 @@ export async function startRig(releases: (() => unknown)[]) {
     PADDOCK_CREDENTIALS_URL: `http://127.0.0.1:${port}`,
     PADDOCK_SECRETS_KEYS: randomKey(),
     PADDOCK_SECRETS_GITHUB_URL: github.url,
-    PADDOCK_SECRETS_AWS_ARNS: `default=${ARN_PREFIX}agents/*, other=${ARN_PREFIX}theirs-AbCdEf`,
+    PADDOCK_SECRETS_AWS_ARNS: `default=${ARN_PREFIX}agents/* api.test *.api.test, other=${ARN_PREFIX}theirs-AbCdEf *`,
     PADDOCK_SECRETS_AWS_ENDPOINT: aws.url,
     PADDOCK_SECRETS_AWS_ACCESS_KEY_ID: "fixture",
     PADDOCK_SECRETS_AWS_SECRET_ACCESS_KEY: "fixture",

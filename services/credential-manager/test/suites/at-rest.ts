@@ -6,8 +6,8 @@ export function describeAtRest(rig: Rig) {
   describe("secrets at rest", () => {
     it("open for no other tenant or name, and not when damaged", async () => {
       const { sql } = rig.state;
-      await rig.secrets.set("copy", { value: "own" });
-      await rig.otherSecrets.set("copy", { value: "theirs" });
+      await rig.secrets.set("copy", { value: "own", anyHost: true });
+      await rig.otherSecrets.set("copy", { value: "theirs", anyHost: true });
       const { ask } = await rig.sandbox(policyWith({ secret: "copy" }));
       const sealedOf = async (tenant: string, name: string) =>
         (await sql`select sealed from secret_values where tenant = ${tenant} and name = ${name}`)[0].sealed;
@@ -42,8 +42,8 @@ export function describeAtRest(rig: Rig) {
     it("are in no table, log or trace, where their names are", async () => {
       const { sql } = rig.state;
       const [name, value] = [`name-${randomKey()}`, `value-${randomKey()}`];
-      await rig.secrets.set(name, { value });
-      await assert.rejects(rig.secrets.set(name, { value: `${value}\n${value}` }));
+      await rig.secrets.set(name, { value, anyHost: true });
+      await assert.rejects(rig.secrets.set(name, { value: `${value}\n${value}`, anyHost: true }));
       await assert.rejects(rig.secrets.set(name, { value, hosts: ["no host"] }));
       assert.equal(await (await rig.sandbox(policyWith({ secret: name, maxUses: 1 }))).ask(), value);
       await Promise.all([rig.api.stop(), rig.manager.stop()]);

@@ -66,7 +66,7 @@ export function describeGuards(rig: Rig) {
       assert.equal(await theirs.ask(), "MISSING");
       assert.deepEqual(await rig.otherSecrets.list(), []);
       await assert.rejects(rig.otherSecrets.delete("key"), { code: "secret_not_found" });
-      await rig.otherSecrets.set("key", { value: "their-key" });
+      await rig.otherSecrets.set("key", { value: "their-key", anyHost: true });
       assert.deepEqual([await theirs.ask(), await (await usual()).ask()], ["their-key", "the-key"]);
     });
 

@@ -4,6 +4,8 @@ import { ARN_PREFIX, type Rig } from "../rig/index.ts";
 import { policyWith } from "../rig/sandboxes.ts";
 
 export function describeProviders(rig: Rig) {
+  const hostsOf = async (name) => (await rig.secrets.list()).find((secret) => secret.name === name).hosts;
+
   describe("AWS Secrets Manager", () => {
     const arn = `${ARN_PREFIX}agents/key-AbCdEf`;
 
@@ -35,7 +37,7 @@ export function describeProviders(rig: Rig) {
     });
 
     it("lets a tenant use only the ARNs that the operator gave it", async () => {
-      const theirs = { aws: { arn: `${ARN_PREFIX}theirs-AbCdEf` } };
+      const theirs = { aws: { arn: `${ARN_PREFIX}theirs-AbCdEf` }, anyHost: true };
       await rig.otherSecrets.set("aws", theirs);
       for (const set of [
         () => rig.secrets.set("aws", theirs),
@@ -45,6 +47,27 @@ export function describeProviders(rig: Rig) {
       ]) {
         await assert.rejects(set, { code: "permission_denied" });
       }
+    });
+
+    it("goes only to the hosts of the operator's grant, whatever the tenant says", async () => {
+      rig.aws.values.set(arn, "aws-fixture-5");
+      const ask = async (host) => (await rig.sandbox(policyWith({ secret: "granted", host }))).ask();
+      await rig.secrets.set("granted", { aws: { arn } });
+      assert.deepEqual(await hostsOf("granted"), ["api.test", "*.api.test"]);
+      for (const binding of [{ anyHost: true }, { hosts: ["*.test"] }]) {
+        await rig.secrets.set("granted", { aws: { arn }, ...binding });
+        assert.deepEqual([await ask("eu.api.test"), await ask("own.test")], ["aws-fixture-5", "FORBIDDEN"]);
+      }
+      const toAnyHost = { aws: { arn: `${ARN_PREFIX}theirs-AbCdEf` } };
+      await assert.rejects(rig.otherSecrets.set("unbound", toAnyHost), /--host .* or --any-host/);
+    });
+
+    it("serves a stored secret under a grant that names no host, and lets none be set", async () => {
+      await rig.manager.start({ PADDOCK_SECRETS_AWS_ARNS: `default=${ARN_PREFIX}agents/*` });
+      const { ask } = await rig.sandbox(policyWith({ secret: "granted" }));
+      await eventually(async () => (await ask()) === "aws-fixture-5");
+      await assert.rejects(rig.secrets.set("granted", { aws: { arn }, anyHost: true }), /names no host/);
+      await rig.manager.start();
     });
 
     it("spends no use while it fails, and is not asked for a spent rule", async () => {
@@ -64,7 +87,7 @@ export function describeProviders(rig: Rig) {
   describe("a GitHub App", () => {
     const set = (changes = {}) => {
       const app = { appId: 7, installationId: 42, repositories: ["web"], privateKey: rig.github.privateKey };
-      return rig.secrets.set("app", { githubApp: { ...app, ...changes } });
+      return rig.secrets.set("app", { githubApp: { ...app, ...changes }, hosts: ["api.test"] });
     };
     const sandbox = () => rig.sandbox(policyWith({ secret: "app" }));
 
@@ -80,6 +103,13 @@ export function describeProviders(rig: Rig) {
         { repositories },
         { repositories, permissions: { contents: "read" } },
       ]);
+    });
+
+    it("is bound to the host of its API, unless hosts are named", async () => {
+      const githubApp = { appId: 7, installationId: 42, repositories: ["web"], privateKey: rig.github.privateKey };
+      await rig.secrets.set("own-hosts", { githubApp });
+      assert.deepEqual(await hostsOf("own-hosts"), [new URL(rig.github.url).hostname]);
+      assert.equal(await (await rig.sandbox(policyWith({ secret: "own-hosts" }))).ask(), "FORBIDDEN");
     });
 
     it("renews a token long before it ends", async () => {

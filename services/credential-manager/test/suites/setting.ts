@@ -11,7 +11,7 @@ export function describeSetting(rig: Rig) {
       const { ask } = await rig.sandbox(policyWith({ secret: "changing" }));
       assert.equal(await ask(), "MISSING");
       for (const value of ["first", "second"]) {
-        await rig.secrets.set("changing", { value });
+        await rig.secrets.set("changing", { value, anyHost: true });
         assert.equal(await ask(), value);
       }
       await rig.secrets.delete("changing");
@@ -20,11 +20,22 @@ export function describeSetting(rig: Rig) {
       await assert.rejects(rig.secrets.delete("changing"), { code: "secret_not_found" });
     });
 
+    it("needs hosts or anyHost while the secret is new, and not for its next value", async () => {
+      await assert.rejects(rig.secrets.set("new", { value: "v" }), {
+        code: "invalid_argument",
+        message: /--host .* or --any-host/,
+      });
+      assert.equal(await find("new"), undefined);
+      await rig.secrets.set("new", { value: "v", anyHost: true });
+      await rig.secrets.set("new", { value: "next" });
+      assert.equal(await (await rig.sandbox(policyWith({ secret: "new" }))).ask(), "next");
+    });
+
     it("drops the white space around a value, and takes one at the limit", async () => {
       const { ask } = await rig.sandbox(policyWith({ secret: "trimmed" }));
       const longest = "x".repeat(MAX_SECRET_BYTES);
       for (const value of ["a b\n", "a b\r\n", " \ta b \n\n", `${longest}\n`]) {
-        await rig.secrets.set("trimmed", { value });
+        await rig.secrets.set("trimmed", { value, anyHost: true });
         assert.equal(await ask(), value.trim());
       }
     });
@@ -45,7 +56,7 @@ export function describeSetting(rig: Rig) {
     });
 
     it("happens once for each idempotency key", async () => {
-      const set = (value: string) => rig.secrets.set("once", { value, idempotencyKey: "set-once" });
+      const set = (value: string) => rig.secrets.set("once", { value, idempotencyKey: "set-once", anyHost: true });
       const operations = await Promise.all([set("v"), set("v"), set("v")]);
       assert.equal(new Set(operations.map(({ id }) => id)).size, 1);
       await assert.rejects(set("another"), { code: "idempotency_conflict" });
@@ -53,7 +64,9 @@ export function describeSetting(rig: Rig) {
     });
 
     it("gives each of several writers a version of its own", async () => {
-      await Promise.all(Array.from({ length: 12 }, (_, index) => rig.secrets.set("raced", { value: `v${index}` })));
+      await Promise.all(
+        Array.from({ length: 12 }, (_, index) => rig.secrets.set("raced", { value: `v${index}`, anyHost: true })),
+      );
       assert.equal((await find("raced")).version, 12);
     });
 
@@ -65,9 +78,9 @@ export function describeSetting(rig: Rig) {
       const record = (list) =>
         rig.state.transact("test", ({ record }) => record({ stream: "secrets/other", tenant: "other" }, ...list));
       await record(payloads);
-      await rig.otherSecrets.set("last", { value: "v" });
-      await assert.rejects(rig.otherSecrets.set("more", { value: "v" }), { code: "limit_exceeded" });
-      await rig.otherSecrets.set("last", { value: "w" });
+      await rig.otherSecrets.set("last", { value: "v", anyHost: true });
+      await assert.rejects(rig.otherSecrets.set("more", { value: "v", anyHost: true }), { code: "limit_exceeded" });
+      await rig.otherSecrets.set("last", { value: "w", anyHost: true });
       await record(payloads.map(({ value }) => ({ case: "secretDeleted", value })));
       await rig.otherSecrets.delete("last");
     });
