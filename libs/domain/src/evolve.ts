@@ -82,6 +82,7 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
       return {
         operations: [...sandbox.operations, added],
         restorePoint: kind.case === "create" ? kind.value.source : sandbox.restorePoint,
+        pauseRequested: sandbox.pauseRequested || (kind.case === "pause" && cause !== "disk"),
       };
     }
     case "operationStarted":
@@ -107,6 +108,9 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
         vmm,
         ...hold(SandboxState.RUNNING, source),
         ...(operation?.intent?.kind.case === "rollback" && edit({ snapshot: source })),
+        pauseRequested: sandbox.operations.some(
+          ({ intent, cause }) => intent?.kind.case === "pause" && cause !== "disk",
+        ),
         timeline: sandbox.timeline + Number(processesReplaced),
       };
     }

@@ -41,6 +41,7 @@ export interface Candidate {
   capacity: Size;
   used: Size;
   freeDiskMib: number;
+  diskFull?: boolean;
   /** It has the source, or a pooled VM of it. */
   warm?: boolean;
 }
@@ -104,7 +105,15 @@ export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): N
       `${needed}, which no open node has; add a node with that VMM and CPU, or wake it from its disk with --allow-reboot`,
     );
   }
-  const roomy = compatible.filter((node) => couldRun(node, size) && fits(plus(size, node.used), node.capacity));
+  const notFull = compatible.filter(({ diskFull }) => !diskFull);
+  if (notFull.length === 0) {
+    const subject = compatible.length === 1 ? compatible[0]?.id : "every open node";
+    throw new PaddockError(
+      "disk_full",
+      `the disk of ${subject} is full; delete sandboxes or checkpoints, or add space`,
+    );
+  }
+  const roomy = notFull.filter((node) => couldRun(node, size) && fits(plus(size, node.used), node.capacity));
   // Each sandbox's memory must fit on the disk, or it could not be suspended.
   const able = roomy.filter(({ used, freeDiskMib }) => used.memoryMib + size.memoryMib <= freeDiskMib);
   if (able.length > 0) return able.reduce((best, node) => (compare(node, best) < 0 ? node : best));

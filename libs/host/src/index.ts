@@ -1,3 +1,4 @@
+export { adjustBallast, allocate } from "./ballast.ts";
 export { type Cgroup, topCgroup } from "./cgroup.ts";
 export { type CgroupLimits, findDiskWeighing, findHierarchy } from "./cgroup-hierarchy.ts";
 export { createDeadEnd, type DropCounts, guestLink, readDropCounts } from "./dead-end.ts";

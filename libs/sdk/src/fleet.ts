@@ -14,7 +14,7 @@ import { fromTimestamp, toCount, toDuration } from "./units.ts";
 
 export interface NodeInfo {
   id: string;
-  state: "ready" | "draining" | "unfit" | "lost" | "revoked" | "unknown";
+  state: "ready" | "draining" | "unfit" | "full" | "lost" | "revoked" | "unknown";
   isolation: Isolation | null;
   vmm: { name: string; version: string; cpu: string };
   /** A second VMM, which only restores the snapshots that `vmm` cannot load. */
@@ -140,6 +140,7 @@ const nodeStates: Partial<Record<NodeState, NodeInfo["state"]>> = {
   [NodeState.READY]: "ready",
   [NodeState.DRAINING]: "draining",
   [NodeState.UNFIT]: "unfit",
+  [NodeState.FULL]: "full",
   [NodeState.LOST]: "lost",
   [NodeState.REVOKED]: "revoked",
 };

@@ -1,4 +1,5 @@
 export { acceptPrivately } from "./accept.ts";
+export { measureDisk, requireSpareDisk } from "./disk-reserve.ts";
 export { createFairQueue, type FairQueue } from "./fair-queue.ts";
 export { readFramed, writeFramed } from "./framed.ts";
 export { type HttpRoute, isUpgrade, switchProtocols } from "./http-routes.ts";

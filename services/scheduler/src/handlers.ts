@@ -1,6 +1,6 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import type { Delivery } from "#bus";
-import { failureOf, isAwake, isDeleting } from "#domain";
+import { answerDiskReport, failureOf } from "#domain";
 import { PaddockError } from "#errors";
 import type { Event, EventSchema } from "#proto/events/v1/event_pb";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
@@ -62,13 +62,11 @@ export function createHandlers({ state, driver, fleet }: { state: State; driver:
       const { sandboxId, epoch, taskExitCode: exitCode } = report;
       return inSpan("scheduler.report", { traceparent, sandboxId }, async () => {
         await driver.run(sandboxId, nodeStream(nodeId), () => ({ kind: "report", nodeId, report }));
-        if (report.fillsDisk) {
-          const intent = create(IntentSchema, { kind: { case: "pause", value: {} } });
-          const request = { operationId: newId("op"), intent, cause: "disk" };
-          await driver.run(sandboxId, nodeStream(nodeId), (sandbox) => {
-            const isThere = sandbox.nodeId === nodeId && sandbox.epoch === epoch && isAwake(sandbox);
-            return isThere && !sandbox.quarantine && !isDeleting(sandbox) ? { kind: "request", request } : undefined;
-          });
+        if (report.fillsDisk || report.hasRoom) {
+          const operationId = newId("op");
+          await driver.run(sandboxId, nodeStream(nodeId), (sandbox) =>
+            answerDiskReport(sandbox, { nodeId, report, operationId }),
+          );
         }
         if (exitCode === undefined) return;
         const intent = create(IntentSchema, { kind: { case: "delete", value: {} } });

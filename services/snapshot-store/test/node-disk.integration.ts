@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { chown, mkdir, readdir, rm, stat, statfs, writeFile } from "node:fs/promises";
+import { chown, mkdir, readdir, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { run } from "#host";
 import { newId } from "#service";
@@ -72,12 +72,8 @@ describe("a node's volumes and snapshots", function () {
     assert.doesNotMatch(await run("btrfs", ["subvolume", "list", join(a.dir, "btrfs")]), /half/);
   });
 
-  it("grows its loop file, and frees the device when released", async () => {
+  it("frees its loop device when released", async () => {
     const { b } = rig;
-    const sizeMib = () => statfs(join(b.dir, "btrfs")).then(({ blocks, bsize }) => (blocks * bsize) / 2 ** 20);
-    const before = await sizeMib();
-    await b.restart({ unmount: true, env: { PADDOCK_STORAGE_MIB: "5120" } });
-    assert.equal(await sizeMib(), before + 1024);
     const devices = () => run("losetup", ["--associated", join(b.dir, "btrfs.img")]);
     assert.notEqual(await devices(), "");
     await b.storage.close();
@@ -93,7 +89,7 @@ describe("a node's volumes and snapshots", function () {
     const first = await save(rig.store, await fresh());
     const second = await save(rig.store, await node.volume(first.id));
     assert.deepEqual(await hashesOf(await rig.a.volume(second.id)), second.hashes);
-    assert.deepEqual(await readdir(node.dir), ["btrfs"]);
+    assert.deepEqual(await readdir(node.dir), ["ballast", "btrfs"]);
     await node.storage.close();
   });
 
@@ -117,20 +113,5 @@ describe("a node's volumes and snapshots", function () {
     await eventually(async () => assert.deepEqual(await hashesOf(await b.volume(large.id)), large.hashes));
     assert.equal((await save(store, volume)).kind, "full");
     await b.restart({ wipe: true });
-  });
-
-  it("counts the room below the loop file, and refuses before that runs out", async () => {
-    const dir = join(rig.store.dir, "small");
-    await mkdir(dir);
-    await run("mount", ["-t", "tmpfs", "-o", "size=320m", "tmpfs", dir]);
-    rig.releases.push(() => run("umount", ["--lazy", dir]));
-    const node = await startNode(rig.store, "node-d", rig.releases, dir);
-    const volume = await fresh(node);
-    const { freeMib } = await node.storage.status();
-    assert.ok(freeMib < 64);
-    await run("fallocate", ["--length", `${freeMib - 8}MiB`, join(dir, "filler")]);
-    await assert.rejects(save(rig.store, volume), { code: "disk_full" });
-    await rm(join(dir, "filler"));
-    assert.equal((await save(rig.store, volume)).kind, "full");
   });
 });

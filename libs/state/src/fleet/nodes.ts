@@ -85,6 +85,7 @@ export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]
       labels: row.labels ?? {},
       host: description,
       failedChecks: description.failedChecks,
+      diskFull: description.diskFull,
       capacity: { cpus: row.capacityCpus, memoryMib: row.capacityMemoryMib },
       used: { cpus: row.cpus, memoryMib: row.memoryMib },
     };

@@ -142,10 +142,11 @@ function nodeView(node: NodeRecord): Node {
   });
 }
 
-function stateOf({ lost, draining, failedChecks }: NodeRecord): NodeState {
+function stateOf({ lost, draining, failedChecks, diskFull }: NodeRecord): NodeState {
   if (lost) return NodeState.LOST;
   if (draining) return NodeState.DRAINING;
-  return failedChecks.length > 0 ? NodeState.UNFIT : NodeState.READY;
+  if (failedChecks.length > 0) return NodeState.UNFIT;
+  return diskFull ? NodeState.FULL : NodeState.READY;
 }
 
 function poolView(pool: Pool, nodes: NodeRecord[]): PoolStatus {

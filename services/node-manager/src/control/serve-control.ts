@@ -38,6 +38,7 @@ export async function serveControl(parts: {
     vmm: describeVmm(vmm),
     previousVmm: parts.previousVmm && describeVmm(parts.previousVmm),
     failedChecks: await findFailedChecks(settings, vmm, log),
+    diskFull: false,
   };
   let connectionId = newId("link");
   let current: { generation: number; plan: NodePlan } | undefined;
@@ -55,7 +56,9 @@ export async function serveControl(parts: {
 
   /** Returns whether the scheduler has recorded it. */
   async function heartbeat(): Promise<boolean> {
-    const { freeMib, cachedIds, unstored } = await storage.status();
+    const { freeMib, cachedIds, unstored, full } = await storage.status();
+    if (full !== description.diskFull) connectionId = newId("link");
+    description.diskFull = full;
     const nowMs = performance.now();
     const takeGrant = sandboxes.awaitGrant();
     const grant = await bus.request(subjects.heartbeat(nodeId), {

@@ -2,6 +2,7 @@
 // short of space, a sandbox that goes on taking it is paused.
 import { stat } from "node:fs/promises";
 import { PaddockError } from "#errors";
+import type { StorageStatus } from "../storage/index.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
 
 const SHORT_MIB = 1024;
@@ -20,10 +21,14 @@ export async function isOverAllowance(held: HeldSandbox, freeMib: number, share 
 }
 
 /** It takes twice the room to wake a sandbox as paused it, or it would be paused again at once. */
+export async function mayRun(held: HeldSandbox, { freeMib, pressure }: StorageStatus): Promise<boolean> {
+  return pressure === "none" && !(held.diskWhenShort && (await isOverAllowance(held, freeMib, 1 / 4)));
+}
+
 export async function checkDiskAllowance({ storage }: NodeParts, held: HeldSandbox): Promise<void> {
-  if (!held.diskWhenShort || !(await isOverAllowance(held, (await storage.status()).freeMib, 1 / 4))) return;
+  if (await mayRun(held, await storage.status())) return;
   throw new PaddockError(
     "disk_full",
-    "the sandbox is paused because it was filling its node's disk; delete it, wait for room, or suspend it and wake it on another node",
+    "the sandbox stays paused until its node's disk has room; delete sandboxes or checkpoints, or add space",
   );
 }

@@ -8,14 +8,13 @@ import { createKeyedQueue, inSpan } from "#service";
 import { describeVmm } from "../machines/describe-vmm.ts";
 import type { Machine } from "../machines/machines.ts";
 import { attempt, quarantined } from "./attempt.ts";
-import { isOverAllowance } from "./disk-allowance.ts";
+import { createDiskGuard } from "./disk-guard.ts";
 import { Egress } from "./egress.ts";
 import { Gate } from "./gate.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
 import { waitForTask } from "./hooks.ts";
 import { isLate, isSpared } from "./ordering.ts";
 import { Permit } from "./permit.ts";
-import { freeze } from "./steps.ts";
 
 /** The node's sandboxes. Each does one thing at a time, and reports after each. */
 export interface Sandboxes {
@@ -30,7 +29,7 @@ export interface Sandboxes {
   onGrantWanted(listener: () => void): void;
   /** Forgets the sandboxes that ended so long ago that no command for them can still come. */
   prune(): Promise<void>;
-  /** Pauses those that are taking the last of the node's disk. */
+  /** Pauses sandboxes when the node's disk runs out, and has them woken when there is room. */
   guardDisk(): Promise<void>;
   idle(): Promise<void>;
 }
@@ -244,19 +243,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       return !held || held.gate.machine ? held : queue.run(sandboxId, async () => all.get(sandboxId));
     },
 
-    async guardDisk() {
-      const { freeMib } = await parts.storage.status();
-      for (const held of live()) {
-        if (!(await isOverAllowance(held, freeMib)) || held.entry.paused) continue;
-        const { machine, entry } = held;
-        enqueue(entry.sandboxId, async () => {
-          if (!machine || held.machine !== machine || entry.paused) return;
-          log.warn({ sandboxId: entry.sandboxId, freeMib }, "pausing a sandbox that is filling the disk");
-          await freeze(held, machine, parts.signal);
-          await conclude(held, { fillsDisk: true });
-        });
-      }
-    },
+    guardDisk: createDiskGuard(parts, { live, enqueue, conclude }),
 
     async prune() {
       for (const [sandboxId, { endedMs }] of all) {

@@ -40,14 +40,15 @@ export async function openDownloads(parts: {
     await shelf.whilePinned([baseId], async () => {
       if (baseId) await downloads.run(baseId, signal);
       const attributes = { "paddock.snapshot": id, "paddock.bytes": Number(located.contents.storedBytes) };
-      await limit(() => inSpan("node.download", { attributes }, () => download(located, signal)));
+      const inRoom = (): Promise<void> =>
+        filesystem.withRoom(Number(located.contents.streamBytes), () => download(located, signal));
+      await limit(() => inSpan("node.download", { attributes }, inRoom));
     });
   });
 
   async function download(located: Located, signal: AbortSignal): Promise<void> {
     const { id, object, contents } = located;
     const bytes = Number(contents.streamBytes);
-    await filesystem.requireRoom(bytes);
     const slot = await mkdtemp(join(incoming, "snapshot-"));
     try {
       const baseSlot = object.baseId ? shelf.slotOf(object.baseId) : undefined;

@@ -1,62 +1,138 @@
-import { existsSync } from "node:fs";
-import { chmod, mkdir, readFile, rename, stat, statfs, truncate, writeFile } from "node:fs/promises";
+import { chmod, mkdir, readFile, statfs } from "node:fs/promises";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import pLimit from "p-limit";
 import { messageOf, PaddockError } from "#errors";
-import { run } from "#host";
+import { adjustBallast, run } from "#host";
+import { type Logger, measureDisk, repeat } from "#service";
+import { hasLoopFile, type LoopLimits, openLoopFile, pathsOf } from "./loop-file.ts";
+import { MIB } from "./loop-size.ts";
+import type { DiskPressure } from "./node-storage.ts";
 
-export const MIB = 1024 * 1024;
+export { MIB };
+
 const BTRFS_MAGIC = 0x9123683e;
-/** A write that fails below a loop device turns btrfs read-only, so this much of that filesystem is never counted. */
-const RESERVE_BELOW_BYTES = 256 * MIB;
 const WANTED_FREE_BYTES = 2048 * MIB;
-export const SMALLEST_IMAGE_MIB = 256;
-/** Well below the largest file that ext4 allows. */
-const LARGEST_DEFAULT_IMAGE_MIB = 4 * 1024 * 1024;
-/** `metadata_ratio` keeps data from taking every chunk, after which btrfs could not even delete. */
-const MOUNT_OPTIONS = "loop,noatime,nodev,nosuid,noexec,discard=async,metadata_ratio=32";
+/** VMs are paused below this, or below a sixteenth of a small filesystem, and run again at twice as much. */
+const PAUSE_BELOW_BYTES = 256 * MIB;
+const WATCH_MS = 250;
+const RETRY_MS = 2000;
+
+export interface Room {
+  /** What the node can still write, with what its loop file may grow by. */
+  freeBytes: number;
+  /** How far that is below 2 GiB, or below a tenth of a small filesystem. */
+  shortfallBytes: number;
+  pressure: DiskPressure;
+  /** The node is out of space, or the filesystem that holds its folder is. */
+  full: boolean;
+}
 
 export interface Filesystem {
   /** A folder on btrfs that only root can enter. */
   root: string;
-  freeBytes(): Promise<number>;
-  /** How far the free space is below 2 GiB, or below a tenth of a small filesystem. */
-  shortfallBytes(): Promise<number>;
-  /** Throws `disk_full` unless the filesystem below the loop file can take `bytes`. btrfs refuses for itself. */
+  measure(): Promise<Room>;
+  /** Throws `disk_full` unless `bytes` fit and leave room for the VMs that run. */
   requireRoom(bytes: number): Promise<void>;
+  /** The same, and the loop file stays large enough for `bytes` more until `work` has settled. */
+  withRoom<T>(bytes: number, work: () => Promise<T>): Promise<T>;
+  /** The loop file does not shrink during `work`. Before Linux 5.16 a send and a shrink make each other fail. */
+  withoutShrinking<T>(work: () => Promise<T>): Promise<T>;
+  /** Stops watching the space and resizing. The filesystem stays mounted. */
+  close(): Promise<void>;
 }
 
-/** Uses `dir` where it is on btrfs, and otherwise mounts a sparse file in it, unless that is mounted already. */
-export async function openFilesystem(dir: string, sizeMib: number | undefined): Promise<Filesystem> {
-  const { root, image } = pathsOf(dir);
+/** Uses `dir` where it is on btrfs, and otherwise a loop file in it. */
+export async function openFilesystem(dir: string, limits: LoopLimits, log: Logger): Promise<Filesystem> {
+  const { root } = pathsOf(dir);
   await mkdir(root, { recursive: true });
-  const onLoop = existsSync(image) || (await statfs(root)).type >>> 0 !== BTRFS_MAGIC;
-  if (onLoop && !(await isMounted(dir))) await mountImage(dir, sizeMib);
+  const btrfsFreeBytes = async (): Promise<number> =>
+    Math.max(0, (await measureDisk(root)).freeBytes - (await unwrittenBytes(uuid)));
+  const onLoop = hasLoopFile(dir) || (await statfs(root)).type >>> 0 !== BTRFS_MAGIC;
+  const loop = onLoop ? await openLoopFile(dir, limits, btrfsFreeBytes) : undefined;
   await chmod(root, 0o700);
-
-  const roomBelow = async (): Promise<number> =>
-    onLoop ? Math.max(0, (await availableBytes(dir)) - RESERVE_BELOW_BYTES) : Number.POSITIVE_INFINITY;
   const uuid = (await run("findmnt", ["--noheadings", "--first-only", "--output", "UUID", "--target", root])).trim();
-  const freeBytes = async (): Promise<number> =>
-    Math.max(0, Math.min(await availableBytes(root), await roomBelow()) - (await unwrittenBytes(uuid)));
-  const { blocks, bsize } = await statfs(root);
+
+  const ballastPath = join(dir, "ballast");
+  let hasBallast = await adjustBallast(ballastPath);
+  let promisedBytes = 0;
+  let sendCount = 0;
+  const oneAtATime = pLimit(1);
+  const resize = (mayShrink: boolean): Promise<void> =>
+    oneAtATime(() => loop?.resize({ promisedBytes, mayShrink: mayShrink && sendCount === 0 }));
+
+  async function measure(): Promise<Room & { usableBytes: number }> {
+    const { writableBytes, growthBytes } = (await loop?.measure()) ?? {
+      writableBytes: await btrfsFreeBytes(),
+      growthBytes: 0,
+    };
+    const { blocks, bsize } = await statfs(root);
+    const largestBytes = blocks * bsize + growthBytes;
+    const markBytes = Math.min(PAUSE_BELOW_BYTES, (blocks * bsize) / 16);
+    const freeBytes = writableBytes + growthBytes;
+    return {
+      freeBytes,
+      usableBytes: writableBytes - markBytes,
+      shortfallBytes: Math.min(WANTED_FREE_BYTES, largestBytes / 10) - freeBytes,
+      pressure: writableBytes < markBytes ? "critical" : writableBytes < 2 * markBytes ? "high" : "none",
+      full: !hasBallast || freeBytes < 2 * markBytes,
+    };
+  }
+
+  async function withRoom<T>(bytes: number, work: () => Promise<T>): Promise<T> {
+    promisedBytes += bytes;
+    try {
+      if ((await measure()).usableBytes <= promisedBytes) {
+        await resize(false).catch((err: unknown) => log.warn({ err }, "the loop file did not grow"));
+        const { usableBytes } = await measure();
+        if (usableBytes <= bytes) {
+          const spareMib = Math.max(0, Math.floor(usableBytes / MIB));
+          throw diskFull(`${dir} has ${spareMib} MiB to spare, and ${Math.ceil(bytes / MIB)} MiB are needed`);
+        }
+      }
+      return await work();
+    } finally {
+      promisedBytes -= bytes;
+    }
+  }
+
+  const closing = new AbortController();
+  const { signal } = closing;
+  let wasFull = false;
+  const watching = repeat({ name: "watching the disk", everyMs: WATCH_MS, signal, log }, async () => {
+    hasBallast = await adjustBallast(ballastPath);
+    const { full } = await measure();
+    if (full && !wasFull) log.error({ code: "disk_full", dir }, "the node's disk is full, so it takes no new sandbox");
+    if (!full && wasFull) log.info({ dir }, "the node's disk has room again");
+    wasFull = full;
+  });
+  const resizing = repeat({ name: "resizing the loop file", everyMs: WATCH_MS, signal, log }, () =>
+    resize(true).catch(async (error: unknown) => {
+      await sleep(RETRY_MS, undefined, { signal });
+      throw error;
+    }),
+  );
+
   return {
     root,
-    freeBytes,
-    shortfallBytes: async () => Math.min(WANTED_FREE_BYTES, (blocks * bsize) / 10) - (await freeBytes()),
-    async requireRoom(bytes) {
-      const room = await roomBelow();
-      if (room > bytes) return;
-      throw diskFull(`${dir} has ${Math.floor(room / MIB)} MiB to spare, and ${Math.ceil(bytes / MIB)} MiB are needed`);
+    measure,
+    withRoom,
+    requireRoom: (bytes) => withRoom(bytes, async () => {}),
+    async withoutShrinking(work) {
+      sendCount++;
+      try {
+        // A shrink that has begun must end first.
+        await oneAtATime(() => {});
+        return await work();
+      } finally {
+        sendCount--;
+      }
+    },
+    async close() {
+      closing.abort();
+      await Promise.all([watching, resizing]);
     },
   };
-}
-
-/** Unmounts the loop file, which frees its device, and keeps the data. Every VM must have ended. */
-export async function releaseStorage(dir: string): Promise<void> {
-  const { root, image } = pathsOf(dir);
-  if (!existsSync(image) || !existsSync(root) || !(await isMounted(dir))) return;
-  // A program that a killed node-manager left may hold it a moment longer.
-  await run("umount", [root]).catch(() => run("umount", ["--lazy", root]));
 }
 
 /** Gives the code `disk_full` to every way of saying so, and leaves other errors as they are. */
@@ -72,47 +148,7 @@ function diskFull(detail: string): PaddockError {
   );
 }
 
-async function mountImage(dir: string, sizeMib: number | undefined): Promise<void> {
-  const { root, image } = pathsOf(dir);
-  if (!existsSync(image)) {
-    const partial = `${image}.partial`;
-    await writeFile(partial, "", { mode: 0o600 });
-    // By default btrfs fills up, which it survives, before the filesystem below does.
-    const fittingMib = Math.max(SMALLEST_IMAGE_MIB, Math.floor(((await availableBytes(dir)) * 0.8) / MIB));
-    await truncate(partial, (sizeMib ?? Math.min(fittingMib, LARGEST_DEFAULT_IMAGE_MIB)) * MIB);
-    await run("mkfs.btrfs", ["--quiet", "--nodiscard", partial]);
-    await rename(partial, image);
-  }
-  const bytes = (sizeMib ?? 0) * MIB;
-  const grows = (await stat(image)).size < bytes;
-  if (grows) await truncate(image, bytes);
-  await run("mount", ["-t", "btrfs", "-o", MOUNT_OPTIONS, image, root]).catch((error: unknown) => {
-    const advice = "a node needs root, loop devices and a kernel with btrfs";
-    throw new PaddockError("unsupported_host", `${advice}: ${messageOf(error)}`, { cause: error });
-  });
-  // Otherwise every page is cached twice. Not every filesystem below allows it.
-  const device = (await run("findmnt", ["--noheadings", "--output", "SOURCE", "--mountpoint", root])).trim();
-  await run("losetup", ["--direct-io=on", device]).catch(() => {});
-  if (!grows) return;
-  // `mount` takes up a device that another mount namespace has kept busy, with its old size.
-  await run("losetup", ["--set-capacity", device]);
-  await run("btrfs", ["filesystem", "resize", "max", root]);
-}
-
-function pathsOf(dir: string): { root: string; image: string } {
-  return { root: join(dir, "btrfs"), image: join(dir, "btrfs.img") };
-}
-
-async function isMounted(dir: string): Promise<boolean> {
-  return (await stat(pathsOf(dir).root)).dev !== (await stat(dir)).dev;
-}
-
 /** What is still in the page cache. `statfs` counts it as free. */
 async function unwrittenBytes(uuid: string): Promise<number> {
   return Number(await readFile(`/sys/fs/btrfs/${uuid}/allocation/data/bytes_may_use`, "utf8").catch(() => 0));
-}
-
-async function availableBytes(path: string): Promise<number> {
-  const { bavail, bsize } = await statfs(path);
-  return bavail * bsize;
 }

@@ -30,8 +30,14 @@ export interface Volume {
   remove(): Promise<void>;
 }
 
+/** At "critical" no VM may run, since its next writes could fail. At "high" a paused one must stay paused. */
+export type DiskPressure = "none" | "high" | "critical";
+
 export interface StorageStatus {
   freeMib: number;
+  pressure: DiskPressure;
+  /** The node must be given no new sandbox. */
+  full: boolean;
   /** Snapshots that a VM can start from without a download. */
   cachedIds: string[];
   /** How many snapshots are still needed and exist only here. */

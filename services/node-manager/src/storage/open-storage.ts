@@ -26,11 +26,13 @@ export interface StorageOptions {
 /** Needs no answer from the store: what is on the node works without it. */
 export async function openStorage(options: StorageOptions): Promise<NodeStorage> {
   const { settings, nodeId, log } = options;
-  const filesystem = await openFilesystem(options.dir, settings.PADDOCK_STORAGE_MIB);
+  const { PADDOCK_STORAGE_MIB: limitMib, PADDOCK_NODES_ON_DISK: nodeCount } = settings;
+  const limits = { limitBytes: limitMib && limitMib * MIB, nodeCount };
+  const filesystem = await openFilesystem(options.dir, limits, log);
   const shelf = await openShelf(join(filesystem.root, "snapshots"), log);
   const store = createStoreClient(options);
   const downloads = await openDownloads({ shelf, filesystem, store });
-  const uploads = createUploads({ shelf, store });
+  const uploads = createUploads({ shelf, filesystem, store });
   const volumes = await openVolumes({ shelf, filesystem, nodeId, fetchSnapshot: downloads.run });
   const inherited = volumes.all();
   const closing = new AbortController();
@@ -61,15 +63,18 @@ export async function openStorage(options: StorageOptions): Promise<NodeStorage>
         });
       }
     },
-    status: async () => ({
-      freeMib: Math.floor((await filesystem.freeBytes()) / MIB),
-      cachedIds: [...shelf.snapshots.keys()],
-      unstored: [...shelf.snapshots.values()].filter(isUnstored).length,
-    }),
+    async status() {
+      const { freeBytes, pressure, full } = await filesystem.measure();
+      return {
+        ...{ freeMib: Math.floor(freeBytes / MIB), pressure, full },
+        cachedIds: [...shelf.snapshots.keys()],
+        unstored: [...shelf.snapshots.values()].filter(isUnstored).length,
+      };
+    },
     async close() {
       const reason = new PaddockError("unavailable", "the node is stopping; try again");
       closing.abort(reason);
-      await Promise.all([polling, downloads.close(reason), uploads.close(reason)]);
+      await Promise.all([polling, filesystem.close(), downloads.close(reason), uploads.close(reason)]);
       store.close();
     },
   };

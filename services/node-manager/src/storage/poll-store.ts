@@ -57,7 +57,7 @@ export async function pollStore(parts: {
   }
 
   async function collect(): Promise<void> {
-    const shortfallBytes = await filesystem.shortfallBytes();
+    const { shortfallBytes } = await filesystem.measure();
     // No await from here until all of it is off the shelf, so that nothing is pinned in between.
     const snapshotIds = chooseGarbage({
       snapshots,

@@ -1,14 +1,16 @@
 import * as z from "zod";
 import type { SettingsOf } from "#service";
 import { urlsSetting } from "#trust";
-import { SMALLEST_IMAGE_MIB } from "./filesystem.ts";
+import { SMALLEST_IMAGE_MIB } from "./loop-size.ts";
 
 export const storageSettings = {
   PADDOCK_STORE_URL: urlsSetting(),
   /** How long one request to the store may take, and how long a failing one is repeated. */
   PADDOCK_STORE_PATIENCE_SECONDS: z.coerce.number().positive().max(3600).default(20),
-  /** The size of the sparse loop file, which a larger value grows at the next mount. Default: 80% of what is free. */
+  /** The size up to which the loop file grows. Default: the node's share of 80% of the space. */
   PADDOCK_STORAGE_MIB: z.coerce.number().int().min(SMALLEST_IMAGE_MIB).optional(),
+  /** How many nodes divide the space of the filesystem that holds this one's folder. */
+  PADDOCK_NODES_ON_DISK: z.coerce.number().int().min(1).default(1),
   /** The limit on snapshots that the node keeps only to save a download. */
   PADDOCK_CACHE_MIB: z.coerce.number().int().min(0).default(20_480),
 };

@@ -58,7 +58,6 @@ export function takeSnapshot(
   async function withMemory(slot: string, save: NonNullable<typeof saveMemory>): Promise<Manifest> {
     const { canDiff, memoryLineage, lineage } = volume.record;
     const files = memoryFilesOf(volume.slot);
-    await filesystem.requireRoom(facts.size.memoryMib * MIB);
     // From here until the snapshot exists, a failure or a crash makes the next one full.
     await update({ canDiff: false });
     try {
@@ -83,7 +82,9 @@ export function takeSnapshot(
   }
 
   return shelf.add(id, async (slot) => ({
-    manifest: await (saveMemory ? withMemory(slot, saveMemory) : diskOnly(slot)),
+    manifest: await (saveMemory
+      ? filesystem.withRoom(facts.size.memoryMib * MIB, () => withMemory(slot, saveMemory))
+      : diskOnly(slot)),
     verdict: { needed: true },
   }));
 }

@@ -3,6 +3,7 @@ import { hasCode, PaddockError } from "#errors";
 import type { SnapshotObject } from "#proto/node/v1/store_pb";
 import { inSpan } from "#service";
 import { compress, type Manifest, pipeThrough, writeParts } from "#snapshot-format";
+import type { Filesystem } from "./filesystem.ts";
 import { possibleBases } from "./lineage.ts";
 import { createSharedWork, type SharedWork } from "./shared-work.ts";
 import type { LocalSnapshot, Shelf } from "./shelf.ts";
@@ -13,7 +14,8 @@ import { transferredBytes } from "./transferred-bytes.ts";
 const PARALLEL_UPLOADS = 4;
 const ABORT_TIMEOUT_MS = 1000;
 
-export function createUploads({ shelf, store }: { shelf: Shelf; store: StoreClient }): SharedWork {
+export function createUploads(parts: { shelf: Shelf; filesystem: Filesystem; store: StoreClient }): SharedWork {
+  const { shelf, filesystem, store } = parts;
   const limit = pLimit(PARALLEL_UPLOADS);
 
   const uploads = createSharedWork(async (id, signal) => {
@@ -51,7 +53,7 @@ export function createUploads({ shelf, store }: { shelf: Shelf; store: StoreClie
       return;
     }
     try {
-      const bytes = await send(snapshot.manifest, object, signal);
+      const bytes = await filesystem.withoutShrinking(() => send(snapshot.manifest, object, signal));
       snapshot.verdict = { needed: true, stored: { baseId: object.baseId, bytes } };
     } catch (error) {
       // If the store does not hear this, it finds the upload abandoned.

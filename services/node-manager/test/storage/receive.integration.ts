@@ -6,8 +6,10 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { run } from "#host";
+import { createLogger } from "#service";
 import { commandTypes, encodeCommand, pipeThrough, STREAM_HEADER } from "#snapshot-format";
-import { openFilesystem, releaseStorage } from "../../src/storage/filesystem.ts";
+import { openFilesystem } from "../../src/storage/filesystem.ts";
+import { releaseStorage } from "../../src/storage/loop-file.ts";
 import { receiveStream } from "../../src/storage/receive.ts";
 import { cloneSlot, deleteSlot, makeReadOnly, subvolumeOf } from "../../src/storage/slots.ts";
 
@@ -48,7 +50,9 @@ describe("receiving a stream", () => {
 
   before(async () => {
     dir = await mkdtemp(join(tmpdir(), "paddock-receive-"));
-    ({ root } = await openFilesystem(dir, 512));
+    const filesystem = await openFilesystem(dir, { limitBytes: 2 ** 29, nodeCount: 1 }, createLogger("test", "error"));
+    await filesystem.close();
+    root = filesystem.root;
     base = await snapshot(undefined, (slot) => writeFile(fileOf(slot, "disk"), data));
     // Received, as another tenant's snapshot would be.
     decoy = await receive(

@@ -5,7 +5,7 @@ import { collectMetric } from "#service";
 import { countOpenOperations, countSandboxes, listNodes, listPools, type NodeRecord } from "#state";
 
 const MIB = 2 ** 20;
-const NODE_STATES = ["ready", "draining", "unfit", "lost"] as const;
+const NODE_STATES = ["ready", "draining", "unfit", "full", "lost"] as const;
 const NODE_GAUGES: [name: string, help: string, read: (node: NodeRecord) => number][] = [
   ["capacity_cpus", "The vCPUs that may be placed on a node, with overcommit.", (node) => node.capacity.cpus],
   ["used_cpus", "The vCPUs of the sandboxes on a node.", (node) => node.used.cpus],
@@ -77,10 +77,11 @@ export function measureFleet(sql: Sql): void {
   }
 }
 
-function stateOf({ lost, draining, failedChecks }: NodeRecord): (typeof NODE_STATES)[number] {
+function stateOf({ lost, draining, failedChecks, diskFull }: NodeRecord): (typeof NODE_STATES)[number] {
   if (lost) return "lost";
   if (draining) return "draining";
-  return failedChecks?.length ? "unfit" : "ready";
+  if (failedChecks?.length) return "unfit";
+  return diskFull ? "full" : "ready";
 }
 
 /** The metrics of one scrape are read together, and so share one query. */

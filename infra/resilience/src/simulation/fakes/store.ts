@@ -55,6 +55,8 @@ export class Store {
       },
       status: async () => ({
         freeMib: disk.isFull ? 0 : 65_536,
+        pressure: "none",
+        full: disk.isFull,
         cachedIds: [...snapshots.keys()],
         unstored: unstored().length,
       }),
