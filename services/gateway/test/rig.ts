@@ -138,10 +138,10 @@ export async function startRig(env = {}, plugins = []) {
 }
 
 /** One rig and one guest for a suite, in which no gateway may fail. */
-export function withGuest(use) {
+export function withGuest(use, plugins = []) {
   let rig: Awaited<ReturnType<typeof startRig>>;
   before(async () => {
-    rig = await startRig();
+    rig = await startRig({}, plugins);
     use(rig, await rig.addGuest());
   });
   afterEach(() => assert.deepEqual(rig.warnings.splice(0), []));
