@@ -1,18 +1,13 @@
-import * as z from "zod";
 import { AuditLogService } from "#proto/api/v1/audit_log_pb";
 import { repeat } from "#service";
 import { actorOf, runSubscriber } from "#subscriber";
 import { entries, expireEntries } from "./entries.ts";
 import { exportLines } from "./export-lines.ts";
+import { settings } from "./settings.ts";
 import { openSigningKey, signingKeyMigration } from "./signing-key.ts";
 
 const RETENTION_MS = 600_000;
 const DAY_MS = 86_400_000;
-
-const settings = {
-  /** How long it keeps bulk records. It keeps the log's events for ever. */
-  PADDOCK_AUDIT_DAYS: z.coerce.number().positive().max(36_500).default(90),
-};
 
 await runSubscriber(
   { name: "audit", settings, view: entries, migrations: [signingKeyMigration] },

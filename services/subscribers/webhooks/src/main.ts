@@ -1,19 +1,12 @@
-import * as z from "zod";
-import { dialGuarded, outboundSettings } from "#outbound";
+import { dialGuarded } from "#outbound";
 import { repeat } from "#service";
 import { runSubscriber, type View } from "#subscriber";
 import { createDeliveries } from "./deliveries.ts";
 import type { Dial } from "./sender.ts";
+import { settings } from "./settings.ts";
 
 const REFRESH_MS = 100;
 const RETRY_MS = 1000;
-
-const settings = {
-  ...outboundSettings,
-  PADDOCK_WEBHOOK_TIMEOUT_SECONDS: z.coerce.number().min(1).max(600).default(20),
-  /** A webhook is disabled when so many in a row have failed. The default takes about two and a half days. */
-  PADDOCK_WEBHOOK_ATTEMPTS: z.coerce.number().int().min(1).max(10_000).default(80),
-};
 
 /** api keeps the webhooks and their cursors. These events only say when to ask it again. */
 const view: View = {
