@@ -43,9 +43,9 @@ export interface TestPaddock extends TestHome {
 const CLI = fileURLToPath(new URL("../dist/bin/paddock.mjs", import.meta.url));
 
 /** An empty home in a private folder. `env` holds for every command. */
-export async function makeHome(env: Env = {}): Promise<TestHome> {
+export async function makeHome(env: Env = {}, parent = tmpdir()): Promise<TestHome> {
   if (process.env.PADDOCK_SEALED !== "1") throw new Error("run this test with `npm run sealed`");
-  const home = await mkdtemp(join(tmpdir(), "paddock-home-"));
+  const home = await mkdtemp(join(parent, "paddock-home-"));
   const own = { PADDOCK_URL: undefined, PADDOCK_API_KEY: undefined, PADDOCK_HOME: home };
   const spawnCli: TestHome["spawnCli"] = (args, more, program = CLI) =>
     spawn(process.execPath, [program, ...args], { env: { ...process.env, ...own, ...env, ...more } });

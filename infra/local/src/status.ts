@@ -1,4 +1,5 @@
 import { get } from "node:http";
+import { measureDisk } from "#service";
 import { readChildren } from "./home/children-file.ts";
 import { layoutOf } from "./home/layout.ts";
 import { isAlive, type ProcessId } from "./home/process-id.ts";
@@ -18,6 +19,8 @@ export interface Status {
   state: "running" | "degraded" | "crashed" | "down";
   url: string | null;
   services: ServiceStatus[];
+  /** Present while the home runs on a disk that is down to its reserve. It needs no service to be up. */
+  diskFull?: { freeMib: number };
 }
 
 export async function readStatus(home: string): Promise<Status> {
@@ -38,7 +41,11 @@ export async function readStatus(home: string): Promise<Status> {
     describe("node-manager-keeper", run.keeper),
   ]);
   const whole = services.every((service) => service.state === "running");
-  return { home: layout.home, state: isUp(run) ? (whole ? "running" : "degraded") : "crashed", url: run.url, services };
+  const state = isUp(run) ? (whole ? "running" : "degraded") : "crashed";
+  // The home may have been deleted.
+  const disk = await measureDisk(layout.home).catch(() => undefined);
+  const full = disk && disk.spareBytes < 0 && { diskFull: { freeMib: Math.floor(disk.freeBytes / 2 ** 20) } };
+  return { home: layout.home, state, url: run.url, services, ...full };
 }
 
 export function isHealthy(port: number | undefined): Promise<boolean> {

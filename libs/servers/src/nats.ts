@@ -12,11 +12,15 @@ export interface NatsOptions {
   trust: object;
 }
 
+/** The server logs this after a write has met a full disk, and then runs on without JetStream until it is restarted. */
+export const JETSTREAM_DISABLED = ", will be DISABLED";
+
 /** The part of the configuration that one machine and a cluster have in common. The server reads JSON. */
 export function natsConfig({ dir, trust }: Omit<NatsOptions, "port">): object {
   return {
     ...trust,
-    jetstream: { store_dir: dir },
+    // By default the limit follows from the free space at the start, and on a full disk no stream would fit in it.
+    jetstream: { store_dir: dir, max_file_store: 2 ** 40 },
     // A server that was away learns of a revocation from the others within this interval.
     resolver: { type: "full", dir: join(dir, "accounts"), interval: "2s" },
     // An account with all of its revocations is one message.

@@ -3,7 +3,7 @@ import { e2bMigration } from "./e2b/migration.ts";
 import { sightingsMigration } from "./fleet/sightings.ts";
 import { secretsMigration } from "./secrets/migration.ts";
 import { spansMigration } from "./spans.ts";
-import { storeMigration } from "./store/migration.ts";
+import { storeMigration, storeTrustMigration } from "./store/migration.ts";
 import { templatesMigration } from "./templates/migration.ts";
 import { tenantsMigration } from "./tenants/migration.ts";
 import { webhooksMigration } from "./webhooks.ts";
@@ -55,4 +55,5 @@ export const migrations: Migration[] = [
   e2bMigration,
   spansMigration,
   { name: "hooks-1", script: "alter table environments add hooks jsonb" },
+  storeTrustMigration,
 ];

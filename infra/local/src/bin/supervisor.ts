@@ -6,6 +6,7 @@ import { messageOf } from "#errors";
 import {
   ensureSchemas,
   initPostgres,
+  JETSTREAM_DISABLED,
   natsAnswers,
   natsCommand,
   postgresAnswers,
@@ -29,7 +30,7 @@ async function stop(status: number): Promise<void> {
 process.on("SIGTERM", () => stop(0));
 try {
   await mkdir(nats.dir, { recursive: true });
-  servers.push(keep({ name: "nats", argv: await natsCommand(nats), env }));
+  servers.push(keep({ name: "nats", argv: await natsCommand(nats), env, restartOn: JETSTREAM_DISABLED }));
   await initPostgres(postgres);
   await removeStaleLock(postgres);
   const database = keep({ name: "postgres", argv: postgresCommand(postgres), env, stopSignal: "INT" });

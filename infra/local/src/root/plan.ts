@@ -138,6 +138,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
         PADDOCK_KERNEL: assets.kernelPath,
         PADDOCK_INITRAMFS: assets.initramfsPath,
         PADDOCK_NODE_MEMORY_MIB: String(memoryMib),
+        PADDOCK_NODES_ON_DISK: String(nodes.length),
       },
     ),
   );

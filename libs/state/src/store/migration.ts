@@ -29,3 +29,11 @@ export const storeMigration: Migration = {
       answered_at timestamptz
     );`,
 };
+
+/** The name of the object that marks the store's own back end, and the nodes that have been given each object's key. */
+export const storeTrustMigration: Migration = {
+  name: "store-2",
+  script: `
+    create table store_identity (single boolean primary key default true check (single), marker text not null);
+    alter table store_objects add reader_ids text[] not null default '{}';`,
+};

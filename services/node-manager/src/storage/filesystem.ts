@@ -8,6 +8,7 @@ import { type Logger, measureDisk, repeat } from "#service";
 import { hasLoopFile, type LoopLimits, openLoopFile, pathsOf } from "./loop-file.ts";
 import { MIB } from "./loop-size.ts";
 import type { DiskPressure } from "./node-storage.ts";
+import { commitFilesystem } from "./slots.ts";
 
 export { MIB };
 
@@ -84,6 +85,8 @@ export async function openFilesystem(dir: string, limits: LoopLimits, log: Logge
     try {
       if ((await measure()).usableBytes <= promisedBytes) {
         await resize(false).catch((err: unknown) => log.warn({ err }, "the loop file did not grow"));
+        // What has been deleted counts as free only after a commit.
+        if ((await measure()).usableBytes <= bytes) await commitFilesystem(root).catch(() => {});
         const { usableBytes } = await measure();
         if (usableBytes <= bytes) {
           const spareMib = Math.max(0, Math.floor(usableBytes / MIB));
@@ -113,6 +116,10 @@ export async function openFilesystem(dir: string, limits: LoopLimits, log: Logge
     }),
   );
 
+  const reclaiming = repeat({ name: "reclaiming space", everyMs: RETRY_MS, signal, log }, async () => {
+    if (wasFull) await commitFilesystem(root);
+  });
+
   return {
     root,
     measure,
@@ -130,7 +137,7 @@ export async function openFilesystem(dir: string, limits: LoopLimits, log: Logge
     },
     async close() {
       closing.abort();
-      await Promise.all([watching, resizing]);
+      await Promise.all([watching, resizing, reclaiming]);
     },
   };
 }

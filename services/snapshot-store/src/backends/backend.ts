@@ -7,6 +7,10 @@ export interface PartAddress {
 
 /** Where the sealed parts lie. It fails with `store_unavailable` or `disk_full`, in bounded time. */
 export interface Backend {
+  /** What each part's name begins with, for messages. */
+  location: string;
+  /** Throws `disk_full` if another part would cut into the reserve of a disk. Parts sent under a grant are checked so. */
+  requireRoom?(): Promise<void>;
   /** A URL that allows this one request for some time, and holds no key. */
   grant(address: PartAddress, method: "GET" | "PUT"): Promise<string>;
   put(address: PartAddress, sealed: Buffer): Promise<void>;

@@ -2,7 +2,8 @@ import { randomUUID } from "node:crypto";
 import { link, mkdir, open, readdir, readFile, rm, stat, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { messageOf, PaddockError } from "#errors";
-import type { Logger } from "#service";
+import { type Logger, requireSpareDisk } from "#service";
+import { MAX_SEALED_PART_BYTES } from "#snapshot-format";
 import type { Backend, PartAddress } from "./backend.ts";
 import { serveGrants, signGrant } from "./folder-grants.ts";
 
@@ -41,14 +42,23 @@ export async function openFolderBackend(options: {
     return bytes;
   }
 
+  const requireRoom = (): Promise<void> => requireSpareDisk(dir, MAX_SEALED_PART_BYTES, "the snapshot store's folder");
+
   return {
+    location: join(dir, "/"),
+    requireRoom,
     grant: async (address, method) =>
       signGrant(secret, { ...address, method, expiresMs: Date.now() + grantSeconds * 1000 }),
     put: write,
     get: (address) => readFile(pathOf(address)).catch((error: unknown) => Promise.reject(folderFault(error))),
     measure: (objectId) => measure(objectId).catch((error: unknown) => Promise.reject(folderFault(error))),
     delete: (objectId) => rm(join(dir, objectId), { recursive: true, force: true }),
-    serve: serveGrants({ secret, pathOf, write, log }),
+    serve: serveGrants({
+      secret,
+      pathOf,
+      write: (address, data) => requireRoom().then(() => write(address, data)),
+      log,
+    }),
   };
 }
 

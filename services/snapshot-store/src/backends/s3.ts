@@ -65,6 +65,7 @@ export async function openS3Backend(options: S3Options): Promise<Backend> {
   // A wrong bucket or key shows at the start, and not at the first suspend.
   await list("none").catch(fail);
   return {
+    location: `s3://${bucket}/${prefix}`,
     grant(address, method) {
       const lifetime = { expiresIn: options.grantSeconds };
       return method === "PUT"

@@ -2,7 +2,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { fromBinary } from "@bufbuild/protobuf";
 import * as z from "zod";
-import { messageOf, PaddockError } from "#errors";
+import { hasCode, messageOf, PaddockError } from "#errors";
 import { EventSchema } from "#proto/events/v1/event_pb";
 import { readTemplateStream, type TemplateFolder, writeParts } from "#snapshot-format";
 import { findStoredSnapshots, type StateTransaction, templateStream, withTag } from "#state";
@@ -13,8 +13,12 @@ import { abortUpload, discardUpload, openObject, recordStored, renewUpload } fro
 const templateFile = z.object({ version: z.literal(1), digest: z.string().regex(/^sha256:[0-9a-f]{64}$/) });
 const NO_NODE = "";
 
-/** Makes each name in the settings mean its folder. A template is stored if it is new, or its object is lost. */
-export async function takeInTemplates(catalogue: Catalogue, signal: AbortSignal): Promise<void> {
+/**
+ * Makes each name in the settings mean its folder. A template is stored if it is new, or its object is lost. A name
+ * that already means a template can wait for room on a full disk, and this returns the names that do.
+ */
+export async function takeInTemplates(catalogue: Catalogue, signal: AbortSignal): Promise<string[]> {
+  const waiting: string[] = [];
   const {
     PADDOCK_BASE_TEMPLATE: base,
     PADDOCK_SCRATCH_TEMPLATE: scratch,
@@ -29,9 +33,17 @@ export async function takeInTemplates(catalogue: Catalogue, signal: AbortSignal)
     if (stored && (await isWhole(catalogue, stored))) {
       await changeCatalogue(catalogue, (transaction) => tag(transaction, name, digest));
     } else {
-      await store(catalogue, { ...template, name, lostObjectId: stored?.objectId }, signal);
+      const canWait =
+        (await catalogue.state.sql`select from templates where tenant = '' and name = ${name}`).length > 0;
+      await store(catalogue, { ...template, name, canWait, lostObjectId: stored?.objectId }, signal).catch(
+        (error: unknown) => {
+          if (!canWait || !hasCode(error, "disk_full")) throw error;
+          waiting.push(name);
+        },
+      );
     }
   }
+  return waiting;
 }
 
 async function wasReplaced({ state }: Catalogue, name: string, digest: string): Promise<boolean> {
@@ -57,7 +69,7 @@ async function readTemplateFolder(dir: string): Promise<TemplateFolder> {
 
 async function store(
   catalogue: Catalogue,
-  template: TemplateFolder & { name: string; lostObjectId?: string },
+  template: TemplateFolder & { name: string; canWait: boolean; lostObjectId?: string },
   signal: AbortSignal,
 ): Promise<void> {
   const { name, digest } = template;
@@ -70,6 +82,7 @@ async function store(
       snapshotId: digest,
       async put(part, sealed) {
         await renewUpload(catalogue.state.sql, id, NO_NODE);
+        if (template.canWait) await catalogue.backend.requireRoom?.();
         await catalogue.backend.put({ objectId: id, part }, sealed);
       },
     });

@@ -4,12 +4,13 @@ import { failureOf } from "#domain";
 import { hasCode, toPaddockError } from "#errors";
 import type { BuildJob } from "#proto/api/v1/builder_pb";
 import { createPaddock } from "#sdk";
-import { currentTraceparent, inSpan, type Logger, repeat, withAnySignal } from "#service";
+import { currentTraceparent, inSpan, type Logger, repeat } from "#service";
 import type { Settings } from "../settings.ts";
 import { StepError } from "../steps/step.ts";
 import { openBuildLog } from "./build-log.ts";
 import { type BuilderApi, persist } from "./builder-api.ts";
 import { runBuild } from "./run-build.ts";
+import { whileDiskHasRoom } from "./watch-disk.ts";
 
 interface Parts {
   settings: Settings;
@@ -52,10 +53,13 @@ async function serve({ settings, api, log, signal: stopping }: Parts, job: Build
   const dir = join(settings.PADDOCK_BUILD_DIR, id);
   const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey, traceparent: currentTraceparent() });
   const buildLog = openBuildLog(api, id);
-  const outcome = await withAnySignal({ signals: [stopping, buildLog.ended] }, async (signal) => {
-    await mkdir(dir);
-    return { digest: await runBuild({ id, request, settings, api, paddock, dir, log: buildLog, signal }) };
-  }).catch((cause: unknown) => {
+  const outcome = await whileDiskHasRoom(
+    { dir: settings.PADDOCK_BUILD_DIR, signals: [stopping, buildLog.ended] },
+    async (signal) => {
+      await mkdir(dir);
+      return { digest: await runBuild({ id, request, settings, api, paddock, dir, log: buildLog, signal }) };
+    },
+  ).catch((cause: unknown) => {
     const error = toPaddockError(cause);
     if (error.code === "internal") log.error({ err: cause, buildId: id }, "a build failed");
     return { failure: failureOf(error), failedStep: cause instanceof StepError ? cause.stepNumber : 0 };

@@ -1,0 +1,36 @@
+// `up` must work on a disk that is nearly full, since only a running Paddock can delete what fills it. So a home keeps a
+// ballast that nothing but `up` gives up. Each node has another, which it gives up by itself.
+import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
+import { join } from "node:path";
+import { PaddockError } from "#errors";
+import { adjustBallast } from "#host";
+import { measureDisk } from "#service";
+import type { Layout } from "../home/layout.ts";
+
+const MIB = 1024 * 1024;
+/** For the services' code, the database, the store's copy of `base`, and the smallest loop file. */
+const NEW_HOME_MIB = 600;
+/** For Postgres to recover, which may take two segments of its log. */
+const OLD_HOME_MIB = 48;
+
+/** Gives up the ballast, and throws `disk_full` at once if even then the services could not start. */
+export async function makeRoom({ home, state }: Layout): Promise<void> {
+  await rm(ballastOf(state), { force: true });
+  const neededMib = existsSync(state.data) ? OLD_HOME_MIB : NEW_HOME_MIB;
+  const freeMib = Math.floor((await measureDisk(home)).freeBytes / MIB);
+  if (freeMib >= neededMib) return;
+  throw new PaddockError(
+    "disk_full",
+    `the disk of ${home} has ${freeMib} MiB free, and Paddock needs ${neededMib} MiB to start; free some space`,
+  );
+}
+
+/** Takes the ballast again, if there is room for it. */
+export async function keepRoom({ state }: Layout): Promise<void> {
+  await adjustBallast(ballastOf(state));
+}
+
+function ballastOf({ root }: Layout["state"]): string {
+  return join(root, "ballast");
+}
