@@ -65,6 +65,7 @@ func boot() error {
 	clearRunFolder("/run")
 	warn(growDisk())
 	warn(keepPathInLoginShells())
+	linkPowerCommands()
 	warn(reserveForAgent())
 	warn(os.Chmod("/dev/fuse", 0o666))
 	warn(syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 65536, Max: 1048576}))

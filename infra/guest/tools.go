@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"path/filepath"
 	"runtime"
 	"syscall"
 )
@@ -13,6 +14,9 @@ import (
 // runTool is the agent as an ordinary command, `/proc/1/exe TOOL OPTIONS`. The template builder uses these tools,
 // because an image need have no tar and no shell.
 func runTool(arguments []string) error {
+	if comesBack, found := powerCommands[filepath.Base(os.Args[0])]; found {
+		return shutDown(comesBack)
+	}
 	if len(arguments) != 2 {
 		return errors.New("this program runs only as PID 1 of a sandbox")
 	}

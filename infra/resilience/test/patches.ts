@@ -5,12 +5,47 @@ import { linkSimulation } from "../src/simulation/link.ts";
 export const BROKEN_EPOCH_CHECK = {
   rule: "no sandbox runs twice",
   file: "libs/domain/src/next-action.ts",
-  from: "epoch < sandbox.epoch || ",
-  to: "",
+  from: "epoch <= latestEpoch(sandbox)",
+  to: "false",
+};
+
+/** Faults that lose a sandbox's work, and that show within few enough seeds for every run of the tests. */
+export const LOSSES = {
+  "a lost sandbox's VM is ended before another runs": {
+    rule: "no only copy is ended",
+    file: "libs/domain/src/decide.ts",
+    from: "// A lost sandbox stays on its old node too, until the new VM runs.",
+    to: "draft.release();",
+  },
+  "a fork's snapshot gets one try at the store": {
+    rule: "no acknowledged snapshot is lost",
+    file: "services/node-manager/src/machines/machines.ts",
+    from: 'hasCode(err, "snapshot_not_found") || signal.aborted',
+    to: "err",
+  },
+  "a disk ends with its VM": {
+    rule: "no acknowledged write is lost",
+    file: "services/node-manager/src/sandboxes/sandboxes.ts",
+    from: "held.keptDisk = await machines.keepDisk(machine);",
+    to: "await destroy(held);",
+  },
 };
 
 export const PATCHES = {
   "an old epoch gets no tombstone": BROKEN_EPOCH_CHECK,
+  ...LOSSES,
+  "a power cut spoils the journal's word on whose disk a volume is": {
+    rule: "no acknowledged write is lost",
+    file: "services/node-manager/src/sandboxes/journal.ts",
+    from: 'next.machineId !== ""',
+    to: "false",
+  },
+  "a rollback leaves the restore point as it was": {
+    rule: "no rollback is undone",
+    file: "libs/domain/src/evolve.ts",
+    from: "rolledBack && { restorePoint: source }",
+    to: "{}",
+  },
   "an old epoch gets a grant": {
     rule: "no sandbox runs twice",
     file: "services/scheduler/src/fleet/fleet.ts",

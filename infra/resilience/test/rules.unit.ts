@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { MachineState } from "#proto/node/v1/control_pb";
 import { running } from "../../../libs/domain/test/given.ts";
 import { emptyHistory } from "../src/rules/evidence.ts";
 import { checkRules, RULES } from "../src/rules/rules.ts";
@@ -19,6 +20,7 @@ function tell(story, ...steps) {
   for (const [kind, value, nodeId] of steps) {
     story.nowMs += 10_000;
     if (kind === "lose") story.when({ kind: "node-lost", nodeId: story.sandbox.nodeId });
+    else if (kind === "crash") story.report({ machine: MachineState.GONE, diskKept: value });
     else story.ask(kind, value);
     story.finish(nodeId);
   }
@@ -37,6 +39,28 @@ const run = (epoch, fromMs, toMs) => ({ sandboxId, epoch, nodeId: `node-${epoch}
 const moved = () => tell(running(), ["suspend"], ["wake", {}, "node-2"]);
 const forced = (spec) => tell(running(spec), ["checkpoint"], ["lose"], ["wake", { force: true }, "node-2"]);
 const rolledBack = () => tell(running(), ["checkpoint"], ["pause"], ["rollback", { source: { id: "snap-op-2" } }]);
+
+const crashed = (diskKept) => tell(running(), ["checkpoint"], ["crash", diskKept], ["wake"]);
+
+function wokenInVain(spec) {
+  const story = tell(running(spec), ["checkpoint"], ["lose"]);
+  story.nowMs += 10_000;
+  story.ask("wake", { force: true });
+  story.place("node-2").report({ machine: MachineState.GONE, failure: { code: "store_unavailable" } });
+  story.report();
+  return story;
+}
+
+function wokenAfterRollback() {
+  const rollback = ["rollback", { source: { id: "snap-op-2" } }];
+  return tell(running(), ["checkpoint"], ["checkpoint"], rollback, ["lose"], ["wake", { force: true }, "node-2"]);
+}
+
+function wokenFrom(id) {
+  const { events } = wokenAfterRollback();
+  events.findLast(({ payload }) => payload.case === "sandboxRunning").payload.value.source = { id };
+  return events;
+}
 
 function counted(maxUses) {
   const story = running();
@@ -66,6 +90,11 @@ const CASES = {
   },
   "no acknowledged snapshot is lost": {
     "a suspended sandbox's": [() => tell(running(), ["suspend"]), {}, { storedIds: [] }],
+    "a local checkpoint that was rolled back to": [
+      () => tell(running(), ["checkpoint", { local: true }], ["rollback", { source: { id: "snap-op-2" } }]),
+      {},
+      { storedIds: [] },
+    ],
     "a checkpoint": [
       () => tell(running(), ["checkpoint"], ["suspend"]),
       { storedIds: ["snap-op-2", "snap-op-3"] },
@@ -84,8 +113,37 @@ const CASES = {
       { visits: visits(forced(), 4, 5, 6, 5) },
       { visits: visits(forced(), 4, 5, 6, 0) },
     ],
+    "when a VM ends": [
+      () => crashed(true),
+      { visits: visits(crashed(true), 4, 5, 6, 7), storedIds: ["snap-op-2", "snap-op-3"] },
+      { visits: visits(crashed(true), 4, 5, 6, 5) },
+    ],
+    "when a forced wake fails": [
+      wokenInVain,
+      { visits: visits(wokenInVain(), 4, 5, 6, 7) },
+      { visits: visits(wokenInVain(), 4, 5, 6, 5) },
+    ],
+  },
+  "no rollback is undone": {
+    "by a forced wake": [
+      wokenAfterRollback,
+      { storedIds: ["snap-op-2", "snap-op-3"] },
+      { events: wokenFrom("snap-op-3") },
+    ],
+  },
+  "no only copy is ended": {
+    "when its VM ends": [
+      () => crashed(true),
+      { storedIds: ["snap-op-2", "snap-op-3"] },
+      { events: crashed(false).events },
+    ],
   },
   "no sandbox runs twice": {
+    "after a recovery that failed": [
+      () => wokenInVain({ autoRecover: true }),
+      { runs: [run(1, 0, 2), run(2, 5, 6), run(1, 7, 9)] },
+      { runs: [run(1, 0, 2), run(2, 5, 8), run(1, 7, 9)] },
+    ],
     "after a wake": [moved, { runs: [run(1, 0, 5), run(2, 5, 9)] }, { runs: [run(1, 0, 6), run(2, 5, 9)] }],
     "after a recovery": [
       () => forced({ autoRecover: true }),

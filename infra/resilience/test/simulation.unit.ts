@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { linkSimulation } from "../src/simulation/link.ts";
-import { BROKEN_EPOCH_CHECK, findBreach } from "./patches.ts";
+import { BROKEN_EPOCH_CHECK, findBreach, LOSSES } from "./patches.ts";
 
 describe("the simulation", function () {
   this.timeout(300_000);
@@ -37,4 +37,10 @@ describe("the simulation", function () {
   it("catches a broken epoch check", async () => {
     assert.ok(await findBreach(BROKEN_EPOCH_CHECK, 500));
   });
+
+  for (const [name, patch] of Object.entries(LOSSES)) {
+    it(`notices when ${name}`, async () => {
+      assert.ok(await findBreach(patch, 500));
+    });
+  }
 });

@@ -8,7 +8,7 @@ import { settleChildren, spawnChildren } from "./fork.ts";
 import { nextAction } from "./next-action.ts";
 import { refusal } from "./refusal.ts";
 import { failStep, findOnNode, loseNode, takeReport } from "./report.ts";
-import { goneError, isDeleting, quarantinedError, type Sandbox } from "./sandbox.ts";
+import { goneError, isDeleting, latestEpoch, quarantinedError, type Sandbox } from "./sandbox.ts";
 import { finish, settle } from "./settle.ts";
 
 const MAX_OPERATIONS = 32;
@@ -41,10 +41,10 @@ function apply(draft: Draft, command: Command): void {
       return;
     case "place":
       if (!placing) return;
-      draft.release();
+      // A lost sandbox stays on its old node too, until the new VM runs.
       return draft.emit({
         case: "sandboxPlaced",
-        value: { nodeId: command.nodeId, epoch: sandbox.epoch + 1, vmm: command.vmm },
+        value: { nodeId: command.nodeId, epoch: latestEpoch(sandbox) + 1, vmm: command.vmm },
       });
     case "no-place":
       return placing ? failStep(draft, command.failure) : undefined;

@@ -58,4 +58,10 @@ export class Draft {
     const { nodeId, epoch } = this.sandbox;
     if (nodeId) this.emit({ case: "sandboxReleased", value: { nodeId, epoch } });
   }
+
+  /** Gives up the copy that a lost sandbox may still have on its old node. */
+  releaseFallback(): void {
+    const { fallback } = this.sandbox;
+    if (fallback) this.emit({ case: "sandboxReleased", value: { nodeId: fallback.nodeId, epoch: fallback.epoch } });
+  }
 }

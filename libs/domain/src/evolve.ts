@@ -4,6 +4,7 @@ import type { Event } from "#proto/events/v1/event_pb";
 import { QuarantineSchema } from "#proto/events/v1/incident_pb";
 import { SandboxState, type SnapshotRef } from "#proto/events/v1/types_pb";
 import {
+  FallbackSchema,
   type PendingOperation,
   PendingOperationSchema,
   Placement,
@@ -33,6 +34,8 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
     placement: Placement.HOLDING,
     baseSnapshotId: source?.id ?? sandbox.baseSnapshotId,
     failure: undefined,
+    diskKept: false,
+    rebooted: false,
   });
   const enforce = (): Partial<Sandbox> => ({
     policyRevision: event.version,
@@ -98,12 +101,12 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
         : { policyOperationIds: sandbox.policyOperationIds.filter((id) => id !== event.operationId) };
     case "sandboxPlaced": {
       const { nodeId, epoch, vmm } = payload.value;
-      return { nodeId, epoch, vmm, placement: Placement.STARTING };
+      return { nodeId, epoch, vmm, placement: Placement.STARTING, ...keepFallback(sandbox) };
     }
     case "sandboxReleased":
-      return { nodeId: "", placement: Placement.UNSPECIFIED, baseSnapshotId: "" };
+      return release(sandbox, payload.value.epoch);
     case "sandboxRunning": {
-      const { source, processesReplaced, vmm = sandbox.vmm } = payload.value;
+      const { source, processesReplaced, memoryLost, rolledBack, vmm = sandbox.vmm } = payload.value;
       return {
         vmm,
         ...hold(SandboxState.RUNNING, source),
@@ -111,6 +114,8 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
         pauseRequested: sandbox.operations.some(
           ({ intent, cause }) => intent?.kind.case === "pause" && cause !== "disk",
         ),
+        ...(rolledBack && { restorePoint: source }),
+        ...(source && { memoryLost }),
         timeline: sandbox.timeline + Number(processesReplaced),
       };
     }
@@ -122,14 +127,18 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
       return { ...enter(SandboxState.STOPPED), placement: Placement.RELEASING };
     case "sandboxLost":
       return enter(SandboxState.LOST);
-    case "sandboxFailed":
-      return { ...enter(SandboxState.FAILED), failure: payload.value.failure };
+    case "sandboxFailed": {
+      const { failure, diskKept, rebooted } = payload.value;
+      const placement = diskKept ? Placement.KEEPING_DISK : sandbox.placement;
+      return { ...enter(SandboxState.FAILED), failure, diskKept, rebooted, placement };
+    }
     case "sandboxDeleted":
       return { ...enter(SandboxState.DELETED), failure: payload.value.failure, quarantine: undefined };
     case "taskEnded":
       return { taskExitCode: payload.value.exitCode };
     case "snapshotMade": {
-      const { snapshot, stored } = payload.value;
+      const { snapshot, stored, salvaged } = payload.value;
+      if (salvaged) return { restorePoint: snapshot, placement: Placement.RELEASING };
       return {
         ...edit({ snapshot }),
         baseSnapshotId: snapshot?.hasMemory ? snapshot.id : sandbox.baseSnapshotId,
@@ -141,6 +150,19 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
     default:
       return {};
   }
+}
+
+/** Only a lost sandbox is placed while it has a node. */
+function keepFallback({ state, nodeId, epoch, vmm, placement }: Sandbox): Partial<Sandbox> {
+  const isLost = state === SandboxState.LOST && nodeId !== "";
+  return isLost ? { fallback: create(FallbackSchema, { nodeId, epoch, vmm, placement }) } : {};
+}
+
+function release({ fallback }: Sandbox, released: number): Partial<Sandbox> {
+  if (!fallback) return { nodeId: "", placement: Placement.UNSPECIFIED, baseSnapshotId: "" };
+  const { nodeId, epoch, vmm, placement } = fallback;
+  if (released === epoch) return { fallback: undefined, baseSnapshotId: "" };
+  return { nodeId, epoch, vmm, placement, fallback: undefined, abandonedEpoch: released };
 }
 
 function finish(

@@ -30,10 +30,12 @@ export {
   vmmFor,
 } from "./placement.ts";
 export {
+  awaitsSalvage,
   goneError,
   heldSnapshots,
   isAwake,
   isDeleting,
+  isRebooting,
   quarantinedError,
   type Sandbox,
   sandboxStream,

@@ -4,7 +4,8 @@ import { SandboxState, type SnapshotRef } from "#proto/events/v1/types_pb";
 import { type Assignment, AssignmentSchema, type Step, Step_Upload, StepSchema } from "#proto/node/v1/control_pb";
 import { type PendingOperation, Placement } from "#proto/state/v1/sandbox_pb";
 import type { Need } from "./placement.ts";
-import { isAwake, type Sandbox } from "./sandbox.ts";
+import { hasRestorePoint } from "./recovery.ts";
+import { awaitsSalvage, isAwake, latestEpoch, type Sandbox, salvageSnapshotId } from "./sandbox.ts";
 import { DEFAULT_SIZE } from "./values.ts";
 
 /** What the current operation waits for. `decide` itself sees to `begin` and `finish`, and the scheduler to the rest. */
@@ -18,6 +19,8 @@ type Goal = NonNullable<MessageInitShape<typeof StepSchema>["goal"]>;
 
 const FINISH: Action = { kind: "finish" };
 const RELEASE: Goal = { case: "release", value: {} };
+/** These operations begin by storing the disk that a VM left, so that it is safe whatever comes of them. */
+const SALVAGING = ["salvage", "wake", "rollback", "move", "quarantine"];
 
 /** It follows from the sandbox alone, so whoever picks the work up after a crash goes on from the same point. */
 export function nextAction(sandbox: Sandbox): Action {
@@ -35,6 +38,9 @@ export function nextAction(sandbox: Sandbox): Action {
 
   // A move that fails on the new node gets one more step, to go back to the old one.
   if (operation.failedSteps > (kind.case === "move" && operation.snapshot ? 1 : 0)) return FINISH;
+  if (awaitsSalvage(sandbox) && SALVAGING.includes(kind.case ?? "")) {
+    return step(sandbox, operation, { case: "salvage", value: { snapshotId: salvageSnapshotId(operation.id) } });
+  }
   switch (kind.case) {
     case "create":
       return isAwake(sandbox) ? FINISH : start(sandbox, operation, kind.value.source, { nodeId: kind.value.nodeId });
@@ -50,6 +56,8 @@ export function nextAction(sandbox: Sandbox): Action {
       if (state === SandboxState.PAUSED) return step(sandbox, operation, { case: "resume", value: {} });
       return start(sandbox, operation, restorePoint, {
         nodeId: kind.value.nodeId,
+        // A lost sandbox's node would end the copy that it has, to make way for the new one.
+        notNodeId: sandbox.nodeId || undefined,
         allowReboot: kind.value.allowReboot,
       });
     case "move": {
@@ -109,7 +117,18 @@ export function assignmentOf(sandbox: Sandbox): Assignment {
   const policy = sandbox.quarantine ? undefined : sandbox.policy;
   const action = nextAction(sandbox);
   const step = action.kind === "step" ? action.step : undefined;
-  return create(AssignmentSchema, { sandboxId, tenant, epoch, revision, spec, step, policy, policyRevision });
+  const restorePointId = hasRestorePoint(sandbox) ? sandbox.restorePoint?.id : undefined;
+  return create(AssignmentSchema, {
+    sandboxId,
+    tenant,
+    epoch,
+    revision,
+    spec,
+    step,
+    policy,
+    policyRevision,
+    restorePointId,
+  });
 }
 
 /** For a VM from before a restore that the log does not know. Its epoch may be used again, so this names none. */
@@ -119,7 +138,8 @@ export function orphanTombstone(sandboxId: string): Assignment {
 
 /** For a node that holds the sandbox under `epoch`: its tombstone, if the log says that this placement has ended. */
 export function tombstone(sandbox: Sandbox, epoch: number): Assignment | undefined {
-  const ended = epoch < sandbox.epoch || (epoch === sandbox.epoch && !sandbox.nodeId);
+  if (epoch === sandbox.fallback?.epoch) return undefined;
+  const ended = epoch === sandbox.epoch ? !sandbox.nodeId : epoch <= latestEpoch(sandbox);
   if (!ended) return undefined;
   const step = { id: `release/${epoch}`, goal: { case: "release" as const, value: {} } };
   return create(AssignmentSchema, { sandboxId: sandbox.id, epoch, revision: sandbox.version, step });

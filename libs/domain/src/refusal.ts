@@ -1,7 +1,7 @@
 import { PaddockError } from "#errors";
 import type { Intent } from "#proto/events/v1/operation_pb";
 import { SandboxState } from "#proto/events/v1/types_pb";
-import { hasRestorePoint } from "./recovery.ts";
+import { canRecover } from "./recovery.ts";
 import { goneError, type Sandbox, stateName } from "./sandbox.ts";
 
 type Kind = NonNullable<Intent["kind"]["case"]>;
@@ -21,6 +21,7 @@ const ALLOWED_FROM: Record<Kind, SandboxState[]> = {
   checkpoint: [RUNNING, PAUSED, SUSPENDED, STOPPED],
   rollback: [RUNNING, PAUSED, SUSPENDED, STOPPED, FAILED],
   quarantine: [RUNNING, PAUSED, SUSPENDED, STOPPED, FAILED, DELETED],
+  salvage: [FAILED],
 };
 
 /** Why an operation cannot start on the sandbox as it is now, if it cannot. */
@@ -43,8 +44,9 @@ export function refusal(sandbox: Sandbox, { kind }: Intent): PaddockError | unde
   if (state === LOST && !kind.value.force) {
     return wrongState(`sandbox ${id} is lost, and may still run on its node; wait for the node, or wake it with force`);
   }
-  if ((state === LOST || state === FAILED) && !hasRestorePoint(sandbox)) {
-    return wrongState(`sandbox ${id} is ${stateName(state)}, and has no stored snapshot to wake from; delete it`);
+  if ((state === LOST || state === FAILED) && !canRecover(sandbox)) {
+    const advice = nodeId ? "wait for its node, or delete it" : "delete it";
+    return wrongState(`sandbox ${id} is ${stateName(state)}, and has no stored snapshot to wake from; ${advice}`);
   }
   if ((state === RUNNING || state === PAUSED) && kind.value.nodeId && kind.value.nodeId !== nodeId) {
     return wrongState(`sandbox ${id} is on ${nodeId}; suspend it, then wake it on ${kind.value.nodeId}`);

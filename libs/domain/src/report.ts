@@ -6,7 +6,7 @@ import { Placement } from "#proto/state/v1/sandbox_pb";
 import type { Draft } from "./draft.ts";
 import { failureOf } from "./failure.ts";
 import { nextAction } from "./next-action.ts";
-import { goneError, isAwake } from "./sandbox.ts";
+import { awaitsSalvage, goneError, isAwake, type Sandbox } from "./sandbox.ts";
 import { finishPolicyChanges } from "./settle.ts";
 
 /** Takes a node's word. Reports come late, twice and out of order, and only one that fits changes anything. */
@@ -22,10 +22,12 @@ export function takeReport(draft: Draft, nodeId: string, report: Report): void {
     if (step.id === report.stepId && !report.failure) draft.release();
     return;
   }
-  if (report.machine === MachineState.GONE && sandbox.placement === Placement.HOLDING) {
-    const failure = report.failure ?? failureOf(new PaddockError("vmm_failed", `${nodeId} no longer has its VM`));
-    draft.emit({ case: "sandboxFailed", value: { failure, lastSeenTime: report.lastSeenTime } });
-    draft.release();
+  if (isNewsOfFailure(sandbox, report)) {
+    const { lastSeenTime, diskKept, rebooted } = report;
+    const failure =
+      sandbox.failure ?? report.failure ?? failureOf(new PaddockError("vmm_failed", `${nodeId} no longer has its VM`));
+    draft.emit({ case: "sandboxFailed", value: { failure, lastSeenTime, diskKept, rebooted: diskKept && rebooted } });
+    if (!diskKept) draft.release();
     if (step) failStep(draft, failureOf(goneError(draft.sandbox)));
     return;
   }
@@ -36,13 +38,20 @@ export function takeReport(draft: Draft, nodeId: string, report: Report): void {
   observe(draft, report.machine);
 }
 
+/** The VM has ended. Or the log knew that, and now the disk is gone too, or the node is back with it. */
+function isNewsOfFailure({ state, placement }: Sandbox, { machine, diskKept }: Report): boolean {
+  if (machine !== MachineState.GONE) return false;
+  if (placement === Placement.KEEPING_DISK) return !diskKept || state === SandboxState.LOST;
+  return placement === Placement.HOLDING;
+}
+
 /** The node's lease has run out. */
 export function loseNode(draft: Draft, nodeId: string, lastSeenTime?: Timestamp): void {
   const { sandbox } = draft;
   if (sandbox.nodeId !== nodeId || sandbox.placement === Placement.UNSPECIFIED) return;
   const action = nextAction(sandbox);
   if (action.kind === "step" && action.step.goal.case === "release") return draft.release();
-  if (isAwake(sandbox)) draft.emit({ case: "sandboxLost", value: { nodeId, lastSeenTime } });
+  if (isAwake(sandbox) || awaitsSalvage(sandbox)) draft.emit({ case: "sandboxLost", value: { nodeId, lastSeenTime } });
   if (action.kind === "step") failStep(draft, failureOf(new PaddockError("node_lost", `${nodeId} stopped answering`)));
 }
 
@@ -71,17 +80,26 @@ function observe(draft: Draft, machine: MachineState): void {
 }
 
 function completeStep(draft: Draft, { goal }: Step, report: Report): void {
-  const { state, operations } = draft.sandbox;
+  const { state, nodeId, operations } = draft.sandbox;
   const kind = operations[0]?.intent?.kind.case;
   if (goal.case === "pause") draft.emit({ case: "sandboxPaused", value: {} });
   if (goal.case === "resume") draft.emit({ case: "sandboxRunning", value: {} });
   if (goal.case === "save") completeSave(draft, goal.value, report);
+  if (goal.case === "salvage") {
+    const snapshot = { id: goal.value.snapshotId, nodeId };
+    draft.emit({ case: "snapshotMade", value: { snapshot, stored: true, salvaged: true } });
+  }
   if (goal.case === "start") {
     const { source, paused, fromDisk } = goal.value;
     const vmm = report.vmm?.compatibility === draft.sandbox.vmm?.compatibility ? undefined : report.vmm;
     const continues = state === SandboxState.CREATING || (state === SandboxState.SUSPENDED && kind !== "rollback");
+    const processesReplaced = !continues || fromDisk;
+    const rolledBack = kind === "rollback";
+    const recovers = !rolledBack && (state === SandboxState.FAILED || state === SandboxState.LOST);
+    const memoryLost = fromDisk || (recovers && !source?.hasMemory);
+    draft.releaseFallback();
     if (paused) draft.emit({ case: "sandboxPaused", value: { source } });
-    else draft.emit({ case: "sandboxRunning", value: { source, processesReplaced: !continues || fromDisk, vmm } });
+    else draft.emit({ case: "sandboxRunning", value: { source, processesReplaced, vmm, memoryLost, rolledBack } });
   }
 }
 

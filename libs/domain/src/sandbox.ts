@@ -1,6 +1,6 @@
 import { PaddockError } from "#errors";
 import { SandboxState } from "#proto/events/v1/types_pb";
-import type { SandboxRecord } from "#proto/state/v1/sandbox_pb";
+import { Placement, type SandboxRecord } from "#proto/state/v1/sandbox_pb";
 
 export type Sandbox = SandboxRecord;
 
@@ -17,6 +17,26 @@ export function isAwake({ state }: Sandbox): boolean {
   return state === SandboxState.RUNNING || state === SandboxState.PAUSED;
 }
 
+/** Its VM has ended, and the only copy of the disk that it left is on its node. */
+export function awaitsSalvage({ state, placement }: Sandbox): boolean {
+  return state === SandboxState.FAILED && placement === Placement.KEEPING_DISK;
+}
+
+/** Its guest asked for a reboot, and it will be woken without being asked. */
+export function isRebooting({ state, rebooted, quarantine }: Sandbox): boolean {
+  return state === SandboxState.FAILED && rebooted && !quarantine;
+}
+
+/** The highest epoch that any placement of it has had. */
+export function latestEpoch({ epoch, abandonedEpoch }: Sandbox): number {
+  return Math.max(epoch, abandonedEpoch);
+}
+
+/** The snapshot that an operation makes of the disk that a VM left. */
+export function salvageSnapshotId(operationId: string): string {
+  return `snap-${operationId}`;
+}
+
 export function isDeleting(sandbox: Sandbox): boolean {
   return sandbox.state === SandboxState.DELETED || sandbox.operations[0]?.intent?.kind.case === "delete";
 }
@@ -26,7 +46,10 @@ export function goneError(sandbox: Sandbox): PaddockError {
   const { id, state, failure, nodeId } = sandbox;
   const reason = failure ? `: ${failure.message}` : "";
   if (isDeleting(sandbox)) return new PaddockError("sandbox_gone", `sandbox ${id} was deleted${reason}`);
-  if (state === SandboxState.FAILED) return new PaddockError("sandbox_gone", `sandbox ${id} has failed${reason}`);
+  if (state === SandboxState.FAILED) {
+    const advice = sandbox.diskKept && !sandbox.rebooted ? " (its disk is kept, and a wake boots it)" : "";
+    return new PaddockError("sandbox_gone", `sandbox ${id} has failed${advice}${reason}`);
+  }
   return new PaddockError(
     "sandbox_gone",
     `sandbox ${id} is lost, because ${nodeId || "its node"} does not answer; wait for the node, or wake it with force`,
@@ -46,6 +69,8 @@ export function heldSnapshots(sandbox: Sandbox): string[] {
     if (value && "snapshotId" in value) return value.snapshotId;
     return value && "source" in value ? value.source?.id : undefined;
   });
-  const ids = [sandbox.template?.digest, sandbox.restorePoint?.id, sandbox.baseSnapshotId, ...ofOperations];
+  const [current] = sandbox.operations;
+  const salvaged = current && awaitsSalvage(sandbox) ? salvageSnapshotId(current.id) : undefined;
+  const ids = [sandbox.template?.digest, sandbox.restorePoint?.id, sandbox.baseSnapshotId, salvaged, ...ofOperations];
   return [...new Set(ids.filter((id): id is string => Boolean(id)))];
 }

@@ -74,6 +74,7 @@ function conclude(draft: Draft, operation: PendingOperation): void {
     draft.emit({ case: "sandboxDeleted", value: { cause: "create failed", failure } });
   }
   if (kind?.case === "delete" && state !== SandboxState.DELETED) {
+    draft.releaseFallback();
     draft.release();
     draft.emit({ case: "sandboxDeleted", value: { cause } });
   }

@@ -1,11 +1,11 @@
 import { ExpiryAction, type SandboxSpec, SandboxState } from "#proto/events/v1/types_pb";
 import { recoveryDueMs } from "./recovery.ts";
-import { isAwake, isDeleting, type Sandbox } from "./sandbox.ts";
+import { awaitsSalvage, isAwake, isDeleting, type Sandbox } from "./sandbox.ts";
 import { msOf, timeMsOf } from "./values.ts";
 
 export interface DueRequest {
-  kind: "delete" | "suspend" | "stop" | "pause" | "checkpoint" | "quarantine" | "wake";
-  cause: "lifetime" | "idle" | "schedule" | "quarantine" | "recovery";
+  kind: "delete" | "suspend" | "stop" | "pause" | "checkpoint" | "quarantine" | "wake" | "salvage";
+  cause: "lifetime" | "idle" | "schedule" | "quarantine" | "recovery" | "salvage";
   atMs: number;
 }
 
@@ -42,8 +42,8 @@ function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
   if (!spec || isDeleting(sandbox)) return [];
   const retryMs = sandbox.timerFailureTime ? timeMsOf(sandbox.timerFailureTime) + RETRY_MS : 0;
   if (sandbox.quarantine) {
-    // Its node was lost, or its snapshot failed.
-    const unfinished = isAwake(sandbox) && sandbox.operations.length === 0;
+    // Its node was lost, its VM ended, or its snapshot failed.
+    const unfinished = (isAwake(sandbox) || awaitsSalvage(sandbox)) && sandbox.operations.length === 0;
     return unfinished ? [{ kind: "quarantine", cause: "quarantine", atMs: retryMs }] : [];
   }
   const expireMs = timeMsOf(spec.expireTime);
@@ -69,5 +69,6 @@ function timers(sandbox: Sandbox, activeMs: number): DueRequest[] {
     add("pause", "idle", idleMs, msOf(spec.idle?.pauseAfter));
     add("checkpoint", "schedule", timeMsOf(sandbox.checkpointTime), msOf(spec.checkpoints?.every));
   }
-  return [...found, ...recovery];
+  const salvage: DueRequest[] = awaitsSalvage(sandbox) ? [{ kind: "salvage", cause: "salvage", atMs: retryMs }] : [];
+  return [...found, ...recovery, ...salvage];
 }

@@ -44,6 +44,10 @@ export interface SandboxInfo {
   operation: string | null;
   /** Why it failed, or why it never started. */
   failure: { code: string; message: string } | null;
+  /** It has failed, and a wake boots it from its disk as its VM left it. */
+  diskKept: boolean;
+  /** Its VM was booted from a disk in place of one that ended or was lost, so the earlier processes are gone. */
+  memoryLost: boolean;
   createTime: Date | null;
   expireTime: Date | null;
   onExpiry: OnExpiry;
@@ -91,6 +95,8 @@ export function sandboxInfo(sandbox: Sandbox): SandboxInfo {
     parent: sandbox.parentId || null,
     operation: sandbox.operationId || null,
     failure: failure ? { code: failure.code, message: failure.message } : null,
+    diskKept: sandbox.diskKept,
+    memoryLost: sandbox.memoryLost,
     createTime: fromTimestamp(sandbox.createTime) ?? null,
     expireTime: fromTimestamp(spec?.expireTime) ?? null,
     onExpiry: expiryActions.find((action) => expiryValues[action] === spec?.onExpiry) ?? "delete",

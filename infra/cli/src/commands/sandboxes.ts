@@ -127,6 +127,8 @@ function describe(info: SandboxInfo): Cell[][] {
     ["id", info.id],
     ["state", info.state],
     ["failure", failure && `${failure.code}: ${failure.message}`],
+    ["disk", info.diskKept ? "kept; a wake boots it" : undefined],
+    ["memory", info.memoryLost ? "lost; it was booted from its disk" : undefined],
     ["quarantine", quarantine && `since ${quarantine.time?.toISOString()}, by ${quarantine.actor}`],
     ["reason", quarantine?.reason],
     ["evidence", quarantine?.snapshot],

@@ -32,8 +32,11 @@ export function* lostSnapshots({ storedIds }: Evidence, { moments, sandboxes }: 
     if (payload.case === "checkpointAdded") holders.set(payload.value.id, payload.value.snapshot?.id);
     if (payload.case === "checkpointDeleted") holders.delete(payload.value.snapshotId);
   }
-  for (const { id, state, restorePoint } of sandboxes.values()) {
-    if (state !== SandboxState.DELETED) holders.set(id, restorePoint?.id);
+  for (const { id, state, restorePoint, template } of sandboxes.values()) {
+    if (state === SandboxState.DELETED || !restorePoint) continue;
+    holders.set(id, restorePoint.id);
+    // A fork's snapshot or a local checkpoint is promised once a sandbox would be recovered from it.
+    if (restorePoint.id !== template?.digest) promised.add(restorePoint.id);
   }
   for (const [holder, id = ""] of holders) {
     if (promised.has(id) && !storedIds.includes(id)) yield `${holder} needs ${id}, which the store does not have`;
@@ -41,8 +44,9 @@ export function* lostSnapshots({ storedIds }: Evidence, { moments, sandboxes }: 
 }
 
 /**
- * A guest's counter never falls, unless the log says that the sandbox went back to a snapshot. Then it falls no
- * further than to where it stood when that snapshot was asked for.
+ * A guest's counter never falls, unless the sandbox was rolled back, or was lost and then ran elsewhere. Then it falls
+ * no further than to where it stood when that snapshot was asked for. The end of a VM excuses nothing, and nor does a
+ * wake that failed.
  */
 export function* lostWrites({ visits }: Evidence, { moments }: Story): Iterable<string> {
   const least = new Map<string, number>();
@@ -67,10 +71,27 @@ export function* lostWrites({ visits }: Evidence, { moments }: Story): Iterable<
     if (moment?.event.payload.case === "operationStarted" && intent && "snapshotId" in intent) {
       leastIn.set(intent.snapshotId, expected);
     }
+    const made = moment?.event.payload.case === "snapshotMade" ? moment.event.payload.value : undefined;
+    if (made?.salvaged) leastIn.set(made.snapshot?.id ?? "", expected);
     const rewind = rewinds.find(({ end }) => end === moment);
     if (!rewind) continue;
     const saved = leastIn.get(rewind.snapshotId) ?? 0;
     least.set(sandboxId, rewind.isCertain ? saved : Math.min(saved, expected));
+  }
+}
+
+/** After a rollback, no wake starts from a snapshot of before it, but for the one that was rolled back to. */
+export function* undoneRollbacks(_: Evidence, { moments }: Story): Iterable<string> {
+  const allowed = new Map<string, Set<string | undefined>>();
+  for (const { event, before } of moments) {
+    const { payload } = event;
+    if (payload.case === "snapshotMade") allowed.get(before.id)?.add(payload.value.snapshot?.id);
+    const source = payload.case === "sandboxRunning" ? payload.value.source : undefined;
+    if (!source) continue;
+    if (before.operations[0]?.intent?.kind.case === "rollback") allowed.set(before.id, new Set([source.id]));
+    else if (allowed.get(before.id)?.has(source.id) === false) {
+      yield `${before.id} was woken from ${source.id}, which it had been rolled away from`;
+    }
   }
 }
 
@@ -80,7 +101,7 @@ interface Rewind {
   fromMs: number;
   toMs: number;
   end: Moment;
-  /** A rollback that failed because its node was lost may have happened all the same. */
+  /** A rollback that failed because its node was lost or its VM ended may have happened all the same. */
   isCertain: boolean;
 }
 
@@ -93,15 +114,15 @@ function rewindsIn(moments: Moment[]): Rewind[] {
     const { payload, operationId } = event;
     const kind = before.operations.find(({ id }) => id === operationId)?.intent?.kind;
     if (payload.case === "operationStarted") {
-      const isGone = before.state === SandboxState.LOST || before.state === SandboxState.FAILED;
-      const woken = kind?.case === "wake" && isGone ? before.restorePoint : undefined;
+      const woken = kind?.case === "wake" && before.state === SandboxState.LOST ? before.restorePoint : undefined;
       const source = kind?.case === "create" || kind?.case === "rollback" ? kind.value.source : woken;
       if (source) begun.set(operationId, { snapshotId: source.id, fromMs: atMs });
     }
     const start = payload.case === "operationFinished" && begun.get(operationId);
-    if (start) {
-      rewinds.push({ ...start, sandboxId: before.id, toMs: atMs, end: moment, isCertain: !payload.value.failure });
-    }
+    if (!start) continue;
+    const { failure } = payload.value;
+    if (failure && !(kind?.case === "rollback" && ["node_lost", "sandbox_gone"].includes(failure.code))) continue;
+    rewinds.push({ ...start, sandboxId: before.id, toMs: atMs, end: moment, isCertain: !failure });
   }
   return rewinds;
 }

@@ -1,7 +1,7 @@
 import { isAwake } from "#domain";
 import type { Evidence } from "./evidence.ts";
-import { lostEvents, lostSnapshots, lostWrites } from "./nothing-lost.ts";
-import { disagreements, doubleRuns } from "./single-run.ts";
+import { lostEvents, lostSnapshots, lostWrites, undoneRollbacks } from "./nothing-lost.ts";
+import { disagreements, doubleRuns, endedOnlyCopies } from "./single-run.ts";
 import { type Story, tellStory } from "./story.ts";
 
 /** What must hold whatever goes wrong. Each yields a line for each breach. The simulation and the real runs share them. */
@@ -9,6 +9,8 @@ export const RULES = {
   "no acknowledged event is lost": lostEvents,
   "no acknowledged snapshot is lost": lostSnapshots,
   "no acknowledged write is lost": lostWrites,
+  "no rollback is undone": undoneRollbacks,
+  "no only copy is ended": endedOnlyCopies,
   "no sandbox runs twice": doubleRuns,
   "every operation ends": openOperations,
   "no credential exceeds its count": overspentCredentials,

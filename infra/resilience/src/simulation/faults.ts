@@ -1,6 +1,7 @@
 import type { Service } from "./cluster.ts";
 import { LEASE_SECONDS } from "./control-plane.ts";
 import { CALM, type Server } from "./fakes/network.ts";
+import { Flushed } from "./seams/files.ts";
 import type { Scene } from "./workload.ts";
 
 /** Does harm that lasts `ms`, and returns what it hit. `later` mends it. */
@@ -89,13 +90,25 @@ export const FAULTS = {
     if (vm) host.killVm(vm);
     return vm?.id ?? "none";
   },
+  "reboot a guest"({ cluster: { hosts, world } }) {
+    const host = world.random.pick(hosts);
+    const vm = world.random.pick([...host.vms.values(), undefined]);
+    if (vm) host.killVm(Object.assign(vm, { lastWords: "reboot: Restarting system" }));
+    return vm?.id ?? "none";
+  },
+  /** Its sandboxes turn lost, and cannot be woken elsewhere. */
+  "cut off a node while the store is down"(scene) {
+    const { store, world } = scene.cluster;
+    store.isUp = false;
+    scene.later(() => Object.assign(store, { isUp: true }));
+    return cut(scene, world.random.pick(scene.nodes).host.id, ["nats", "credential-manager"], scene.ms);
+  },
   "cut the power"({ cluster: { world }, nodes, ms }) {
     const { host, manager } = world.random.pick(nodes);
     manager.kill(ms);
     for (const vm of host.vms.values()) host.killVm(vm);
-    // The journal is never flushed.
-    for (const path of host.disk.files.keys())
-      if (world.random.chance(0.3)) host.disk.files.set(path, new Uint8Array());
+    for (const [path, data] of host.disk.files)
+      if (!(data instanceof Flushed) && world.random.chance(0.3)) host.disk.files.set(path, new Uint8Array());
     return host.id;
   },
   "lose, delay and repeat messages"({ cluster: { network, world }, later }) {

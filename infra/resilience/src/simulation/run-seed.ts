@@ -2,8 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import { consumers } from "#bus";
 import type { OrderedRecord } from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";
+import { SandboxState } from "#proto/events/v1/types_pb";
 import { eventOf } from "#state";
-import { type Evidence, sightingOf } from "../rules/evidence.ts";
+import { type Evidence, sightingOf, type Visit } from "../rules/evidence.ts";
 import { type Breach, checkRules, NO_DEFECT } from "../rules/rules.ts";
 import { Cluster } from "./cluster.ts";
 import { startControlPlane } from "./control-plane.ts";
@@ -74,7 +75,8 @@ async function judge(scene: Scene): Promise<Pick<SeedResult, "breaches" | "evide
   }
 }
 
-function gather({ history, postgres, nats, store, hosts }: Cluster): Evidence {
+function gather(cluster: Cluster): Evidence {
+  const { history, postgres, nats, store, hosts } = cluster;
   const events = postgres.log.map(eventOf);
   const replayed = new Tables();
   for (const event of events) project(replayed, event);
@@ -93,6 +95,7 @@ function gather({ history, postgres, nats, store, hosts }: Cluster): Evidence {
   store.collectGarbage();
   return {
     ...history,
+    visits: [...history.visits, ...lastLooks(cluster)],
     events,
     published: (nats.streams.get(consumers.events.stream)?.messages ?? []).map(({ body }) => sightingOf(body as Event)),
     storedIds: [...store.objects.keys()],
@@ -104,6 +107,18 @@ function gather({ history, postgres, nats, store, hosts }: Cluster): Evidence {
       [...volumes.keys()].filter((name) => !vms.get(name)?.placed).map((name) => `${id} has ${name} for no sandbox`),
     ),
   };
+}
+
+/** What a client would now find in each sandbox, after a wake if it needs one. A disk that is nowhere has nothing. */
+function lastLooks({ postgres, store, hosts, world: { nowMs } }: Cluster): Visit[] {
+  const vms = hosts.flatMap((host) => [...host.vms.values()]);
+  return postgres.tables.sandboxes
+    .where(({ sandbox }) => sandbox.state !== SandboxState.DELETED)
+    .map(({ sandbox: { id, nodeId, epoch, restorePoint } }) => {
+      const vm = vms.find(({ placed }) => placed?.sandboxId === id && placed.epoch === epoch);
+      const disk = nodeId ? vm?.disk : store.objects.get(restorePoint?.id ?? "");
+      return { sandboxId: id, fromMs: nowMs, toMs: nowMs, found: disk?.counter ?? 0 };
+    });
 }
 
 function rowsOf(table: Table<unknown>): unknown[] {

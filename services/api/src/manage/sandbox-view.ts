@@ -2,12 +2,15 @@ import { create } from "@bufbuild/protobuf";
 import type { Sandbox } from "#domain";
 import { SandboxSchema, type Sandbox as SandboxView } from "#proto/api/v1/sandbox_pb";
 import { Effect } from "#proto/events/v1/policy_pb";
+import { SandboxState } from "#proto/events/v1/types_pb";
 
 export function sandboxView(sandbox: Sandbox): SandboxView {
   const { id, tenant, state, spec, template, nodeId, failure, createTime, taskExitCode } = sandbox;
   return create(SandboxSchema, {
     ...{ id, tenant, state, spec, template, nodeId, failure, createTime, taskExitCode },
     quarantine: sandbox.quarantine,
+    diskKept: sandbox.diskKept && state === SandboxState.FAILED,
+    memoryLost: sandbox.memoryLost,
     isolation: sandbox.vmm?.isolation,
     openNetwork: sandbox.policy?.defaultEffect === Effect.ALLOW,
     parentId: sandbox.ancestorIds.at(-1),

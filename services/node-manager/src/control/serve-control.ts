@@ -74,6 +74,9 @@ export async function serveControl(parts: {
           needsGrant: permit.needsGrant,
         };
       }),
+      keptDisks: sandboxes
+        .withKeptDisk()
+        .map(({ entry: { sandboxId, epoch, generation } }) => ({ sandboxId, epoch, generation })),
       freeDiskMib: BigInt(freeMib),
       cachedSnapshotIds: cachedIds.slice(-MAX_CACHED_IDS),
       unstoredSnapshots: unstored,

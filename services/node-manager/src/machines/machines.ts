@@ -1,5 +1,6 @@
 import { stat, truncate } from "node:fs/promises";
-import { messageOf, PaddockError } from "#errors";
+import { setTimeout as sleep } from "node:timers/promises";
+import { hasCode, messageOf, PaddockError } from "#errors";
 import { AGENT_PORT, createGuestClient, GUEST_PROTOCOL, type GuestClient } from "#guest-client";
 import { createFairQueue, inSpan, type Logger, newId, withAnySignal } from "#service";
 import type { MachineSize, Vm, VmmDriver } from "#vmm";
@@ -38,12 +39,19 @@ export interface Machines {
     machine: Machine,
     options: Pick<SnapshotFacts, "id" | "tenant" | "size" | "bootedKey"> & { withMemory: boolean; signal: AbortSignal },
   ): Promise<void>;
-  /** Sends a snapshot to the store once no VM is starting, and waits for nothing. Whoever needs it earlier asks for it. */
+  /** Removes all of a machine whose VM has ended, but for its volume. */
+  keepDisk(machine: Machine): Promise<Volume>;
+  /** Makes a snapshot of a volume whose VM has ended. */
+  saveDisk(volume: Volume, facts: Pick<SnapshotFacts, "id" | "tenant" | "size">): Promise<void>;
+  /**
+   * Sends a snapshot to the store once no VM is starting, and waits for nothing. Whoever needs it earlier asks for it.
+   * It tries until the store has the snapshot, or nothing needs it any more.
+   */
   storeInBackground(snapshotId: string): void;
   /** Safe to repeat. */
   remove(machine: Machine): Promise<void>;
-  /** Takes over those of an earlier process's machines that are `wanted`, and removes the rest. */
-  adopt(wanted: Set<string>): Promise<Map<string, Machine>>;
+  /** Takes over those of an earlier process's machines that are `wanted`, or their disks, and removes the rest. */
+  adopt(wanted: Set<string>): Promise<Map<string, { machine?: Machine; keptDisk?: Volume }>>;
   /** Lengthens a deadline that is right for KVM on real hardware. */
   scaled(ms: number): number;
 }
@@ -55,6 +63,7 @@ const STARTS_AT_ONCE = 16;
 const TURN_MS = 5000;
 /** An upload takes most of a core, and follows a snapshot from which VMs are about to start. */
 const UPLOAD_LULL_MS = 1000;
+const UPLOAD_RETRY_MS = 5000;
 const UID_COUNT = 32_768;
 
 export function createMachines(parts: {
@@ -78,6 +87,7 @@ export function createMachines(parts: {
   const lull = new Lull();
   const inTurn = (tenant: string, signal: AbortSignal, start: () => Promise<Machine>): Promise<Machine> =>
     lull.during(() => starts.run(tenant, signal, start));
+  const uploading = new Set<string>();
   let turn = 0;
 
   /** Takes them in turn, so that a uid rests for long before it is used again. */
@@ -136,6 +146,20 @@ export function createMachines(parts: {
     uids.delete(id);
   }
 
+  async function uploadUntilStored(snapshotId: string): Promise<void> {
+    const { signal } = parts;
+    await lull.wait({ quietMs: UPLOAD_LULL_MS * scale, atMostMs: 10 * UPLOAD_LULL_MS * scale, signal });
+    for (;;) {
+      try {
+        return await inSpan("node.upload", {}, () => storage.upload(snapshotId, signal));
+      } catch (err) {
+        if (hasCode(err, "snapshot_not_found") || signal.aborted) throw err;
+        log.warn({ err, snapshotId }, "a snapshot is not stored yet; trying again");
+      }
+      await sleep(UPLOAD_RETRY_MS, undefined, { signal });
+    }
+  }
+
   return {
     greet,
     remove,
@@ -168,24 +192,38 @@ export function createMachines(parts: {
         }),
       ),
 
+    async keepDisk({ id, vm, volume }) {
+      // The VMM has ended. What remains of its jail goes at the next start of this process.
+      await remove({ id, vm }).catch((err: unknown) => log.error({ err, id }, "an ended VM's jail was not removed"));
+      return volume;
+    },
+
+    saveDisk: (volume, facts) =>
+      inSpan("node.snapshot", {}, () =>
+        volume.snapshot({ facts: { ...facts, vmm: driver.info, guestProtocol: GUEST_PROTOCOL } }),
+      ),
+
     storeInBackground(snapshotId) {
+      if (uploading.has(snapshotId)) return;
+      uploading.add(snapshotId);
       storage.putOffUpload(snapshotId);
-      lull
-        .wait({ quietMs: UPLOAD_LULL_MS * scale, atMostMs: 10 * UPLOAD_LULL_MS * scale, signal: parts.signal })
-        .then(() => inSpan("node.upload", {}, () => storage.upload(snapshotId, parts.signal)))
-        .catch((err: unknown) => log.info({ snapshotId, reason: messageOf(err) }, "a snapshot stays on the node"));
+      uploadUntilStored(snapshotId)
+        .catch((err: unknown) => log.debug({ snapshotId, reason: messageOf(err) }, "a snapshot was not uploaded"))
+        .finally(() => uploading.delete(snapshotId));
     },
 
     async adopt(wanted) {
       const vms = new Map((await driver.adopt()).map((vm) => [vm.id, vm]));
       const volumes = new Map((await storage.adoptVolumes()).map((volume) => [volume.id, volume]));
-      const adopted = new Map<string, Machine>();
+      const adopted = new Map<string, { machine?: Machine; keptDisk?: Volume }>();
       for (const id of new Set([...vms.keys(), ...volumes.keys()])) {
         const [vm, volume] = [vms.get(id), volumes.get(id)];
-        if (vm && volume && wanted.has(id)) {
+        if (!volume || !wanted.has(id)) await remove({ id, vm, volume });
+        else if (!vm) adopted.set(id, { keptDisk: volume });
+        else {
           uids.set(id, vm.uid);
-          adopted.set(id, machineOf(vm, volume));
-        } else await remove({ id, vm, volume });
+          adopted.set(id, { machine: machineOf(vm, volume) });
+        }
       }
       return adopted;
     },

@@ -4,7 +4,7 @@ import type { Reporter } from "../control/reporter.ts";
 import type { BootedTemplates } from "../machines/booted-templates.ts";
 import type { Machine, Machines } from "../machines/machines.ts";
 import type { Pools } from "../machines/pools.ts";
-import type { NodeStorage } from "../storage/index.ts";
+import type { NodeStorage, Volume } from "../storage/index.ts";
 import type { Egress, EgressParts } from "./egress.ts";
 import type { Gate } from "./gate.ts";
 import type { Journal } from "./journal.ts";
@@ -14,6 +14,10 @@ import type { Permit } from "./permit.ts";
 export interface HeldSandbox {
   entry: JournalEntry;
   machine?: Machine;
+  /** The volume of a VM that ended by itself. Only a tombstone or a new epoch removes it. */
+  keptDisk?: Volume;
+  /** The last snapshot that was handed to `storeInBackground` for it. */
+  restorePointId?: string;
   gate: Gate;
   egress: Egress;
   permit: Permit;

@@ -1,4 +1,4 @@
-import { mkdir, readdir, readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
+import { mkdir, open, readdir, readFile, rename, rm, stat, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { create, fromBinary, toBinary } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
@@ -19,13 +19,26 @@ export interface Journal {
 const VERSION = 1;
 const SUFFIX = ".pb";
 
-/** It is never flushed: it has to outlive only the process, since no VM outlives the machine. */
+/** An entry that names a volume is flushed, because after a power cut nothing else says whose disk that is. */
 export async function openJournal(dir: string, log: Logger): Promise<Journal> {
   await mkdir(dir, { recursive: true, mode: 0o700 });
   const lastAliveMs = Math.floor((await stat(dir)).mtimeMs);
   const pathOf = (sandboxId: string): string => join(dir, encodeURIComponent(sandboxId) + SUFFIX);
   const queue = createKeyedQueue();
   const entries: JournalEntry[] = [];
+
+  async function write(entry: JournalEntry, change?: Partial<JournalEntry>): Promise<void> {
+    const path = pathOf(entry.sandboxId);
+    const next = { ...entry, ...change, version: VERSION };
+    await writeFile(`${path}.new`, toBinary(JournalEntrySchema, next), { flush: next.machineId !== "" });
+    await rename(`${path}.new`, path);
+    if (change?.machineId) {
+      const folder = await open(dir);
+      await folder.sync().finally(() => folder.close());
+    }
+    Object.assign(entry, change);
+  }
+
   for (const name of await readdir(dir)) {
     const entry = name.endsWith(SUFFIX) ? parse(await readFile(join(dir, name))) : undefined;
     if (entry && entry.version > VERSION) {
@@ -45,12 +58,12 @@ export async function openJournal(dir: string, log: Logger): Promise<Journal> {
     lastAliveMs,
     touch: () => utimes(dir, new Date(), new Date()),
     write: (entry, change) =>
-      queue.run(entry.sandboxId, async () => {
-        const path = pathOf(entry.sandboxId);
-        await writeFile(`${path}.new`, toBinary(JournalEntrySchema, { ...entry, ...change, version: VERSION }));
-        await rename(`${path}.new`, path);
-        Object.assign(entry, change);
-      }),
+      queue
+        .run(entry.sandboxId, () => write(entry, change))
+        .catch((cause: NodeJS.ErrnoException) => {
+          if (cause.code !== "ENOSPC") throw cause;
+          throw new PaddockError("disk_full", "the node has no room for its journal; free some of its disk", { cause });
+        }),
     forget: (sandboxId) => rm(pathOf(sandboxId), { force: true }),
   };
 }

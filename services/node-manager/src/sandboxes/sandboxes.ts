@@ -15,6 +15,8 @@ import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
 import { waitForTask } from "./hooks.ts";
 import { isLate, isSpared } from "./ordering.ts";
 import { Permit } from "./permit.ts";
+import { keepStored } from "./steps.ts";
+import { describeExit } from "./vm-exit.ts";
 
 /** The node's sandboxes. Each does one thing at a time, and reports after each. */
 export interface Sandboxes {
@@ -23,6 +25,8 @@ export interface Sandboxes {
   whenFree(sandboxId: string): Promise<HeldSandbox | undefined>;
   /** Those that have a VM or are getting one. */
   live(): HeldSandbox[];
+  /** Those whose VM has ended, and whose disk is still here. */
+  withKeptDisk(): HeldSandbox[];
   /** Call it before a heartbeat is sent. It returns what takes the answer. */
   awaitGrant(): (grant: LeaseGrant) => Promise<void>;
   /** `listener` is called when a step waits for a grant. */
@@ -43,7 +47,8 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
   const queue = createKeyedQueue();
   const watched = new WeakSet<Machine>();
   let wantGrant = (): void => {};
-  const live = (): HeldSandbox[] => [...all.values()].filter(({ machine, step }) => machine || step);
+  const live = (): HeldSandbox[] =>
+    [...all.values()].filter(({ machine, step, keptDisk }) => machine || (step && !keptDisk));
 
   function enqueue(sandboxId: string, work: () => Promise<void>): void {
     queue.run(sandboxId, work).catch((err: unknown) => {
@@ -51,11 +56,11 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     });
   }
 
-  function hold(entry: JournalEntry, machine?: Machine): HeldSandbox {
+  function hold(entry: JournalEntry, found?: Pick<HeldSandbox, "machine" | "keptDisk">): HeldSandbox {
     const gate = new Gate();
     const held: HeldSandbox = {
       entry,
-      machine,
+      ...found,
       gate,
       egress: new Egress(parts, entry, gate),
       permit: new Permit(entry, parts.clockMs),
@@ -69,7 +74,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     const { machine, entry, gate } = held;
     if (machine && !watched.has(machine)) {
       watched.add(machine);
-      void machine.vm.exited.then(() => enqueue(entry.sandboxId, () => mourn(held, machine)));
+      void machine.vm.exited.then(() => enqueue(entry.sandboxId, () => onVmExit(held, machine)));
     }
     if (!machine || entry.paused || gate.machine === machine) return;
     const whileOpen = gate.open(machine);
@@ -82,24 +87,28 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     });
   }
 
-  async function mourn(held: HeldSandbox, machine: Machine): Promise<void> {
+  async function onVmExit(held: HeldSandbox, machine: Machine): Promise<void> {
     if (held.machine !== machine) return;
-    const message = `its VM ended by itself. Its console ends:\n${await machine.vm.consoleTail()}`;
-    await destroy(held);
-    await conclude(held, {}, { failure: failureOf(new PaddockError("vmm_failed", message)) });
+    const exit = describeExit(await machine.vm.consoleTail());
+    held.gate.shut();
+    held.keptDisk = await machines.keepDisk(machine);
+    held.machine = undefined;
+    await conclude(held, {}, exit);
   }
 
   async function destroy(held: HeldSandbox): Promise<void> {
     const { machine, gate } = held;
     gate.shut();
     if (machine) await inSpan("node.destroy", {}, () => machines.remove(machine));
+    await held.keptDisk?.remove();
     held.machine = undefined;
+    held.keptDisk = undefined;
     held.entry.machineId = "";
   }
 
-  /** Journals the sandbox as it is now, and reports it. */
+  /** Journals the sandbox as it is now, and reports it. A step has itself journalled what its success rests on. */
   async function conclude(held: HeldSandbox, outcome: Partial<Report>, change?: Partial<JournalEntry>): Promise<void> {
-    const { machine } = held;
+    const { machine, keptDisk } = held;
     const entry = Object.assign(held.entry, change);
     const { sandboxId, epoch, revision, taskExitCode } = entry;
     const whileHeld = entry.paused ? MachineState.PAUSED : MachineState.RUNNING;
@@ -109,12 +118,19 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       policyRevision: held.egress.enforcedRevision,
       vmm: machine && describeVmm(machine.vm.info),
       machine: machine ? whileHeld : MachineState.GONE,
-      failure: entry.failure ?? outcome.failure,
+      // A step on a kept disk fails or succeeds by itself.
+      failure: keptDisk && outcome.stepId ? outcome.failure : (entry.failure ?? outcome.failure),
+      diskKept: keptDisk !== undefined,
+      rebooted: entry.rebooted,
       lastSeenTime: entry.lastSeenTime,
     });
     if (report.stepId) entry.lastReport = report;
-    held.endedMs = machine ? undefined : performance.now();
-    await journal.write(entry).catch((err: unknown) => log.error({ err, sandboxId }, "the journal was not written"));
+    held.endedMs = machine || keptDisk ? undefined : performance.now();
+    await journal.write(entry).catch((err: unknown) => {
+      log.error({ err, sandboxId }, "the journal was not written");
+      // The next process would enforce the earlier policy. The scheduler asks again until it hears of this one.
+      report.policyRevision = 0;
+    });
     reopen(held);
     countUse();
     reporter.report(report);
@@ -130,7 +146,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     const { sandboxId, tenant, epoch, revision, spec, step } = assignment;
     const known = all.get(sandboxId);
     if (known && isLate(known.entry, assignment, generation)) return;
-    if (known?.machine && isSpared(known.entry, assignment)) {
+    if ((known?.machine || known?.keptDisk) && isSpared(known.entry, assignment)) {
       return reporter.report(
         create(ReportSchema, { sandboxId, epoch, revision, stepId: step?.id, machine: MachineState.GONE }),
       );
@@ -138,7 +154,13 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     // A new epoch has its own VM, and says that the earlier one has ended. A restored log uses epochs again.
     const restored = known?.entry.generation !== generation;
     const isNew = known?.entry.epoch !== epoch || (restored && step?.goal.case === "start");
-    if (known && isNew) await destroy(known);
+    try {
+      if (known && isNew) await destroy(known);
+    } catch (error) {
+      const failed = { stepId: step?.id, failure: failureOf(error), machine: MachineState.GONE };
+      reporter.report(create(ReportSchema, { sandboxId, epoch, revision, ...failed }));
+      throw error;
+    }
     const held = known && !isNew ? known : hold(create(JournalEntrySchema, { sandboxId, epoch }));
     // A first start waits for no grant, so only the journal can tell that this one was done long ago.
     if (known?.entry.generation === 0 && epoch === 1) held.endedMs = performance.now();
@@ -146,14 +168,21 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
     Object.assign(entry, { generation, revision }, spec && { tenant, spec });
     if (restored) held.egress.forgetRevision();
     held.egress.offer(assignment);
-    await held.egress.enforce();
-
     if (step?.goal.case === "release") {
       await destroy(held);
       return conclude(held, { stepId: step.id }, { failure: undefined });
     }
-    if (step && entry.lastReport?.stepId === step.id) return conclude(held, entry.lastReport);
-    if (!step || held.endedMs !== undefined) return conclude(held, step ? { stepId: step.id, failure: ended() } : {});
+    if (held.machine || held.keptDisk) keepStored(parts, held, assignment.restorePointId);
+    const unenforced = await held.egress.enforce().then(() => undefined, failureOf);
+    if (unenforced) log.error({ sandboxId, reason: unenforced.message }, "a policy was not enforced");
+
+    if (!step) return conclude(held, {});
+    if (entry.lastReport?.stepId === step.id) return conclude(held, entry.lastReport);
+    if (held.endedMs !== undefined || (held.keptDisk && step.goal.case !== "salvage")) {
+      return conclude(held, { stepId: step.id, failure: entry.failure ?? ended() });
+    }
+    // A pause is how a quarantine stops a sandbox, which is all the more needed if its policy is not in force.
+    if (unenforced && step.goal.case !== "pause") return conclude(held, { stepId: step.id, failure: unenforced });
     const onBegun = (): void => {
       countUse();
       if (!held.permit.allowsRunning) wantGrant();
@@ -186,7 +215,8 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
       });
     } else if (entry.machineId) {
       const failure = failureOf(new PaddockError("vmm_failed", "its VM ended while its node was down"));
-      await conclude(held, {}, { machineId: "", failure, lastSeenTime: timestampFromMs(journal.lastAliveMs) });
+      const exit = entry.failure ? {} : { failure, lastSeenTime: timestampFromMs(journal.lastAliveMs) };
+      await conclude(held, {}, { ...exit, machineId: held.keptDisk?.id ?? "" });
     } else held.endedMs = performance.now();
   }
   await parts.network.removeStrays();
@@ -194,6 +224,7 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
 
   return {
     live,
+    withKeptDisk: () => [...all.values()].filter(({ keptDisk }) => keptDisk),
     idle: () => queue.idle(),
 
     onGrantWanted(listener) {

@@ -1,7 +1,15 @@
+import { create } from "@bufbuild/protobuf";
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { DEFAULT_SIZE } from "#domain";
 import { PaddockError } from "#errors";
-import { type Report, type Step, type Step_Save, type Step_Start, Step_Upload } from "#proto/node/v1/control_pb";
+import {
+  type Report,
+  ReportSchema,
+  type Step,
+  type Step_Save,
+  type Step_Start,
+  Step_Upload,
+} from "#proto/node/v1/control_pb";
 import { inSpan } from "#service";
 import type { Machine } from "../machines/machines.ts";
 import { checkDiskAllowance } from "./disk-allowance.ts";
@@ -13,7 +21,10 @@ export type StepResult = Pick<Report, "freezeTime" | "thawTime">;
 /** Longer than the activity takes to reach the scheduler. */
 const UNREPORTED_MS = 2000;
 
-/** Does one step. One that throws has left the sandbox as it was, or else without a VM. */
+/**
+ * Does one step. One that throws has left the sandbox as it was, or else without a VM. One that returns has journalled
+ * all that the next process needs to leave it so.
+ */
 export async function doStep(
   parts: NodeParts,
   held: HeldSandbox,
@@ -22,19 +33,18 @@ export async function doStep(
 ): Promise<StepResult> {
   const { goal } = step;
   const { machine, gate } = held;
-  if (goal.case === "start") return start(parts, held, goal.value, signal);
+  if (goal.case === "start") return start(parts, held, { ...goal.value, stepId: step.id }, signal);
+  if (goal.case === "salvage") return salvage(parts, held, goal.value.snapshotId, signal);
   if (!machine) throw new PaddockError("sandbox_gone", "the sandbox's VM has ended");
   if (step.onlyIfIdle && gate.isActiveSince(performance.now() - UNREPORTED_MS)) {
     throw new PaddockError("canceled", "the sandbox is in use again");
   }
   switch (goal.case) {
     case "pause":
-      await freeze(held, machine, signal);
-      return {};
+      return setPaused(parts, held, { machine, paused: true }, signal);
     case "resume":
       await checkDiskAllowance(parts, held);
-      await thaw(parts, held, machine);
-      return {};
+      return setPaused(parts, held, { machine, paused: false }, signal);
     case "save":
       return save(parts, held, machine, goal.value, signal);
     default:
@@ -57,9 +67,45 @@ async function thaw({ signal, log }: NodeParts, { entry }: HeldSandbox, { vm, gu
   });
 }
 
-async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, signal: AbortSignal): Promise<StepResult> {
+/** The next process brings the VM to what the journal says, so a change that cannot be journalled is undone. */
+async function setPaused(
+  parts: NodeParts,
+  held: HeldSandbox,
+  { machine, paused }: { machine: Machine; paused: boolean },
+  signal: AbortSignal,
+): Promise<StepResult> {
+  const wasPaused = held.entry.paused;
+  await (paused ? freeze(held, machine, signal) : thaw(parts, held, machine));
+  try {
+    await parts.journal.write(held.entry);
+  } catch (error) {
+    await (wasPaused ? freeze(held, machine, parts.signal) : thaw(parts, held, machine));
+    throw error;
+  }
+  return {};
+}
+
+/** The volume stays until its tombstone comes, so whatever fails here can be tried again. */
+async function salvage(
+  { machines, storage }: NodeParts,
+  { entry, keptDisk }: HeldSandbox,
+  id: string,
+  signal: AbortSignal,
+): Promise<StepResult> {
+  if (!keptDisk) throw new PaddockError("sandbox_gone", "the node no longer has the sandbox's disk");
+  await machines.saveDisk(keptDisk, { id, tenant: entry.tenant, size: entry.spec?.size ?? DEFAULT_SIZE });
+  await inSpan("node.upload", {}, () => storage.upload(id, signal));
+  return {};
+}
+
+async function start(
+  parts: NodeParts,
+  held: HeldSandbox,
+  goal: Step_Start & { stepId: string },
+  signal: AbortSignal,
+): Promise<StepResult> {
   const { machines, journal } = parts;
-  const { fromTemplate, paused } = goal;
+  const { fromTemplate, paused, stepId } = goal;
   await held.permit.untilAllowed(signal);
   const machine = await newMachine(parts, held, goal, signal);
   try {
@@ -67,7 +113,7 @@ async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, sign
     await runHooks(parts, held, { machine, fromTemplate, signal });
     if (paused) await machine.vm.pause(signal);
     if (held.machine) signal.throwIfAborted();
-    await journal.write(held.entry, { machineId: machine.id, paused });
+    await journal.write(held.entry, { machineId: machine.id, paused, lastReport: create(ReportSchema, { stepId }) });
   } catch (error) {
     await machines.remove(machine);
     throw error;
@@ -75,11 +121,20 @@ async function start(parts: NodeParts, held: HeldSandbox, goal: Step_Start, sign
   const replaced = held.machine;
   held.gate.shut();
   held.machine = machine;
+  // Its source is about to be its restore point, and may be a fork's snapshot or a local checkpoint.
+  if (!fromTemplate) keepStored(parts, held, goal.source?.id);
   if (!replaced) return {};
   // The report says that the old VM has ended. Its disk can go afterwards, or at the next start of this process.
   await replaced.vm.stop().catch(() => {});
   machines.remove(replaced).catch((err: unknown) => parts.log.error({ err }, "a VM was not removed"));
   return {};
+}
+
+/** Sees to it that the store gets the snapshot which a recovery of the sandbox would start from. */
+export function keepStored({ machines }: NodeParts, held: HeldSandbox, snapshotId: string | undefined): void {
+  if (!snapshotId || snapshotId === held.restorePointId) return;
+  held.restorePointId = snapshotId;
+  machines.storeInBackground(snapshotId);
 }
 
 async function newMachine(

@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { DEFAULT_SIZE, errorOf, failureOf, isDeleting, type Sandbox, timeMsOf } from "#domain";
+import { awaitsSalvage, DEFAULT_SIZE, errorOf, failureOf, isDeleting, type Sandbox, timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { type Failure, SnapshotRefSchema } from "#proto/events/v1/types_pb";
@@ -72,9 +72,10 @@ async function moveSome(
 
 async function requestMove({ state, driver, leases }: Parts, sandbox: Sandbox, drainId: string): Promise<void> {
   const { id, tenant, nodeId, spec, vmm } = sandbox;
-  // Nothing is frozen unless there is somewhere for it to go.
+  // Nothing is frozen unless there is somewhere for it to go. A failed sandbox's disk goes only to the store.
   const source = create(SnapshotRefSchema, { hasMemory: true, compatibility: vmm?.compatibility });
-  await checkRoom(state.sql, { tenant, size: spec?.size ?? DEFAULT_SIZE, source, notNodeId: nodeId }, leases);
+  const need = { tenant, size: spec?.size ?? DEFAULT_SIZE, source, notNodeId: nodeId };
+  if (!awaitsSalvage(sandbox)) await checkRoom(state.sql, need, leases);
   const value = { snapshotId: newId("snap"), fromNodeId: nodeId };
   const intent = create(IntentSchema, { kind: { case: "move", value } });
   const request = { operationId: `${drainId}-${id}`, intent, cause: "drain" };

@@ -1,7 +1,15 @@
 import { create, equals } from "@bufbuild/protobuf";
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { type Bus, ensureNodeConsumer, ensureStreams } from "#bus";
-import { type CapacityRules, orphanTombstone, type Payload, type Sandbox, takesTenant, tombstone } from "#domain";
+import {
+  type CapacityRules,
+  isAwake,
+  orphanTombstone,
+  type Payload,
+  type Sandbox,
+  takesTenant,
+  tombstone,
+} from "#domain";
 import { NodeDescriptionSchema, SandboxState } from "#proto/events/v1/types_pb";
 import { type Heartbeat, type Heartbeat_Held, type LeaseGrant, LeaseGrantSchema } from "#proto/node/v1/control_pb";
 import { Placement } from "#proto/state/v1/sandbox_pb";
@@ -77,11 +85,13 @@ export function createFleet(parts: {
 
   /** The one repair loop: a node is told of each sandbox that it should hold, and of each that it should not. */
   async function sync(nodeId: string, heartbeat: Heartbeat, whole: boolean): Promise<void> {
-    const held = new Map(heartbeat.sandboxes.map((one) => [one.sandboxId, one]));
+    const held = new Map([...heartbeat.sandboxes, ...heartbeat.keptDisks].map((one) => [one.sandboxId, one]));
+    const withoutVm = new Set(heartbeat.keptDisks.map(({ sandboxId }) => sandboxId));
     for (const sandbox of await sandboxesOn(state.sql, nodeId)) {
       const agrees = held.get(sandbox.id)?.epoch === sandbox.epoch;
       if (agrees) held.delete(sandbox.id);
-      if (whole || !agrees || sandbox.state === SandboxState.LOST) await dispatcher.assign(sandbox);
+      const missedExit = withoutVm.has(sandbox.id) && isAwake(sandbox);
+      if (whole || !agrees || missedExit || sandbox.state === SandboxState.LOST) await dispatcher.assign(sandbox);
     }
     for (const { sandboxId, epoch, generation } of held.values()) {
       const sandbox = await findSandbox(state.sql, sandboxId);

@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { type DueRequest, dueRequest, type Sandbox } from "#domain";
+import { awaitsSalvage, type DueRequest, dueRequest, type Sandbox } from "#domain";
 import { type Intent, IntentSchema } from "#proto/events/v1/operation_pb";
 import { inSpan, newId } from "#service";
 import { dueSandboxes, type State } from "#state";
@@ -37,8 +37,9 @@ function mayBeActive({ id, nodeId }: Sandbox, leases: Leases): boolean {
 }
 
 /** A VM that may still be there is given up only when its node alone is silent. */
-function mayRecover({ nodeId }: Sandbox, leases: Leases): boolean {
-  return !nodeId || (leases.hasExpired(nodeId) && leases.hasWitness());
+function mayRecover(sandbox: Sandbox, leases: Leases): boolean {
+  const { nodeId } = sandbox;
+  return !nodeId || awaitsSalvage(sandbox) || (leases.hasExpired(nodeId) && leases.hasWitness());
 }
 
 function intentOf({ kind }: DueRequest, { spec }: Sandbox): Intent {

@@ -88,7 +88,7 @@ export class Host {
         await this.work(10);
         vm.runUntil(untilMs);
       },
-      consoleTail: async () => "",
+      consoleTail: async () => vm.lastWords,
       stop: async () => {
         this.killVm(vm);
         await this.work(30);

@@ -11,6 +11,8 @@ export class FakeVm {
   /** By its cgroup, behind the VMM's back. */
   isFrozen = false;
   isAlive = true;
+  /** The end of its console. */
+  lastWords = "";
   /** What its guest does to use a secret, while a node-manager is there to ask. */
   useSecret: (() => void) | undefined;
   readonly onExit: (() => void)[] = [];

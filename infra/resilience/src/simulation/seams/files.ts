@@ -8,6 +8,9 @@ async function reachDisk(): Promise<Disk> {
   return world.process.disk;
 }
 
+/** The contents of a file that a power cut does not spoil. */
+export class Flushed extends Uint8Array {}
+
 function fault(code: string, path: string): Error {
   return Object.assign(new Error(`${code}: ${path}`), { code });
 }
@@ -25,9 +28,10 @@ export async function readFile(path: string): Promise<Uint8Array> {
   return data;
 }
 
-export async function writeFile(path: string, data: Uint8Array): Promise<void> {
+export async function writeFile(path: string, data: Uint8Array, options?: { flush?: boolean }): Promise<void> {
   const { files, isFull } = await reachDisk();
-  files.set(path, isFull ? new Uint8Array() : data);
+  const written = options?.flush ? new Flushed(data) : data;
+  files.set(path, isFull ? new Uint8Array() : written);
   if (isFull) throw fault("ENOSPC", path);
 }
 
@@ -37,6 +41,11 @@ export async function rename(from: string, to: string): Promise<void> {
   if (!data) throw fault("ENOENT", from);
   files.delete(from);
   files.set(to, data);
+}
+
+/** Only a folder is opened, to be flushed. */
+export async function open(): Promise<{ sync(): Promise<unknown>; close(): Promise<void> }> {
+  return { sync: reachDisk, close: async () => {} };
 }
 
 export async function rm(path: string): Promise<void> {
