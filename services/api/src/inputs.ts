@@ -1,6 +1,6 @@
 import type { Duration } from "@bufbuild/protobuf/wkt";
 import * as z from "zod";
-import { DEFAULT_DISK_MIB, msOf } from "#domain";
+import { DEFAULT_DISK_MIB } from "#domain";
 import { PaddockError } from "#errors";
 import { EventSchema } from "#proto/events/v1/event_pb";
 
@@ -24,8 +24,7 @@ export function check<Shape extends z.ZodRawShape>(request: unknown, shape: Shap
   if (issues.length === 0) return data as z.infer<z.ZodObject<Shape>>;
   const problems = issues.slice(0, MAX_PROBLEMS).map((issue) => {
     const field = issue.path.map((part) => String(part).slice(0, 64)).join(".");
-    const cause = issue.code === "invalid_key" ? (issue.issues[0] ?? issue) : issue;
-    return `${field}: ${cause.message}`;
+    return `${field}: ${issue.message}`;
   });
   throw new PaddockError("invalid_argument", problems.join("; "));
 }
@@ -44,11 +43,13 @@ export function between(min: number, max: number): z.ZodNumber {
   return z.number().min(min, message).max(max, message);
 }
 
-/** Gives milliseconds, or undefined when the field is absent. */
+/** Gives milliseconds, or undefined when the field is absent. It rounds up, because zero often means no end. */
 export function milliseconds(maxMs = TEN_YEARS_MS): z.ZodType<number | undefined> {
   return z
     .custom<Duration>()
-    .transform(msOf)
+    .transform(({ seconds, nanos }) =>
+      seconds < 0n || nanos < 0 ? -1 : Number(seconds) * 1000 + Math.ceil(nanos / 1e6),
+    )
     .pipe(
       z
         .number()
@@ -56,6 +57,23 @@ export function milliseconds(maxMs = TEN_YEARS_MS): z.ZodType<number | undefined
         .max(maxMs, `must be at most ${maxMs / 1000} s`),
     )
     .optional();
+}
+
+/** Use it in place of `z.record`, which drops the key `__proto__` in silence, and with it perhaps a whole filter. */
+export function mapOf<Value>(
+  key: z.ZodType<string>,
+  value: z.ZodType<Value>,
+  maxEntries = Number.POSITIVE_INFINITY,
+): z.ZodType<Record<string, Value>> {
+  return z
+    .custom<object>(
+      (given) => typeof given === "object" && given !== null && !Array.isArray(given),
+      "must be an object",
+    )
+    .transform((given): Map<unknown, unknown> => new Map(Object.entries(given)))
+    .refine((entries) => entries.size <= maxEntries, `must be at most ${maxEntries}`)
+    .pipe(z.map(key, value))
+    .transform((entries) => Object.fromEntries(entries));
 }
 
 function bytesOf(texts: string[]): number {
@@ -74,9 +92,7 @@ export const optionalId = line(200);
 export const cwd = anyText.max(4096);
 export const user = line(64);
 
-export const labels = z
-  .record(line(128).min(1, "a key must not be empty"), line(1024))
-  .refine((map) => Object.keys(map).length <= 64, "must be at most 64");
+export const labels = mapOf(line(128).min(1, "a key must not be empty"), line(1024), 64);
 
 export const nodeLabelText = z
   .string()
@@ -85,13 +101,12 @@ export const nodeLabelText = z
     'must be up to 63 letters, digits and "._/-", and begin with a letter or a digit',
   );
 
-export const nodeLabels = z
-  .record(nodeLabelText, nodeLabelText)
-  .refine((map) => Object.keys(map).length <= 64, "must be at most 64");
+export const nodeLabels = mapOf(nodeLabelText, nodeLabelText, 64);
 
-export const env = z
-  .record(anyText.regex(/^[^=]+$/, "a name must not be empty or hold ="), anyText)
-  .refine((map) => bytesOf(Object.entries(map).flat()) <= 256 * KIB, "must be at most 256 KiB in all");
+export const env = mapOf(anyText.regex(/^[^=]+$/, "a name must not be empty or hold ="), anyText).refine(
+  (map) => bytesOf(Object.entries(map).flat()) <= 256 * KIB,
+  "must be at most 256 KiB in all",
+);
 
 /** Zero stands for the default. */
 export const size = z

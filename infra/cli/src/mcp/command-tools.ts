@@ -17,6 +17,15 @@ const processId = z.string().max(64).describe("As run_command gave it");
 const waitSeconds = (seconds: number): z.ZodDefault<z.ZodNumber> =>
   z.number().min(1).max(3600).default(seconds).describe("How long to wait for the command's end");
 
+/** `z.record` alone would drop a variable named `__proto__` in silence. */
+const variables = z.preprocess(
+  (given, context) => {
+    if (Object.hasOwn(Object(given), "__proto__")) context.addIssue("must have no variable named __proto__");
+    return given;
+  },
+  z.record(z.string(), z.string()),
+);
+
 export function addCommandTools(server: McpServer, allowance: Allowance): void {
   addTool(server, "run_command", {
     description:
@@ -26,7 +35,7 @@ export function addCommandTools(server: McpServer, allowance: Allowance): void {
       sandbox: sandboxId,
       command: z.string().min(1).max(100_000).describe("For bash, or sh in an image without it. It gets no input"),
       cwd: z.string().max(4096).optional().describe("Default: the user's home"),
-      env: z.record(z.string(), z.string()).optional(),
+      env: variables.optional(),
       user,
       // Clients give up on a call after 60 s unless they are told otherwise.
       waitSeconds: waitSeconds(45),

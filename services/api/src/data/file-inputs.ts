@@ -1,7 +1,7 @@
 import { create, type DescMessage, type MessageInitShape, type MessageShape } from "@bufbuild/protobuf";
 import * as z from "zod";
 import * as proto from "#proto/api/v1/file_pb";
-import { between, check, line, user } from "../inputs.ts";
+import { between, check, line, mapOf, user } from "../inputs.ts";
 
 const KIB = 1024;
 const MIB = KIB * KIB;
@@ -24,9 +24,10 @@ const modifyTime = z
   .object({ seconds: z.bigint(), nanos: between(0, 999_999_999) })
   .refine(({ seconds }) => seconds >= FIRST_SECOND && seconds <= LAST_SECOND, "must be in the years 1 to 9999")
   .optional();
-const attributes = z
-  .record(line(200).min(1, "a name must not be empty"), z.string())
-  .refine((map) => Buffer.byteLength(Object.entries(map).flat().join("")) <= 4 * KIB, "must be at most 4 KiB in all");
+const attributes = mapOf(line(200).min(1, "a name must not be empty"), z.string()).refine(
+  (map) => Buffer.byteLength(Object.entries(map).flat().join("")) <= 4 * KIB,
+  "must be at most 4 KiB in all",
+);
 const bytes = z.custom<Uint8Array>();
 
 const sum = <T>(list: T[], size: (item: T) => number): number => list.reduce((all, item) => all + size(item), 0);

@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { PaddockError } from "#errors";
-import { check } from "../inputs.ts";
+import { check, mapOf } from "../inputs.ts";
 import { unsupported } from "./errors.ts";
 
 /**
@@ -30,7 +30,7 @@ export const count = z
   .int()
   .positive()
   .max(2 ** 31 - 1);
-export const textMap = z.record(z.string(), z.string());
+export const textMap = mapOf(z.string(), z.string());
 
 /** Gives milliseconds, and never zero, which to Paddock means no end. */
 export const timeout = z

@@ -1,4 +1,4 @@
-import { durationMs, timestampFromMs } from "@bufbuild/protobuf/wkt";
+import { timestampFromMs } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
 import * as z from "zod";
 import { NODE_ID } from "#bus";
@@ -9,7 +9,7 @@ import { newId } from "#service";
 import { findNode, isJoinTokenRevoked, joinTokenStream, lockIdentities, nodeStream } from "#state";
 import { signJoinToken } from "#trust";
 import { callerOf } from "../auth/authenticate.ts";
-import { check, id } from "../inputs.ts";
+import { check, id, milliseconds } from "../inputs.ts";
 import { type Mutation, mutate } from "../manage/mutate.ts";
 import { requireNode } from "../manage/require.ts";
 import type { Parts } from "../parts.ts";
@@ -27,15 +27,12 @@ const tokenId = z.string().regex(/^join-\w{16}$/, "must be a join token's id, su
 export function membershipRoutes(parts: Parts): MembershipRoutes {
   return {
     async createJoinToken(request, context) {
-      const { nodeId, reusable, lifetime } = request;
+      const { nodeId, reusable } = request;
       if (reusable ? nodeId !== "" : !NODE_ID.test(nodeId)) {
         const message = "a join token is reusable, or for one name of up to 63 small letters, digits and hyphens";
         throw new PaddockError("invalid_argument", message);
       }
-      const lifetimeMs = lifetime ? durationMs(lifetime) : DAY_MS;
-      if (lifetimeMs < 0 || lifetimeMs > MAX_LIFETIME_MS) {
-        throw new PaddockError("invalid_argument", "a join token's lifetime is at most 100 years, or zero for ever");
-      }
+      const { lifetime: lifetimeMs = DAY_MS } = check(request, { lifetime: milliseconds(MAX_LIFETIME_MS) });
       const issueMs = Date.now();
       const token = { id: newId("join"), nodeId, issueMs, expireMs: lifetimeMs && issueMs + lifetimeMs };
       const value = { tokenId: token.id, nodeId, expireTime: lifetimeMs ? timestampFromMs(token.expireMs) : undefined };

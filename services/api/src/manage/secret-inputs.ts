@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { normaliseName, SECRET_NAME } from "#policy";
 import { MAX_SECRET_BYTES } from "#secret";
-import { line } from "../inputs.ts";
+import { line, mapOf } from "../inputs.ts";
 
 /** For white space around the value. The credential manager, which removes it, checks the rest. */
 const SLACK = 1024;
@@ -32,12 +32,11 @@ const githubApp = z.object({
     .array(z.string().regex(/^[\w.-]{1,100}$/, "must be a repository's name, without its owner"))
     .min(1, "must name a repository")
     .max(500, "must be at most 500"),
-  permissions: z
-    .record(
-      z.string().regex(/^[a-z][a-z_]{0,63}$/, 'must be a permission\'s name, such as "pull_requests"'),
-      z.enum(["read", "write", "admin"]),
-    )
-    .refine((map) => Object.keys(map).length <= 100, "must be at most 100"),
+  permissions: mapOf(
+    z.string().regex(/^[a-z][a-z_]{0,63}$/, 'must be a permission\'s name, such as "pull_requests"'),
+    z.enum(["read", "write", "admin"]),
+    100,
+  ),
 });
 
 /** The provider's kinds are checked as fields, so that an error names them as a request spells them. */

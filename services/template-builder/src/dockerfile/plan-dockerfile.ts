@@ -10,7 +10,7 @@ const PLATFORM = { PLATFORM: "linux/amd64", OS: "linux", ARCH: "amd64", VARIANT:
 export function planDockerfile(dockerfile: Omit<Dockerfile, "$typeName">): StagePlan[] {
   const { text, args: given, contextUploadId, target } = dockerfile;
   const fileName = dockerfile.name || "Dockerfile";
-  const globals: Record<string, string> = Object.fromEntries(
+  let globals: Record<string, string> = Object.fromEntries(
     ["BUILD", "TARGET"].flatMap((side) => Object.entries(PLATFORM).map(([name, value]) => [side + name, value])),
   );
   const stages: StagePlan[] = [];
@@ -52,7 +52,7 @@ export function planDockerfile(dockerfile: Omit<Dockerfile, "$typeName">): Stage
       stage.steps.push({ ...action, place, label });
     } else if (keyword === "ARG") {
       for (const [name, value] of argumentsOf(instruction, { given, globals }))
-        if (value) globals[name] = value(globals);
+        if (value) globals = { ...globals, [name]: value(globals) };
     } else throw bad("a Dockerfile begins with FROM, and only ARG may come before it");
   }
 

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { PaddockError } from "#errors";
 import { POLICY_LIMITS } from "#policy";
 import { normaliseName } from "#policy/decision";
-import { line } from "../../inputs.ts";
+import { line, mapOf } from "../../inputs.ts";
 import { unsupported } from "../errors.ts";
 import { readFields, textMap } from "../read-fields.ts";
 
@@ -26,7 +26,7 @@ const destinations = z.array(line(300)).max(POLICY_LIMITS.rules).optional();
 const egressFields = {
   allowOut: destinations,
   denyOut: destinations,
-  rules: z.record(z.string(), z.array(z.unknown()).max(MAX_HEADERS)).default({}),
+  rules: mapOf(z.string(), z.array(z.unknown()).max(MAX_HEADERS)).default({}),
 };
 
 /** The `network` of a create. */
