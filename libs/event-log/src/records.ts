@@ -23,16 +23,12 @@ export interface OrderedRecord extends LogRecord {
 export interface ReadOptions {
   after: number;
   limit: number;
-  tenant?: string;
-  stream?: string;
 }
 
-export async function readOrdered(sql: Sql, { after, limit, tenant, stream }: ReadOptions): Promise<OrderedRecord[]> {
+export async function readOrdered(sql: Sql, { after, limit }: ReadOptions): Promise<OrderedRecord[]> {
   return sql<OrderedRecord[]>`
     select position::float8, stream, version, type, tenant, actor, time, traceparent, data
     from event_positions join events on events.id = event_id
     where event_positions.position > ${after}
-      ${tenant === undefined ? sql`` : sql`and tenant = ${tenant}`}
-      ${stream === undefined ? sql`` : sql`and stream = ${stream}`}
     order by event_positions.position limit ${limit}`;
 }

@@ -11,6 +11,8 @@ export { collectMetric, defineCounter, defineHistogram, type Sample } from "./me
 export { newId } from "./new-id.ts";
 export { ownAddresses } from "./own-addresses.ts";
 export { repeat } from "./repeat.ts";
+export { readJsonBody } from "./requests/read-messages.ts";
+export { bodyOwnerKey, createRpcHandler } from "./requests/rpc-handler.ts";
 export { fromConnectError, toConnectError } from "./rpc-errors.ts";
 export { createRpcServer, type RpcServer, translateErrors } from "./rpc-server.ts";
 export { runService, type ServiceContext } from "./run-service.ts";

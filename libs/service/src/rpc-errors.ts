@@ -3,8 +3,8 @@ import { type ErrorCode, errorCodes, isErrorCode, PaddockError, toPaddockError }
 import { FailureSchema } from "#proto/events/v1/types_pb";
 
 /** The code travels as a `Failure` detail, and in a header for clients that read no details. */
-export function toConnectError({ code, message }: PaddockError): ConnectError {
-  return new ConnectError(message, Code[errorCodes[code]], { "paddock-error-code": code }, [
+export function toConnectError({ code, message }: PaddockError, status = Code[errorCodes[code]]): ConnectError {
+  return new ConnectError(message, status, { "paddock-error-code": code }, [
     { desc: FailureSchema, value: { code, message } },
   ]);
 }

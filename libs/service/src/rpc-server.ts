@@ -1,12 +1,12 @@
 import { createServer as createHttp2Server } from "node:http2";
 import type { Socket } from "node:net";
-import { ConnectError, type Interceptor } from "@connectrpc/connect";
-import { type ConnectNodeAdapterOptions, connectNodeAdapter } from "@connectrpc/connect-node";
+import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
 import { PaddockError, toPaddockError } from "#errors";
 import { type AcceptOptions, acceptPrivately, peek } from "./accept.ts";
 import { createHttp1Server, type HttpRoute } from "./http-routes.ts";
 import { listen } from "./listen.ts";
 import type { Logger } from "./logger.ts";
+import { createRpcHandler, type RpcHandlerOptions } from "./requests/rpc-handler.ts";
 import { toConnectError } from "./rpc-errors.ts";
 
 export interface RpcServer {
@@ -14,10 +14,8 @@ export interface RpcServer {
   close(): Promise<void>;
 }
 
-export interface RpcServerOptions extends ConnectNodeAdapterOptions, Pick<AcceptOptions, "host" | "tls" | "plainText"> {
+export interface RpcServerOptions extends RpcHandlerOptions, Pick<AcceptOptions, "host" | "tls" | "plainText"> {
   port: number;
-  log: Logger;
-  readMaxBytes: number;
   /** They go ahead of the RPCs. */
   httpRoutes?: HttpRoute[];
 }
@@ -34,14 +32,8 @@ const REFUSAL = [
 
 /** Serves Connect, gRPC and gRPC-Web on one port, and gives every error its code. */
 export async function createRpcServer(options: RpcServerOptions): Promise<RpcServer> {
-  const handler = connectNodeAdapter({
-    ...options,
-    // A mistyped field in JSON must not be accepted and ignored.
-    jsonOptions: { ignoreUnknownFields: false },
-    // Output and snapshots are mostly incompressible, and gzip would cost more than the link.
-    compressMinBytes: Number.MAX_SAFE_INTEGER,
-    interceptors: [translateErrors(options.log), ...(options.interceptors ?? [])],
-  });
+  const interceptors = [translateErrors(options.log), ...(options.interceptors ?? [])];
+  const handler = createRpcHandler({ ...options, interceptors });
   const http1 = createHttp1Server({ routes: options.httpRoutes ?? [], otherwise: handler, log: options.log });
   const http2 = createHttp2Server({ maxSessionMemory: 256, settings: { maxConcurrentStreams: 1000 } }, handler);
   // The time limit on headers is watched from this event on, and this server never listens by itself.
@@ -84,7 +76,10 @@ function whenProtocolKnown(socket: Socket, route: (isHttp2: boolean) => void): v
 export function translateErrors(log: Logger): Interceptor {
   return (next) => async (request) => {
     const translate = (error: unknown): ConnectError => {
-      if (error instanceof ConnectError) return error;
+      if (error instanceof ConnectError) {
+        const isOwnTimeout = error.code === Code.DeadlineExceeded && error.details.length === 0;
+        return isOwnTimeout ? toConnectError(timedOut()) : error;
+      }
       const coded = toPaddockError(error);
       if (coded.code !== "internal") return toConnectError(coded);
       log.error({ err: error, method: request.method.name }, "a call failed");
@@ -104,4 +99,8 @@ export function translateErrors(log: Logger): Interceptor {
       throw translate(error);
     }
   };
+}
+
+function timedOut(): PaddockError {
+  return new PaddockError("deadline_exceeded", "the call did not end within its own timeout; give it a longer one");
 }

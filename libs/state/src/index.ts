@@ -29,7 +29,7 @@ export {
 export { readEnvironment, readHooks, type WithheldHooks, writeEnvironment, writeHooks } from "./environments.ts";
 export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
 export { finishOperation } from "./finish-operation.ts";
-export { admitNode } from "./fleet/admit-node.ts";
+export { admitNode, admitNodes, callingNode } from "./fleet/admit-node.ts";
 export { revokedBusUsers } from "./fleet/bus-users.ts";
 export {
   identityIn,
@@ -100,7 +100,15 @@ export {
   type StoredSnapshot,
   snapshotStream,
 } from "./store/stored-snapshots.ts";
-export { checkOfEvent, type Positions, presentPositions, readEventPage, readRecordPage } from "./subscriptions.ts";
+export {
+  checkOfEvent,
+  countRemovedRecords,
+  orderedPositions,
+  type Positions,
+  presentPositions,
+  readEventPage,
+  readRecordPage,
+} from "./subscriptions.ts";
 export {
   listTemplates,
   resolveTemplate,

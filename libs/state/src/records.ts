@@ -70,11 +70,9 @@ export function recordSource(sql: Sql): {
 } {
   return {
     order: async () => (await sql<[{ position: number }]>`select position::float8 from record_head`)[0].position,
-    read: async ({ after, limit, tenant, stream, type }) => sql<OrderedRecord[]>`
+    read: async ({ after, limit, type }) => sql<OrderedRecord[]>`
       select position::float8, stream, tenant, type, time, data, 0 as version, '' as actor, '' as traceparent
       from records where records.position > ${after}
-        ${tenant === undefined ? sql`` : sql`and tenant = ${tenant}`}
-        ${stream === undefined ? sql`` : sql`and stream = ${stream}`}
         ${type === undefined ? sql`` : sql`and type = ${type}`}
       order by records.position limit ${limit}`,
   };

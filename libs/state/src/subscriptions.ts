@@ -15,8 +15,12 @@ export interface PageOptions {
   end: number;
   /** Absent: every tenant's, and the installation's. */
   tenant?: string;
-  /** Empty: all. */
-  types: string[];
+  /** Absent: every stream's. */
+  stream?: string;
+  /** Absent or empty: all. */
+  types?: string[];
+  /** Default: 500. */
+  limit?: number;
 }
 
 export interface Page {
@@ -32,28 +36,34 @@ const MAX_SCANNED = 20_000;
 
 /** The ends of the log and of the records. What was committed before the call has a position within them. */
 export async function presentPositions({ sql, log }: State): Promise<Positions> {
-  const [{ waiting, ...ends }] = await sql<[Positions & { waiting: boolean }]>`
-    select (select coalesce(max(position), 0) from event_positions)::float8 as position,
-      (select position from record_head)::float8 as record_position,
-      exists (select from unordered_events) as waiting`;
+  const { waiting, ...ends } = await orderedPositions(sql);
   return waiting ? { ...ends, position: await log.order() } : ends;
 }
 
-export async function readEventPage(sql: Sql, options: PageOptions): Promise<Page> {
-  const end = Math.min(options.end, options.after + MAX_SCANNED);
-  return readPage(sql, "position", { ...options, end });
+/** The ends as far as the relay has come. `waiting` says whether events beyond them are committed. */
+export async function orderedPositions(sql: Sql): Promise<Positions & { waiting: boolean }> {
+  const [ends] = await sql<[Positions & { waiting: boolean }]>`
+    select (select coalesce(max(position), 0) from event_positions)::float8 as position,
+      (select position from record_head)::float8 as record_position,
+      exists (select from unordered_events) as waiting`;
+  return ends;
+}
+
+export function readEventPage(sql: Sql, options: PageOptions): Promise<Page> {
+  return readPage(sql, "position", options, options.after);
+}
+
+export async function readRecordPage(sql: Sql, options: PageOptions): Promise<Page> {
+  const [{ first }] = await sql<[{ first: number | null }]>`
+    select min(position)::float8 as first from records where position > ${options.after}`;
+  return readPage(sql, "recordPosition", options, first ?? options.end);
 }
 
 /** Records have no gap when they are stored, so one that is missing has expired. */
-export async function readRecordPage(sql: Sql, options: PageOptions): Promise<Page & { removed: number }> {
-  const { after } = options;
-  const [{ first }] = await sql<[{ first: number | null }]>`
-    select min(position)::float8 as first from records where position > ${after}`;
-  const end = Math.min(options.end, (first ?? options.end) + MAX_SCANNED);
-  const page = await readPage(sql, "recordPosition", { ...options, end });
+export async function countRemovedRecords(sql: Sql, after: number, through: number): Promise<number> {
   const [{ kept }] = await sql<[{ kept: number }]>`
-    select count(*)::float8 as kept from records where position > ${after} and position <= ${page.through}`;
-  return { ...page, removed: page.through - after - kept };
+    select count(*)::float8 as kept from records where position > ${after} and position <= ${through}`;
+  return through - after - kept;
 }
 
 /** Tells the event at a position from another that a restored log has there. Empty if there is none. */
@@ -68,17 +78,21 @@ export async function checkOfEvent(sql: Sql, position: number): Promise<string> 
     : "";
 }
 
-async function readPage(sql: Sql, order: keyof Positions, { after, end, tenant, types }: PageOptions): Promise<Page> {
+async function readPage(sql: Sql, order: keyof Positions, options: PageOptions, scanFrom: number): Promise<Page> {
+  const { after, tenant, stream, types = [], limit = MAX_EVENTS } = options;
+  // A stream has an index, so reading one scans nothing else.
+  const end = stream === undefined ? Math.min(options.end, scanFrom + MAX_SCANNED) : options.end;
   const rows = await sql<{ position: number; data: Uint8Array }[]>`
     select position::float8, data from (
       select position, data, sum(length(data)) over (order by position) - length(data) as bytes_before
       from ${order === "position" ? sql`event_positions join events on events.id = event_id` : sql`records`}
       where position > ${after} and position <= ${end}
         ${tenant === undefined ? sql`` : sql`and tenant = ${tenant}`}
+        ${stream === undefined ? sql`` : sql`and stream = ${stream}`}
         ${types.length === 0 ? sql`` : sql`and type in ${sql(types)}`}
-      order by position limit ${MAX_EVENTS}
+      order by position limit ${limit}
     ) page where bytes_before < ${MAX_BYTES} order by page.position`;
-  const isFull = rows.length === MAX_EVENTS || rows.reduce((sum, { data }) => sum + data.length, 0) >= MAX_BYTES;
+  const isFull = rows.length === limit || rows.reduce((sum, { data }) => sum + data.length, 0) >= MAX_BYTES;
   return {
     events: rows.map(({ position, data }) => ({ ...fromBinary(EventSchema, data), [order]: BigInt(position) })),
     through: isFull ? (rows.at(-1)?.position ?? end) : end,

@@ -13,6 +13,7 @@ import { createNodeLinks } from "./fleet/node-links.ts";
 import { createChangeQueue } from "./manage/change-queue.ts";
 import { createInterceptors, httpRoutes, routes } from "./routes.ts";
 import { settings as apiSettings } from "./settings.ts";
+import { createLogQueue } from "./subscribers/log-queue.ts";
 import { createSubscribers } from "./subscribers/subscribers.ts";
 import { sweepBuilds } from "./templates/builds.ts";
 
@@ -85,6 +86,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     state,
     changes,
     changeQueue: createChangeQueue(),
+    logQueue: createLogQueue(),
     calls,
     credentialManager,
     nodes,

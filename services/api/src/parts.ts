@@ -14,6 +14,7 @@ export interface Parts {
   changes: Changes;
   calls: Calls;
   changeQueue: FairQueue;
+  logQueue: FairQueue;
   credentialManager: GrpcClient;
   nodes: NodeLinks;
   /** The cluster's root. */

@@ -6,7 +6,7 @@ import { createKeyRing } from "./keys/key-ring.ts";
 import { reseal } from "./keys/reseal.ts";
 import { openRoot } from "./keys/root-authority.ts";
 import { createProviders } from "./providers/providers.ts";
-import { interceptors, routes } from "./routes.ts";
+import { createInterceptors, routes } from "./routes.ts";
 import { settings } from "./settings.ts";
 
 const MAX_REQUEST_BYTES = 256 * 1024;
@@ -37,7 +37,7 @@ await runService({ name: "credential-manager", settings }, async ({ settings, lo
     log,
     readMaxBytes: MAX_REQUEST_BYTES,
     routes: (router) => routes(router, parts),
-    interceptors,
+    interceptors: createInterceptors(parts),
   });
   defer(server.close);
   const resealing = repeat({ name: "re-encryption", everyMs: RESEAL_EVERY_MS, signal, log }, () =>

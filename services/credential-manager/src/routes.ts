@@ -1,31 +1,23 @@
-import type { ConnectRouter, HandlerContext, Interceptor } from "@connectrpc/connect";
+import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
 import { signIntermediate } from "#certificates";
 import { PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { CredentialService, SealService } from "#proto/node/v1/credentials_pb";
 import { SecretValue } from "#secret";
 import { apiToken, sameText, traceCalls } from "#service";
-import { admitNode } from "#state";
+import { admitNodes, callingNode } from "#state";
 import { secretPurpose } from "./keys/key-ring.ts";
 import type { Parts } from "./parts.ts";
 import { requireHeld } from "./secrets/authorise.ts";
 import { resolveSecret } from "./secrets/resolve.ts";
 
 export function routes(router: ConnectRouter, parts: Parts): void {
-  const { state, ring, root, providers, clusterSecret } = parts;
-  const bears = ({ requestHeader }: HandlerContext, token: string): boolean =>
-    sameText(requestHeader.get("authorization") ?? "", `Bearer ${token}`);
-
-  const nodeOf = ({ requestHeader }: HandlerContext): Promise<string> =>
-    admitNode(state.sql, clusterSecret, "the credential manager", requestHeader);
+  const { state, ring, root, providers } = parts;
 
   router.service(CredentialService, {
-    async getRootCertificate(_, context) {
-      await nodeOf(context);
-      return { certificate: root.certificate.toString() };
-    },
+    getRootCertificate: () => ({ certificate: root.certificate.toString() }),
     async signIntermediate({ sandboxId, epoch, publicKey }, context) {
-      await requireHeld(state.sql, { nodeId: await nodeOf(context), sandboxId, epoch });
+      await requireHeld(state.sql, { nodeId: callingNode(context), sandboxId, epoch });
       try {
         return { certificate: signIntermediate(root, publicKey) };
       } catch (cause) {
@@ -33,7 +25,7 @@ export function routes(router: ConnectRouter, parts: Parts): void {
       }
     },
     async resolveSecret(request, context) {
-      const answer = await resolveSecret(parts, { ...request, nodeId: await nodeOf(context) }, context.signal);
+      const answer = await resolveSecret(parts, { ...request, nodeId: callingNode(context) }, context.signal);
       if (!(answer instanceof SecretValue)) return answer;
       // The signal also aborts when the response has been written.
       context.signal.addEventListener("abort", () => answer.wipe());
@@ -42,13 +34,9 @@ export function routes(router: ConnectRouter, parts: Parts): void {
   });
 
   router.service(SealService, {
-    sealSecret({ tenant, name, provider, value }, context) {
+    sealSecret({ tenant, name, provider, value }) {
       const given = SecretValue.take(value);
       try {
-        if (!bears(context, apiToken(clusterSecret))) {
-          const message = "the credential manager does not know api; give both the same PADDOCK_CLUSTER_SECRET";
-          throw new PaddockError("permission_denied", message);
-        }
         const { plain, defaultHosts } = providers.check(tenant, provider, given);
         return { sealed: ring.seal(secretPurpose(tenant, name), plain), defaultHosts };
       } finally {
@@ -58,11 +46,23 @@ export function routes(router: ConnectRouter, parts: Parts): void {
   });
 }
 
-export const interceptors: Interceptor[] = [
-  traceCalls("credential-manager"),
-  (next) => (request) =>
-    next(request).catch((cause: unknown) => {
-      if (!isConnectionFault(cause)) throw cause;
-      throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
-    }),
-];
+export function createInterceptors(parts: Parts): Interceptor[] {
+  return [traceCalls("credential-manager"), explainOutage, authenticate(parts)];
+}
+
+const explainOutage: Interceptor = (next) => (request) =>
+  next(request).catch((cause: unknown) => {
+    if (!isConnectionFault(cause)) throw cause;
+    throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
+  });
+
+/** Only api may seal, and only nodes may call the rest. */
+function authenticate({ state, clusterSecret }: Parts): Interceptor {
+  const ofNodes = admitNodes(state.sql, clusterSecret, "the credential manager");
+  return (next) => async (request) => {
+    if (request.service !== SealService) return ofNodes(next)(request);
+    if (sameText(request.header.get("authorization") ?? "", `Bearer ${apiToken(clusterSecret)}`)) return next(request);
+    const message = "the credential manager does not know api; give both the same PADDOCK_CLUSTER_SECRET";
+    throw new PaddockError("permission_denied", message);
+  };
+}

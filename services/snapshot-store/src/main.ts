@@ -1,6 +1,7 @@
 import { busCredentials, connectBus, subjects } from "#bus";
 import { createRpcServer, keepSpans, repeat, runService, traceCalls } from "#service";
-import { openState, storeSpans } from "#state";
+import { MAX_PARTS } from "#snapshot-format";
+import { admitNodes, openState, storeSpans } from "#state";
 import { enterCluster, issueServer, serviceName } from "#trust";
 import { openBackend } from "./backends/open-backend.ts";
 import { collectGarbage } from "./catalogue/collect-garbage.ts";
@@ -32,8 +33,12 @@ await runService({ name: "snapshot-store", settings: storeSettings }, async ({ s
     tls: issueServer(authority, [serviceName("snapshot-store")]),
     log,
     readMaxBytes: MAX_REQUEST_BYTES,
+    readMaxItems: MAX_PARTS + 1000,
     routes: nodeRoutes(catalogue),
-    interceptors: [traceCalls("store", { skip: ["Poll", "Grant"] })],
+    interceptors: [
+      traceCalls("store", { skip: ["Poll", "Grant"] }),
+      admitNodes(state.sql, settings.PADDOCK_CLUSTER_SECRET, "the store"),
+    ],
     fallback: backend.serve,
   });
   defer(server.close);

@@ -1,8 +1,8 @@
-import type { ConnectRouter, HandlerContext } from "@connectrpc/connect";
+import type { ConnectRouter } from "@connectrpc/connect";
 import { PaddockError } from "#errors";
 import { SnapshotStoreService } from "#proto/node/v1/store_pb";
 import { checkStorageId } from "#snapshot-format";
-import { admitNode } from "#state";
+import { admitNode, callingNode } from "#state";
 import type { Catalogue } from "./catalogue/catalogue.ts";
 import { grantPart } from "./catalogue/grants.ts";
 import { askForSnapshot, findObject } from "./catalogue/locate.ts";
@@ -17,13 +17,9 @@ export function nodeRoutes(catalogue: Catalogue): (router: ConnectRouter) => voi
   const commits = createLongPolls();
   const wants = createLongPolls();
 
-  const authenticate = ({ requestHeader }: HandlerContext): Promise<string> =>
-    admitNode(state.sql, settings.PADDOCK_CLUSTER_SECRET, "the store", requestHeader);
-
   return (router) =>
     router.service(SnapshotStoreService, {
       async locate({ snapshotId }, context) {
-        await authenticate(context);
         const found = await findObject(catalogue, snapshotId);
         if (found) return found;
         const uploading = await askForSnapshot(catalogue, snapshotId);
@@ -31,30 +27,31 @@ export function nodeRoutes(catalogue: Catalogue): (router: ConnectRouter) => voi
         const wait = { forMs: LOCATE_WAIT_MS, signal: context.signal };
         return (await commits.until(wait, () => findObject(catalogue, snapshotId))) ?? { uploading };
       },
-      grant: async (request, context) => ({ url: await grantPart(catalogue, request, await authenticate(context)) }),
+      grant: async (request, context) => ({ url: await grantPart(catalogue, request, callingNode(context)) }),
       async beginUpload(request, context) {
-        const nodeId = await authenticate(context);
+        const nodeId = callingNode(context);
         checkStorageId(request.snapshotId);
         return { object: await beginUpload(catalogue, { ...request, nodeId }) };
       },
       async commitUpload({ objectId, contents }, context) {
-        const nodeId = await authenticate(context);
+        const nodeId = callingNode(context);
         if (!contents) throw new PaddockError("invalid_argument", "a commit needs the object's contents");
         await commitUpload(catalogue, checkStorageId(objectId), nodeId, contents);
         commits.wake();
         return {};
       },
       async abortUpload({ objectId }, context) {
-        await abortUpload(catalogue, objectId, await authenticate(context));
+        await abortUpload(catalogue, objectId, callingNode(context));
         return {};
       },
       async poll(request, context) {
         const { snapshotIds, cursor } = request;
-        await notePoll(state.sql, await authenticate(context), request);
+        await notePoll(state.sql, callingNode(context), request);
         if (cursor !== undefined) {
           const wait = { forMs: settings.PADDOCK_GC_INTERVAL_SECONDS * 1000, signal: context.signal };
           await wants.until(wait, async () => (await isWantedSince(state.sql, cursor)) || undefined);
-          await authenticate(context);
+          // The node may have been revoked during the wait.
+          await admitNode(state.sql, settings.PADDOCK_CLUSTER_SECRET, "the store", context.requestHeader);
         }
         return judge(state.sql, snapshotIds);
       },

@@ -1,4 +1,5 @@
 import { createContextKey, type HandlerContext, type Interceptor } from "@connectrpc/connect";
+import { bodyOwnerKey } from "#service";
 import { needOf } from "./access.ts";
 import type { Caller } from "./caller.ts";
 import type { Call, Calls } from "./calls.ts";
@@ -11,6 +12,7 @@ export function bearerOf(authorization: string | null | undefined): string | und
   return /^bearer +(\S+)$/i.exec(authorization ?? "")?.[1];
 }
 
+/** It runs before the body is read, so a caller that it refuses costs no memory. */
 export function authenticate({ calls }: { calls: Calls }): Interceptor {
   return (next) => async (request) => {
     const call = await calls.admit(bearerOf(request.header.get("authorization")), needOf(request.method));
@@ -19,11 +21,9 @@ export function authenticate({ calls }: { calls: Calls }): Interceptor {
     const end = (): void => call.end(request.signal.reason);
     request.signal.addEventListener("abort", end);
     if (request.signal.aborted) end();
-    request.contextValues.set(callerKey, call.caller);
+    request.contextValues.set(callerKey, call.caller).set(bodyOwnerKey, call.caller.tenant);
     try {
-      const response = await next(
-        request.stream ? { ...request, signal, message: whileAllowed(request.message, call) } : { ...request, signal },
-      );
+      const response = await next({ ...request, signal });
       return response.stream ? { ...response, message: whileAllowed(response.message, call) } : response;
     } catch (error) {
       throw signal.aborted ? signal.reason : error;

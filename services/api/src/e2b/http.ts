@@ -1,5 +1,7 @@
 import type { IncomingMessage, OutgoingHttpHeaders, ServerResponse } from "node:http";
-import { PaddockError } from "#errors";
+import { hasCode, PaddockError } from "#errors";
+import { readJsonBody } from "#service";
+import type { Call } from "../auth/calls.ts";
 
 const MAX_JSON_BYTES = 2 * 1024 * 1024;
 
@@ -26,20 +28,15 @@ export function bodyOf(request: IncomingMessage): AsyncIterable<Buffer> {
   return { [Symbol.asyncIterator]: () => request.iterator({ destroyOnReturn: false }) };
 }
 
-/** No body is an empty object. */
-export async function readJson(request: IncomingMessage): Promise<unknown> {
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of bodyOf(request)) {
-    bytes += chunk.length;
-    if (bytes > MAX_JSON_BYTES) throw new PaddockError("invalid_argument", "the body must be at most 2 MiB");
-    chunks.push(chunk);
-  }
-  try {
-    return bytes > 0 ? JSON.parse(Buffer.concat(chunks).toString()) : {};
-  } catch {
-    throw new PaddockError("invalid_argument", "the body must be JSON");
-  }
+/** No body is an empty object. Its memory counts against the caller's tenant until the call ends. */
+export async function readJson(request: IncomingMessage, { caller, signal }: Call): Promise<unknown> {
+  const json = await readJsonBody(request, { maxBytes: MAX_JSON_BYTES, owner: caller.tenant, signal }).catch(
+    (error) => {
+      // E2B's clients would take the status of "limit_exceeded" for a rate limit.
+      throw hasCode(error, "limit_exceeded") ? new PaddockError("invalid_argument", error.message) : error;
+    },
+  );
+  return json === undefined ? {} : json;
 }
 
 export function sendJson(

@@ -1,9 +1,8 @@
 import type { ServiceImpl } from "@connectrpc/connect";
-import { sandboxStream } from "#domain";
-import type { OrderedRecord } from "#event-log";
+import { sandboxStream, timeMsOf } from "#domain";
 import type { EventService, WatchEventsRequest } from "#proto/api/v1/event_pb";
 import type { Event } from "#proto/events/v1/event_pb";
-import { eventOf, findSandbox, recordSource } from "#state";
+import { findSandbox, orderedPositions, type Positions, presentPositions, readEventPage, readRecordPage } from "#state";
 import { type Caller, callerOf } from "../auth/authenticate.ts";
 import { denied } from "../auth/need.ts";
 import { check, optionalId, position } from "../inputs.ts";
@@ -12,22 +11,24 @@ import { ownSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
 import { subscribe } from "../subscribers/subscribe.ts";
 
-const BATCH = 200;
+/** Each event is a message of its own, and other calls wait while a page of them is sent. */
+const PAGE_EVENTS = 100;
 
 const fields = { sandboxId: optionalId, afterPosition: position, afterRecordPosition: position };
 
+/** A place in the log, or among the bulk records. */
 interface Cursor {
-  source: ReturnType<typeof recordSource>;
-  after: number;
-  /** The last position to give. */
-  end: number;
-  unsent: OrderedRecord[];
+  order: keyof Positions;
+  readPage: typeof readEventPage;
+  /** All that matches up to this position is sent, or in `unsent`. */
+  through: number;
+  unsent: Event[];
 }
 
 export function eventRoutes(parts: Parts): ServiceImpl<typeof EventService> {
-  const { state, changes } = parts;
+  const { state, changes, logQueue } = parts;
 
-  /** Reads from Postgres at the client's pace, so a slow one holds no more than a batch of each kind. */
+  /** Reads from Postgres at the client's pace, so a slow one holds no more than a page of each kind. */
   async function* events(request: WatchEventsRequest, caller: Caller, signal: AbortSignal): AsyncIterable<Event> {
     const { follow, withRecords } = request;
     const { tenant } = caller;
@@ -36,33 +37,46 @@ export function eventRoutes(parts: Parts): ServiceImpl<typeof EventService> {
     else if (caller.key?.limits) throw denied("a minted key sees the events of one sandbox at a time; name it");
     const stream = sandboxId ? sandboxStream(sandboxId) : undefined;
     const topic = stream ?? `tenant/${tenant}`;
+    const inTurn = <T>(read: () => Promise<T>): Promise<T> => logQueue.run(tenant, signal, read);
 
-    async function open(source: Cursor["source"], after: number): Promise<Cursor> {
-      const present = await source.order();
-      return { source, after, end: follow ? Number.POSITIVE_INFINITY : present, unsent: [] };
-    }
-    const log = await open(state.log, afterPosition);
-    const cursors = withRecords ? [log, await open(recordSource(state.sql), afterRecordPosition)] : [log];
+    const log: Cursor = { order: "position", readPage: readEventPage, through: afterPosition, unsent: [] };
+    const records: Cursor = {
+      order: "recordPosition",
+      readPage: readRecordPage,
+      through: afterRecordPosition,
+      unsent: [],
+    };
+    const cursors = withRecords ? [log, records] : [log];
 
-    async function refill(): Promise<Cursor[] | undefined> {
-      for (const cursor of cursors.filter(({ unsent }) => unsent.length === 0)) {
-        const found = await cursor.source.read({ after: cursor.after, limit: BATCH, tenant, stream });
-        cursor.unsent = found.filter((record) => record.position <= cursor.end);
+    /** Gives each cursor something to send, or brings it to the end. It also moves past what does not match. */
+    async function refill(ends: Positions): Promise<Cursor[]> {
+      for (const cursor of cursors) {
+        const end = ends[cursor.order];
+        while (cursor.unsent.length === 0 && cursor.through < end) {
+          const options = { after: cursor.through, end, tenant, stream, limit: PAGE_EVENTS };
+          const page = await inTurn(() => cursor.readPage(state.sql, options));
+          cursor.unsent = page.events;
+          cursor.through = page.through;
+        }
       }
-      const filled = cursors.filter(({ unsent }) => unsent.length > 0);
-      return filled.length > 0 || !follow ? filled : undefined;
+      return cursors.filter(({ unsent }) => unsent.length > 0);
     }
 
+    let ends = await inTurn(() => presentPositions(state));
     for (;;) {
-      const filled = await changes.until(withRecords ? [topic, `records/${topic}`] : topic, signal, refill);
-      if (filled.length === 0) return;
-      // When either runs out, its next batch may hold something earlier than the other's rest.
+      const filled = await refill(ends);
+      if (filled.length === 0) {
+        if (!follow) return;
+        ends = await changes.until(withRecords ? [topic, `records/${topic}`] : topic, signal, async () => {
+          const present = await inTurn(() => orderedPositions(state.sql));
+          return (await refill(present)).length > 0 ? present : undefined;
+        });
+        continue;
+      }
+      // When either runs out, its next page may hold something earlier than the other's rest.
       while (filled.every(({ unsent }) => unsent.length > 0)) {
-        const earliest = filled.reduce((a, b) => (Number(b.unsent[0]?.time) < Number(a.unsent[0]?.time) ? b : a));
-        const record = earliest.unsent.shift() as OrderedRecord;
-        earliest.after = record.position;
-        const event = eventOf(record);
-        yield earliest === log ? event : { ...event, position: 0n, recordPosition: event.position };
+        const nextMs = ({ unsent }: Cursor): number => timeMsOf(unsent[0]?.time);
+        yield filled.reduce((a, b) => (nextMs(b) < nextMs(a) ? b : a)).unsent.shift() as Event;
       }
     }
   }

@@ -6,7 +6,14 @@ import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { SubscribeRequest, SubscribeResponseSchema } from "#proto/api/v1/event_pb";
 import type { Event } from "#proto/events/v1/event_pb";
-import { checkOfEvent, type Positions, presentPositions, readEventPage, readRecordPage } from "#state";
+import {
+  checkOfEvent,
+  countRemovedRecords,
+  type Positions,
+  presentPositions,
+  readEventPage,
+  readRecordPage,
+} from "#state";
 import { callerOf } from "../auth/authenticate.ts";
 import { ALL_TENANTS } from "../auth/caller.ts";
 import { EVERYTHING } from "../changes.ts";
@@ -27,20 +34,25 @@ const fields = {
 
 /** Reads from Postgres at the client's pace, so a slow one holds one batch and no connection to the database. */
 export async function* subscribe(
-  { state, changes }: Parts,
+  { state, changes, logQueue }: Parts,
   request: SubscribeRequest,
   context: HandlerContext,
 ): AsyncIterable<Batch> {
   const { sql } = state;
   const { signal } = context;
   const { types, cursor = { position: 0, recordPosition: 0, check: "" } } = check(request, fields);
-  const name = await tenantOrAll(sql, callerOf(context), request);
+  const caller = callerOf(context);
+  const name = await tenantOrAll(sql, caller, request);
   const tenant = name === ALL_TENANTS ? undefined : name;
   const topics = tenant ? [`tenant/${tenant}`, `records/tenant/${tenant}`] : EVERYTHING;
 
+  // Paddock's own subscribers read for many tenants, and wait neither for a tenant's streams nor for each other.
+  const lane = caller.tenant === ALL_TENANTS ? `${caller.actor} ${name}` : caller.tenant;
+  const inTurn = <T>(read: () => Promise<T>): Promise<T> => logQueue.run(lane, signal, read);
+
   const isBehind = (end: Positions): boolean =>
     cursor.position < end.position || cursor.recordPosition < end.recordPosition;
-  const look = async () => ({ time: timestampNow(), end: await presentPositions(state) });
+  const look = () => inTurn(async () => ({ time: timestampNow(), end: await presentPositions(state) }));
 
   async function nextBatch(end: Positions): Promise<{ events?: Event[]; removedRecords?: bigint }> {
     if (cursor.position < end.position) {
@@ -51,13 +63,14 @@ export async function* subscribe(
     }
     if (cursor.recordPosition >= end.recordPosition) return {};
     const page = await readRecordPage(sql, { after: cursor.recordPosition, end: end.recordPosition, tenant, types });
+    const removed = await countRemovedRecords(sql, cursor.recordPosition, page.through);
     cursor.recordPosition = page.through;
-    return { events: page.events, removedRecords: BigInt(page.removed) };
+    return { events: page.events, removedRecords: BigInt(removed) };
   }
 
   let present = await look();
   const isAhead = cursor.position > present.end.position || cursor.recordPosition > present.end.recordPosition;
-  if (isAhead || (cursor.check && cursor.check !== (await checkOfEvent(sql, cursor.position)))) {
+  if (isAhead || (cursor.check && cursor.check !== (await inTurn(() => checkOfEvent(sql, cursor.position))))) {
     throw new PaddockError(
       "cursor_invalid",
       "the cursor is of another installation, or from after the backup that this one was restored from; start from the beginning",
@@ -66,7 +79,7 @@ export async function* subscribe(
   for (;;) {
     do {
       yield {
-        ...(await nextBatch(present.end)),
+        ...(await inTurn(() => nextBatch(present.end))),
         cursor: { ...cursor, position: BigInt(cursor.position), recordPosition: BigInt(cursor.recordPosition) },
         remaining: BigInt(present.end.position - cursor.position + present.end.recordPosition - cursor.recordPosition),
         completeTime: isBehind(present.end) ? undefined : present.time,

@@ -35,7 +35,7 @@ export async function serveControl(
       id: decodeComponent(id, "the path"),
       part: decodeComponent(part, "the path"),
       query: Object.fromEntries([...query.keys()].map((name) => [name, query.getAll(name).join()])),
-      body: await readJson(request),
+      body: await readJson(request, admitted),
     };
     const span = { traceparent: headerOf(request, "traceparent"), entry: true };
     const { status, body, headers } = await withAnySignal(

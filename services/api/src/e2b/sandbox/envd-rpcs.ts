@@ -1,9 +1,8 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { createContextValues, type Interceptor } from "@connectrpc/connect";
-import { connectNodeAdapter } from "@connectrpc/connect-node";
 import { Filesystem } from "#proto/e2b/filesystem_pb";
 import { Process } from "#proto/e2b/process_pb";
-import type { Logger } from "#service";
+import { bodyOwnerKey, createRpcHandler, type Logger } from "#service";
 import { rpcErrorOf, StatusError, sendError } from "../errors.ts";
 import { targetOf } from "../http.ts";
 import { filesystemRoutes } from "./filesystem.ts";
@@ -17,13 +16,17 @@ const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
 /** The RPCs of E2B's guest agent, served on the host. */
 export function createEnvdRpcs(log: Logger): ServeRpc {
   const calls = new WeakMap<object, SandboxCall>();
-  const handler = connectNodeAdapter({
+  const handler = createRpcHandler({
+    log,
     routes: (router) => router.service(Process, processRoutes).service(Filesystem, filesystemRoutes),
-    contextValues: (request) => createContextValues().set(callKey, calls.get(request)),
+    contextValues(request) {
+      const call = calls.get(request);
+      return createContextValues()
+        .set(callKey, call)
+        .set(bodyOwnerKey, call?.caller.tenant ?? "");
+    },
     interceptors: [endWithCall(log)],
-    jsonOptions: { ignoreUnknownFields: false },
     readMaxBytes: MAX_REQUEST_BYTES,
-    compressMinBytes: Number.MAX_SAFE_INTEGER,
     fallback(request, response) {
       const route = `${request.method} ${targetOf(request as IncomingMessage).path.slice(0, 200)}`;
       sendError(response as ServerResponse, new StatusError(501, `Paddock does not support envd's route ${route}`));
