@@ -17,6 +17,7 @@ import {
 } from "#service";
 import { serverKeysSetting, urlsSetting } from "#trust";
 import { type Follower, follow } from "./follow.ts";
+import { createReports, REPORTS_AT_ONCE, type RunReport } from "./reports.ts";
 import { openStore, type View } from "./store.ts";
 
 export interface SubscriberContext<Settings> extends ServiceContext<Settings> {
@@ -24,6 +25,8 @@ export interface SubscriberContext<Settings> extends ServiceContext<Settings> {
   database: Database;
   /** A client with the subscriber's token. */
   paddock: Paddock;
+  /** For every query that a tenant asks for. */
+  report: RunReport;
 }
 
 export interface Subscriber {
@@ -44,7 +47,8 @@ const subscriberSettings = {
   PADDOCK_SUBSCRIBER_KEYS: serverKeysSetting.optional(),
 };
 
-const POOL_SIZE = 4;
+/** Two connections stay free for the events and the metrics. */
+const POOL_SIZE = REPORTS_AT_ONCE + 2;
 const MAX_REQUEST_BYTES = 2 ** 20;
 const CATCH_UP_MS = 10_000;
 const LAG = {
@@ -73,7 +77,7 @@ export function runSubscriber<Shape extends z.ZodRawShape>(
     defer(() => database.end({ timeout: 2 }));
     await openStore(database, view, migrations);
     const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey: token });
-    const { routes, afterBatch } = await start({ ...context, database, paddock });
+    const { routes, afterBatch } = await start({ ...context, database, paddock, report: createReports(database) });
     const follower = follow({ paddock, database, view, migrations, afterBatch, log, signal });
     defer(() => follower.done);
     collectMetric(LAG, async () => [{ labels: { consumer: name }, value: follower.lag() }]);

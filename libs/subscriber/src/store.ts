@@ -1,10 +1,11 @@
-import { type Database, type Migration, migrate, type Sql } from "#event-log";
+import { type Database, type Migration, migrate, newerDatabase, type Sql } from "#event-log";
 import type { Cursor, EventBatch, EventType } from "#sdk";
 
 /** The tables that a subscriber derives from events. */
 export interface View {
   /** Raise it when `schema`, `types` or the meaning of `apply` changes: the tables are then filled again. */
   version: number;
+  /** A replay drops them, so a table with anything that the log may lose must come from a migration instead. */
   tables: string[];
   /** The statements that make `tables`. */
   schema: string;
@@ -25,14 +26,18 @@ const cursorMigration: Migration = {
     );`,
 };
 
-/** Migrates, and gives the cursor. With none, or one of another version, the view starts again from nothing. */
+/** Migrates, and gives the cursor. With none, or one of an older version, the view starts again from nothing. */
 export function openStore(database: Database, view: View, migrations: Migration[]): Promise<Cursor> {
   return database.begin(async (sql) => {
     await sql`select pg_advisory_xact_lock(hashtextextended(current_schema(), 2))`;
     await migrate(sql, [cursorMigration, ...migrations]);
-    const [cursor] = await sql<Cursor[]>`
-      select position::float8, record_position::float8, "check" from cursor where version = ${view.version}`;
-    if (cursor) return cursor;
+    const [stored] = await sql<(Cursor & { version: number })[]>`
+      select version, position::float8, record_position::float8, "check" from cursor`;
+    if (stored) {
+      const { version, ...cursor } = stored;
+      if (version === view.version) return cursor;
+      if (version > view.version) throw newerDatabase(`its view has version ${version}`);
+    }
     await sql`delete from cursor`;
     for (const table of view.tables) await sql`drop table if exists ${sql(table)} cascade`;
     await sql.unsafe(view.schema);

@@ -4,7 +4,10 @@ import { ledger } from "./ledger.ts";
 import { exportUsage, peaksMigration } from "./usage-metrics.ts";
 import { usageRoutes } from "./usage-routes.ts";
 
-await runSubscriber({ name: "billing", settings: {}, view: ledger, migrations: [peaksMigration] }, ({ database }) => ({
-  routes: (router) => router.service(UsageService, usageRoutes(database)),
-  afterBatch: exportUsage(database),
-}));
+await runSubscriber(
+  { name: "billing", settings: {}, view: ledger, migrations: [peaksMigration] },
+  ({ database, report }) => ({
+    routes: (router) => router.service(UsageService, usageRoutes(report)),
+    afterBatch: exportUsage(database),
+  }),
+);

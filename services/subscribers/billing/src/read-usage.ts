@@ -32,7 +32,7 @@ export async function readUsage(sql: Sql, query: UsageQuery): Promise<UsageRow[]
   return sql<UsageRow[]>`
     with held as (
       select tenant, sandbox_id, labels, from_ms, to_ms, cpus, memory_mib, stored_bytes, egress_bytes, ingress_bytes
-      from lines where to_ms > ${fromMs}
+      from lines where to_ms > ${fromMs} and from_ms < ${toMs}
       union all
       select tenant, sandbox_id, labels, from_ms, ${toMs}::bigint, cpus, memory_mib, stored_bytes, 0, 0
       from accounts where memory_mib > 0 or stored_bytes > 0),

@@ -1,28 +1,21 @@
 import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
-import pLimit from "p-limit";
 import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { UsageService } from "#proto/api/v1/usage_pb";
-import type { Sql } from "#subscriber";
+import type { RunReport } from "#subscriber";
 import { readUsage } from "./read-usage.ts";
-
-/** The other connections stay free for the events and the metrics. */
-const QUERIES_AT_ONCE = 2;
 
 const page = z.tuple([z.int().min(0), z.array(z.string().regex(/^[^\0\p{Surrogate}]*$/u)).max(8)]);
 
-export function usageRoutes(sql: Sql, pageSize = 5000): ServiceImpl<typeof UsageService> {
-  const inTurn = pLimit(QUERIES_AT_ONCE);
+export function usageRoutes(report: RunReport, pageSize = 5000): ServiceImpl<typeof UsageService> {
   return {
     async getUsage(request, { signal }) {
       const { startTime, endTime, byLabels, pageToken } = request;
       const [endMs, after] = pageToken ? readToken(pageToken) : [endTime ? timestampMs(endTime) : Infinity, []];
       const period = { fromMs: startTime ? timestampMs(startTime) : 0, toMs: Math.min(endMs, Date.now()) };
-      const found = await inTurn(() => {
-        signal.throwIfAborted();
-        return readUsage(sql, { ...request, ...period, after, limit: pageSize + 1 });
-      });
+      const query = { ...request, ...period, after, limit: pageSize + 1 };
+      const found = await report(request.tenant, signal, (sql) => readUsage(sql, query));
       const last = found.length > pageSize ? found[pageSize - 1] : undefined;
       return {
         rows: found.slice(0, pageSize).map(({ group: [tenant, sandboxId, ...values], ...totals }) => ({

@@ -30,7 +30,7 @@ describe("the billing subscriber", function () {
     const sql = connectDatabase(rig.env.PADDOCK_DATABASE_URL, 1);
     releases.push(() => sql.end());
     await sql.unsafe(`create schema trial; set search_path = trial; ${ledger.schema}`);
-    const { getUsage } = usageRoutes(sql, 3);
+    const { getUsage } = usageRoutes((_tenant, _signal, read) => read(sql), 3);
     const anyQuery = fc.record({
       tenant: fc.constantFrom("*", "*", "tenant-0"),
       sandboxId: fc.constantFrom("", "", "", "sbx-1"),
