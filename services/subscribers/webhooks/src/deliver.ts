@@ -1,11 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { timestampFromMs, timestampMs } from "@bufbuild/protobuf/wkt";
+import { hasCode, messageOf } from "#errors";
 import type { Endpoint, ReportDeliveryRequestSchema } from "#proto/api/v1/webhook_pb";
 import { type Event, EventSchema, type EventType, type Paddock } from "#sdk";
-import { defineCounter, type Logger } from "#service";
+import { defineCounter, fromConnectError, type Logger } from "#service";
 import { type Outcome, retryDelayMs } from "./back-off.ts";
-import { signedMessage } from "./message.ts";
+import { type Message, signedMessage } from "./message.ts";
 import { createSender, type Dial } from "./sender.ts";
 
 export interface DeliveryParts {
@@ -16,7 +17,15 @@ export interface DeliveryParts {
   log: Logger;
 }
 
+/** What stopped the deliveries. A fault that is not about one event has none. */
+interface Fault {
+  event?: Event;
+  outcome: Outcome;
+}
+
 const API_RETRY_MS = 1000;
+/** A webhook is disabled only once api has the report, and until then it tries again this often. */
+const UNREPORTED_RETRY_MS = 60_000;
 const API_TIMEOUT_MS = 30_000;
 /** A webhook with nothing to send stores its cursor this often, so that a restart has little to read again. */
 const QUIET_POSITIONS = 100_000;
@@ -53,6 +62,7 @@ export async function deliver(parts: DeliveryParts, endpoint: Endpoint, signal: 
         return await work();
       } catch (err) {
         signal.throwIfAborted();
+        if (!hasCode(err, "unavailable")) throw err;
         log.debug({ err, webhookId: webhook?.id }, "api did not answer");
         await sleep(API_RETRY_MS, undefined, { signal });
       }
@@ -65,15 +75,27 @@ export async function deliver(parts: DeliveryParts, endpoint: Endpoint, signal: 
     const at = { position: BigInt(cursor.position), recordPosition: BigInt(cursor.recordPosition) };
     const request = { ...fields, webhookId: webhook?.id, revision, cursor: at };
     await despiteOutages(() =>
-      paddock.rpc.webhookDelivery.reportDelivery(request, { signal, timeoutMs: API_TIMEOUT_MS }),
+      paddock.rpc.webhookDelivery.reportDelivery(request, { signal, timeoutMs: API_TIMEOUT_MS }).catch((error) => {
+        throw fromConnectError(error);
+      }),
     );
     storedSum = cursor.position + cursor.recordPosition;
   }
 
-  async function untilFailure(): Promise<{ event: Event; outcome: Outcome }> {
+  async function post(event: Event): Promise<Outcome> {
+    let message: Message;
+    try {
+      message = signedMessage(event, endpoint, Date.now());
+    } catch (error) {
+      return { reason: `the event cannot be encoded as JSON: ${messageOf(error)}` };
+    }
+    return sender.send(message, signal);
+  }
+
+  async function untilFailure(): Promise<Fault> {
     for await (const batch of paddock.subscribe({ tenant, types, cursor, signal })) {
       for (const event of batch.events) {
-        const outcome = await sender.send(signedMessage(event, endpoint, Date.now()), signal);
+        const outcome = await post(event);
         if (!outcome.status || outcome.status < 200 || outcome.status > 299) return { event, outcome };
         deliveries.add({ result: "delivered" });
         attempts = 0;
@@ -84,7 +106,10 @@ export async function deliver(parts: DeliveryParts, endpoint: Endpoint, signal: 
         await report({ delivered: true });
       }
       cursor = batch.cursor;
-      if (cursor.position + cursor.recordPosition - storedSum >= QUIET_POSITIONS) await report({});
+      // A fault that was about no event is over once the stream has reached the present.
+      const hasRecovered = attempts > 0 && batch.remaining === 0;
+      if (hasRecovered) attempts = 0;
+      if (hasRecovered || cursor.position + cursor.recordPosition - storedSum >= QUIET_POSITIONS) await report({});
     }
     throw new Error("the stream of events ended");
   }
@@ -92,15 +117,24 @@ export async function deliver(parts: DeliveryParts, endpoint: Endpoint, signal: 
   try {
     for (;;) {
       await sleep(Math.max(0, retryMs - Date.now()), undefined, { signal });
-      const { event, outcome } = await despiteOutages(untilFailure);
+      const { event, outcome } = await despiteOutages(untilFailure).catch((err: unknown): Fault => {
+        signal.throwIfAborted();
+        log.warn({ err, webhookId: webhook.id }, "a webhook's events cannot be read");
+        return { outcome: { reason: `Paddock cannot go on: ${messageOf(err)}` } };
+      });
       const nowMs = Date.now();
       const delayMs = retryDelayMs(outcome, { attempts: ++attempts, maxAttempts, nowMs, chance: Math.random() });
       deliveries.add({ result: delayMs ? "failed" : "disabled" });
-      retryMs = nowMs + (delayMs ?? 0);
-      const { position, recordPosition } = event;
+      retryMs = nowMs + (delayMs ?? UNREPORTED_RETRY_MS);
+      const { position, recordPosition } = event ?? {};
       const retryTime = delayMs ? timestampFromMs(retryMs) : undefined;
-      await report({ failure: { reason: reasonOf(outcome), attempts, retryTime, position, recordPosition } });
-      if (!delayMs) return;
+      try {
+        await report({ failure: { reason: reasonOf(outcome), attempts, retryTime, position, recordPosition } });
+        if (!delayMs) return;
+      } catch (err) {
+        signal.throwIfAborted();
+        log.error({ err, webhookId: webhook.id }, "api refused the report of a webhook's failure");
+      }
     }
   } catch (error) {
     if (!signal.aborted) throw error;
@@ -110,7 +144,8 @@ export async function deliver(parts: DeliveryParts, endpoint: Endpoint, signal: 
 }
 
 function reasonOf(outcome: Outcome): string {
-  if (outcome.status === undefined) return outcome.reason.slice(0, 1000);
+  // api takes one line of valid Unicode.
+  if (outcome.status === undefined) return outcome.reason.slice(0, 1000).replace(/[\p{Cc}\p{Surrogate}]/gu, " ");
   const isRedirect = outcome.status >= 300 && outcome.status < 400;
   return `the endpoint answered ${outcome.status}${isRedirect ? ", and redirects are not followed" : ""}`;
 }

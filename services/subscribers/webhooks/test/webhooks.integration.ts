@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
-import { toJsonString } from "@bufbuild/protobuf";
+import { create, toJsonString } from "@bufbuild/protobuf";
+import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { EventSchema } from "#sdk";
+import { storeRecords } from "#state";
 import { eventually } from "#testbed";
 import { type Internet, startInternet } from "#testbed/internet";
 import { cliAs } from "../../../api/test/rig/cli-as.ts";
@@ -66,6 +68,31 @@ describe("a webhook", function () {
     );
     assert.equal(denials.verified(secret)[0].data.egress.decision.rule, "default");
     assert.throws(() => denials.verified(hook.secret), /signature/);
+  });
+
+  it("shows as its failure an event that cannot be encoded, which can then be skipped", async () => {
+    const { name: tenant, client, hook, receiver, until } = await hooked({ types: ["egress"] });
+    const records = [{ time: { seconds: 10n ** 15n } }, {}].map((value) =>
+      create(EventSchema, {
+        tenant,
+        stream: "sandbox/sbx-0",
+        time: timestampNow(),
+        payload: { case: "egress", value },
+      }),
+    );
+    await storeRecords(rig.state.sql, records);
+    const { failure } = await until(({ state }) => state === "disabled");
+    assert.match(failure.reason, /^the event cannot be encoded as JSON/);
+    await client.webhooks.resume(hook.id, { skip: true });
+    await receiver.waitFor(1);
+  });
+
+  it("shows as its failure a refusal by api", async () => {
+    const { client, hook, until } = await hooked();
+    await rig.state.sql`update webhooks set record_position = 1e9 where id = ${hook.id}`;
+    await client.webhooks.rotate(hook.id);
+    const { failure } = await until(({ failure }) => failure);
+    assert.match(failure.reason, /^Paddock cannot go on: the cursor is of another installation/);
   });
 
   it("gets the same message again after a failure, also over a kill of the subscriber, and then the rest", async () => {
