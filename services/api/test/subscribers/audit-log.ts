@@ -126,9 +126,21 @@ export function auditLogTests(rig: Rig) {
     await eventually(async () => assert.deepEqual(await look(), ["10,0", 1]));
     assert.deepEqual(await look({ from: new Date(Date.now() - 15 * DAY_MS) }), ["10,0", undefined]);
 
-    // A replay has only what the log still has, and signs with the same key.
-    await database`delete from cursor`;
-    await addCommands(rig, { tenant }, [["new"]]);
-    await eventually(async () => assert.deepEqual(await look(), ["0,new", 2]), { timeoutMs: 60_000 });
+    // A replay keeps what the log no longer has, adds nothing twice, and signs with the same key.
+    for (const change of ["delete from cursor", "update cursor set version = version - 1"]) {
+      const [before] = await look();
+      await database.unsafe(change);
+      await addCommands(rig, { tenant }, [["new"]]);
+      await eventually(async () => assert.deepEqual(await look(), [`${before},new`, 1]), { timeoutMs: 60_000 });
+    }
+  });
+
+  it("refuses tables that a newer release has written, and leaves them as they are", async () => {
+    const count = async () => (await database`select count(*)::int from entries`)[0].count;
+    await audit.stop();
+    const before = await count();
+    await database`update cursor set version = version + 1`;
+    await assert.rejects(audit.start(), /a newer release wrote this database/);
+    assert.equal(await count(), before);
   });
 }

@@ -2,40 +2,39 @@ import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { timestampDate } from "@bufbuild/protobuf/wkt";
 import type { ExportAuditLogRequest } from "#proto/api/v1/audit_log_pb";
 import { type Event, EventSchema } from "#proto/events/v1/event_pb";
+import type { Cursor } from "#sdk";
 import type { Database, Sql, View } from "#subscriber";
 
 const PAGE_ENTRIES = 500;
 const PAGE_BYTES = 2 ** 20;
+/** Keeps a query short when little matches. */
+const MAX_SCANNED = 50_000;
 const EXPIRED_AT_ONCE = 10_000;
 
-/** A copy of every event and record, and a count of the records that it lacks. */
+/** A copy of every event and record, and a count of the records that it lacks. A replay adds only what is new. */
 export const entries: View = {
   version: 1,
-  tables: ["entries", "removals"],
-  schema: `
-    create table entries (
-      id bigint generated always as identity primary key,
-      time timestamptz not null,
-      tenant text not null,
-      sandbox_id text not null,
-      actor text not null,
-      on_behalf_of text not null,
-      type text not null,
-      is_record boolean not null,
-      data bytea not null
-    );
-    create index on entries (time, id);
-    create index on entries (tenant, time, id);
-    create index on entries (sandbox_id, time, id);
-    create index on entries (time) where is_record;
-    create table removals (count bigint not null, before timestamptz);
-    insert into removals values (0, null);`,
+  tables: [],
+  schema: "",
 
-  async apply(sql, { events, removedRecords }) {
-    if (events.length > 0) await sql`insert into entries ${sql(events.map(rowOf))}`;
-    if (removedRecords > 0) await noteRemoval(sql, removedRecords, new Date());
+  async apply(sql, { events, removedRecords, cursor }) {
+    const [copied] = await sql<[Cursor]>`select position::float8, record_position::float8 from copied`;
+    const fresh = events.filter(
+      ({ position, recordPosition }) => position > copied.position || recordPosition > copied.recordPosition,
+    );
+    if (fresh.length > 0) await sql`insert into entries ${sql(fresh.map(rowOf))}`;
+    // The batch's own count may include records that were copied before they expired.
+    const lacking = cursor.recordPosition - copied.recordPosition - fresh.filter(isRecord).length;
+    const removed = Math.min(removedRecords, lacking);
+    if (removed > 0) await noteRemoval(sql, removed, new Date());
+    await sql`update copied set position = greatest(position, ${cursor.position}),
+      record_position = greatest(record_position, ${cursor.recordPosition})`;
   },
 };
+
+function isRecord(event: Event): boolean {
+  return event.recordPosition > 0n;
+}
 
 function rowOf(event: Event) {
   const { stream, tenant, actor, payload } = event;
@@ -47,7 +46,7 @@ function rowOf(event: Event) {
     actor,
     on_behalf_of: event.onBehalfOf,
     type: payload.case ? EventSchema.field[payload.case].name : "unknown",
-    is_record: event.recordPosition > 0n,
+    is_record: isRecord(event),
     data: toBinary(EventSchema, event),
   };
 }
@@ -73,26 +72,55 @@ export async function expireEntries(database: Database, before: Date): Promise<v
   }
 }
 
+/** Runs queries in the caller's turn. */
+export type InTurn = <T>(read: (sql: Sql) => Promise<T>) => Promise<T>;
+
+interface Place {
+  time: Date;
+  id: string;
+}
+
 /** Those that match and are there at the start, by time. It holds no connection between pages. */
-export async function* readEntries(sql: Sql, filter: ExportAuditLogRequest): AsyncGenerator<Event[], void> {
+export async function* readEntries(inTurn: InTurn, filter: ExportAuditLogRequest): AsyncGenerator<Event[], void> {
   const { tenant, sandboxId, actor, types, startTime, endTime } = filter;
-  const [{ lastId }] = await sql<[{ lastId: string }]>`select coalesce(max(id), 0) as last_id from entries`;
-  let after = { time: startTime ? timestampDate(startTime) : new Date(0), id: "0" };
+  const [{ lastId }] = await inTurn(
+    (sql) => sql<[{ lastId: string }]>`select coalesce(max(id), 0) as last_id from entries`,
+  );
+  let after: Place = { time: startTime ? timestampDate(startTime) : new Date(0), id: "0" };
+
+  /** The part of the filter that an index serves. */
+  const indexed = (sql: Sql) => sql`
+    (time, id) > (${after.time}, ${after.id}) and id <= ${lastId}
+    ${tenant === "*" ? sql`` : sql`and tenant = ${tenant}`}
+    ${sandboxId ? sql`and sandbox_id = ${sandboxId}` : sql``}
+    ${endTime ? sql`and time < ${timestampDate(endTime)}` : sql``}`;
+
+  async function findEndOfScan(sql: Sql): Promise<Place | undefined> {
+    const [end] = await sql<Place[]>`
+      select time, id from entries where ${indexed(sql)} order by time, id offset ${MAX_SCANNED} limit 1`;
+    return end;
+  }
+
+  const readPage = (sql: Sql, end: Place | undefined) => sql<(Place & { data: Uint8Array })[]>`
+    select time, id, data from (
+      select time, id, data, sum(length(data)) over (order by time, id) - length(data) as bytes_before
+      from entries where ${indexed(sql)}
+        ${end ? sql`and (time, id) <= (${end.time}, ${end.id})` : sql``}
+        ${actor ? sql`and ${actor} in (actor, on_behalf_of)` : sql``}
+        ${types.length > 0 ? sql`and type in ${sql(types)}` : sql``}
+      order by time, id limit ${PAGE_ENTRIES}
+    ) page where bytes_before < ${PAGE_BYTES} order by time, id`;
+
   for (;;) {
-    const rows = await sql<(typeof after & { data: Uint8Array })[]>`
-      select time, id, data from (
-        select time, id, data, sum(length(data)) over (order by time, id) - length(data) as bytes_before
-        from entries where (time, id) > (${after.time}, ${after.id}) and id <= ${lastId}
-          ${tenant === "*" ? sql`` : sql`and tenant = ${tenant}`}
-          ${sandboxId ? sql`and sandbox_id = ${sandboxId}` : sql``}
-          ${actor ? sql`and ${actor} in (actor, on_behalf_of)` : sql``}
-          ${types.length > 0 ? sql`and type in ${sql(types)}` : sql``}
-          ${endTime ? sql`and time < ${timestampDate(endTime)}` : sql``}
-        order by time, id limit ${PAGE_ENTRIES}
-      ) page where bytes_before < ${PAGE_BYTES} order by time, id`;
-    const last = rows.at(-1);
-    if (!last) return;
-    yield rows.map(({ data }) => fromBinary(EventSchema, data));
-    after = last;
+    const end = actor || types.length > 0 ? await inTurn(findEndOfScan) : undefined;
+    for (;;) {
+      const rows = await inTurn((sql) => readPage(sql, end));
+      const last = rows.at(-1);
+      if (!last) break;
+      yield rows.map(({ data }) => fromBinary(EventSchema, data));
+      after = last;
+    }
+    if (!end) return;
+    after = end;
   }
 }

@@ -3,6 +3,7 @@ import { repeat } from "#service";
 import { actorOf, runSubscriber } from "#subscriber";
 import { entries, expireEntries } from "./entries.ts";
 import { exportLines } from "./export-lines.ts";
+import { entriesMigration } from "./migrations.ts";
 import { settings } from "./settings.ts";
 import { openSigningKey, signingKeyMigration } from "./signing-key.ts";
 
@@ -10,8 +11,8 @@ const RETENTION_MS = 600_000;
 const DAY_MS = 86_400_000;
 
 await runSubscriber(
-  { name: "audit", settings, view: entries, migrations: [signingKeyMigration] },
-  async ({ settings, database, log, signal, defer }) => {
+  { name: "audit", settings, view: entries, migrations: [signingKeyMigration, entriesMigration] },
+  async ({ settings, database, report, log, signal, defer }) => {
     const key = await openSigningKey(database);
     const expiring = repeat({ name: "retention", everyMs: RETENTION_MS, signal, log }, () =>
       expireEntries(database, new Date(Date.now() - settings.PADDOCK_AUDIT_DAYS * DAY_MS)),
@@ -20,7 +21,13 @@ await runSubscriber(
     return {
       routes: (router) =>
         router.service(AuditLogService, {
-          exportAuditLog: (request, context) => exportLines({ sql: database, key, request, actor: actorOf(context) }),
+          exportAuditLog: (request, context) =>
+            exportLines({
+              inTurn: (read) => report(request.tenant, context.signal, read),
+              key,
+              request,
+              actor: actorOf(context),
+            }),
           getAuditKey: () => ({ publicKey: key.publicKey }),
         }),
     };
