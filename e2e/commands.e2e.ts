@@ -79,12 +79,15 @@ describe("commands in a sandbox", function () {
     assert.notEqual((await sandbox.run(PORT_IS_OPEN)).exitCode, 0);
   });
 
-  it("fails a waiting call and the next one when the VM dies, and leaves nothing of it", async () => {
+  it("fails a waiting call and the next one when the VM dies, and leaves only its disk until it is deleted", async () => {
     const waiting = (await sandbox.start(["sleep", "600"])).wait();
     await killVm(paddock, sandbox);
     await assert.rejects(waiting, { code: "sandbox_gone" });
     await assert.rejects(sandbox.run(["echo", "hi"]), { code: "sandbox_gone", message: /VM ended/ });
     assert.equal((await sandbox.info()).state, "failed");
-    assert.deepEqual(await resourcesOf(paddock), { cgroups: [], jails: [], volumes: [], snapshots: [] });
+    const { cgroups, jails } = await resourcesOf(paddock);
+    assert.deepEqual([cgroups, jails, (await sandbox.info()).diskKept], [[], [], true]);
+    await sandbox.delete();
+    assert.deepEqual((await resourcesOf(paddock)).volumes, []);
   });
 });

@@ -85,9 +85,11 @@ describe("outages", function () {
     await assertWhole();
   });
 
-  it("recovers what was stored when `up` follows the loss of every process and mount, as after a power cut", async () => {
+  it("recovers each disk when `up` follows the loss of every process and mount, as after a power cut", async () => {
     const [plain, recovering, asleep] = await Promise.all([{}, { autoRecover: true }, {}].map(startSaved));
     const unsaved = await client.create({ memoryMib: 256 });
+    const running = [plain.sandbox, recovering.sandbox, unsaved];
+    await Promise.all(running.map((sandbox) => sh(sandbox, "touch unsaved && sync")));
     await asleep.sandbox.suspend();
     await cutPower(paddock);
 
@@ -98,16 +100,15 @@ describe("outages", function () {
     await succeeds(paddock, ["up", "--port", new URL(paddock.url).port]).finally(() => other.kill());
 
     await asleep.assertWhole();
-    await soon(() => assertCountsOn(recovering.sandbox, recovering.counter));
+    await soon(() => sh(recovering.sandbox, ["ls", "unsaved"]));
     assert.deepEqual(await Promise.all([plain.sandbox, unsaved].map(stateOf)), ["failed", "failed"]);
-    await assert.rejects(unsaved.wake(), { code: "wrong_state", message: /no stored snapshot/ });
-    await plain.sandbox.wake();
-    await assertCountsOn(plain.sandbox, plain.counter);
-    assert.equal(vmmsOn(paddock).length, 3);
+    await Promise.all([plain.sandbox.wake(), unsaved.wake()]);
+    await Promise.all(running.map((sandbox) => sh(sandbox, ["ls", "unsaved"])));
+    assert.equal(vmmsOn(paddock).length, 4);
     const held = await Promise.all(["node-1", "node-2"].map((id) => resourcesOf(paddock, id)));
     assert.deepEqual(
       [held.flatMap(({ volumes }) => volumes).length, held.flatMap(({ jails }) => jails).length],
-      [3, 3],
+      [4, 4],
     );
   });
 });

@@ -87,7 +87,7 @@ export function withCreateFlags(command: Command): Command {
       new Option("--on-expiry <action>", "what the end of the lifetime does").choices(["delete", "suspend", "stop"]),
     )
     .option("--manual-wake", "refuse commands while it sleeps, in place of waking it")
-    .option("--auto-recover", "wake it from its last stored snapshot when it is lost or has failed")
+    .option("--auto-recover", "wake it from its disk if it fails, and from its last snapshot if it is lost")
     .option("--on-restore <line>", "a shell line to run after each wake, fork and rollback", notEmpty)
     .option("--task <line>", "a shell line to start with it; its end deletes the sandbox", notEmpty)
     .option("--hook-user <name>", "who runs those two (default: user)", notEmpty)

@@ -71,7 +71,7 @@ export interface CreateOptions extends UpdateOptions, ChildOptions, SizeOptions,
   wakeLifetimeMs?: number;
   /** Refuse a command while the sandbox sleeps, in place of waking it. */
   manualWake?: boolean;
-  /** Wake it from its last stored snapshot when it is lost or has failed. A node that is cut off freezes it. */
+  /** Wake it from its disk if it fails, and from its last snapshot if it is lost. A node that is cut off freezes it. */
   autoRecover?: boolean;
   /** Runs after each wake from the store, fork and rollback, before any other command. */
   onRestore?: Hook;

@@ -10,7 +10,7 @@ import {
   type Step_Start,
   Step_Upload,
 } from "#proto/node/v1/control_pb";
-import { inSpan } from "#service";
+import { inSpan, withAnySignal } from "#service";
 import type { Machine } from "../machines/machines.ts";
 import { checkDiskAllowance } from "./disk-allowance.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
@@ -20,6 +20,7 @@ export type StepResult = Pick<Report, "freezeTime" | "thawTime">;
 
 /** Longer than the activity takes to reach the scheduler. */
 const UNREPORTED_MS = 2000;
+const WRITE_BACK_MS = 1000;
 
 /**
  * Does one step. One that throws has left the sandbox as it was, or else without a VM. One that returns has journalled
@@ -111,6 +112,11 @@ async function start(
   try {
     await held.egress.attach(machine);
     await runHooks(parts, held, { machine, fromTemplate, signal });
+    if (!fromTemplate && machine.volume.memory) {
+      const written = writeBack(parts, machine);
+      // A rollback is not done until the disk has the checkpoint, and a guest that is paused writes nothing.
+      if (held.machine || paused) await written;
+    }
     if (paused) await machine.vm.pause(signal);
     if (held.machine) signal.throwIfAborted();
     await journal.write(held.entry, { machineId: machine.id, paused, lastReport: create(ReportSchema, { stepId }) });
@@ -128,6 +134,17 @@ async function start(
   await replaced.vm.stop().catch(() => {});
   machines.remove(replaced).catch((err: unknown) => parts.log.error({ err }, "a VM was not removed"));
   return {};
+}
+
+/**
+ * A snapshot with memory has writes that are only in the guest's page cache. If the VM ends, its disk takes that
+ * snapshot's place, so it should have them too. A guest that takes longer goes on by itself.
+ */
+async function writeBack({ machines, signal, log }: NodeParts, { guest }: Machine): Promise<void> {
+  const error = (): PaddockError => new PaddockError("guest_failed", "the guest is still writing");
+  await withAnySignal({ signals: [signal], deadline: { inMs: machines.scaled(WRITE_BACK_MS), error } }, (limit) =>
+    guest.flush(limit),
+  ).catch((err: unknown) => log.debug({ err }, "a guest did not say that it has flushed"));
 }
 
 /** Sees to it that the store gets the snapshot which a recovery of the sandbox would start from. */
@@ -212,6 +229,7 @@ async function save(
 
   result.thawTime = timestampNow();
   await putBack();
+  if (withMemory && !wasPaused) void writeBack(parts, machine);
   if (upload === Step_Upload.IN_BACKGROUND) machines.storeInBackground(id);
   if (upload === Step_Upload.BEFORE_REPORT) {
     held.reopen();

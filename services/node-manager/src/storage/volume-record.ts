@@ -20,8 +20,15 @@ const recordSchema = z.object({
 export type VolumeRecord = z.infer<typeof recordSchema>;
 
 const RECORD_FILE = "volume.json";
+const FIRST_RECORD_FILE = "first-volume.json";
 
-/** Atomic, but not synced: what loses the page cache ends the VM too. */
+/** A power cut can spoil the record, and the disk must outlive that. This flushed copy is enough to salvage it. */
+export async function writeFirstVolumeRecord(slot: string, record: VolumeRecord): Promise<void> {
+  const copy = JSON.stringify({ ...record, canDiff: false });
+  await Promise.all([writeVolumeRecord(slot, record), writeFile(join(slot, FIRST_RECORD_FILE), copy, { flush: true })]);
+}
+
+/** Atomic, but not synced, because the VM may be frozen meanwhile. */
 export async function writeVolumeRecord(slot: string, record: VolumeRecord): Promise<void> {
   const path = join(slot, RECORD_FILE);
   await writeFile(`${path}.partial`, JSON.stringify(record));
@@ -30,10 +37,12 @@ export async function writeVolumeRecord(slot: string, record: VolumeRecord): Pro
 
 /** Nothing for a volume whose making was cut short. */
 export async function readVolumeRecord(slot: string): Promise<VolumeRecord | undefined> {
-  const text = await readFile(join(slot, RECORD_FILE), "utf8").catch((error: NodeJS.ErrnoException) => {
-    if (error.code === "ENOENT") return "";
-    throw error;
-  });
+  const read = (name: string): Promise<string> =>
+    readFile(join(slot, name), "utf8").catch((error: NodeJS.ErrnoException) => {
+      if (error.code === "ENOENT") return "";
+      throw error;
+    });
+  const text = (await read(RECORD_FILE)) || (await read(FIRST_RECORD_FILE));
   if (text === "") return undefined;
   const record = JSON.parse(text);
   if (record?.version > 1)

@@ -10,7 +10,7 @@ import type { NodeStorage, Volume } from "./node-storage.ts";
 import type { Shelf } from "./shelf.ts";
 import { cloneSlot, deleteSlot, subvolumeOf } from "./slots.ts";
 import { memoryFilesOf, takeSnapshot, type VolumeState } from "./take-snapshot.ts";
-import { readVolumeRecord, type VolumeRecord, writeVolumeRecord } from "./volume-record.ts";
+import { readVolumeRecord, type VolumeRecord, writeFirstVolumeRecord } from "./volume-record.ts";
 
 export interface Volumes {
   create: NodeStorage["createVolume"];
@@ -77,7 +77,7 @@ export async function openVolumes(parts: {
     await filesystem.requireRoom(0);
     try {
       await cloneSlot(shelf.slotOf(sourceId), slot, "writable");
-      await writeVolumeRecord(slot, record);
+      await writeFirstVolumeRecord(slot, record);
     } catch (error) {
       await deleteSlot(slot);
       throw error;
