@@ -48,6 +48,7 @@ describe("a sandbox's work", function () {
   for (const [name, command] of Object.entries({
     panic: "echo c | sudo tee /proc/sysrq-trigger",
     "power-off": "sudo poweroff",
+    "halt of its kernel": "sudo python3 -c 'import ctypes; ctypes.CDLL(None).reboot(0xCDEF0123)'",
   })) {
     it(`outlives a ${name}, after which it waits for a wake`, async () => {
       await write(sandbox, name);

@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	powerFolder = "/usr/sbin"
+	powerFolder = "/usr/local/sbin"
 	agentPath   = "/proc/1/exe"
 	// The host reads this on the console, and then does not take the restart that follows for a reboot.
 	powerOffLine = "<0>paddock-agent: powering off\n"
@@ -16,12 +16,12 @@ const (
 // powerCommands says of each whether the guest comes back.
 var powerCommands = map[string]bool{"reboot": true, "poweroff": false, "halt": false}
 
-// linkPowerCommands stands in for an init system's commands, where the image has none of its own.
+// linkPowerCommands puts the agent's commands ahead of the image's own, which would ask an init system that does not run.
 func linkPowerCommands() {
+	warn(os.MkdirAll(powerFolder, 0o755))
 	for name := range powerCommands {
-		if _, err := findProgram(name, systemPath, "/"); err != nil {
-			_ = os.Symlink(agentPath, filepath.Join(powerFolder, name))
-		}
+		// An earlier boot has made the link, or the user has a command of their own there.
+		_ = os.Symlink(agentPath, filepath.Join(powerFolder, name))
 	}
 }
 

@@ -14,12 +14,14 @@ import { createPools } from "./machines/pools.ts";
 import { divertTraffic, openNetwork, releaseNetwork } from "./network/index.ts";
 import { openJournal } from "./sandboxes/journal.ts";
 import { openSandboxes } from "./sandboxes/sandboxes.ts";
+import { endHaltedVms } from "./sandboxes/vm-exit.ts";
 import { placeSettings, settings } from "./settings.ts";
 import { openStorage, releaseStorage } from "./storage/index.ts";
 
 const SPOOL_MS = 250;
 const SPARE_NETWORKS = 8;
 const ALIVE_MS = 5000;
+const HALT_MS = 5000;
 const DISK_MS = 250;
 
 if (process.argv.includes("--release")) {
@@ -76,6 +78,7 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
   const sandboxes = await openSandboxes({ ...parts, network, credentials, spool, log, signal });
   defer(() => sandboxes.idle());
   void repeat({ name: "touching the journal", everyMs: ALIVE_MS, signal, log }, journal.touch);
+  void repeat({ name: "ending halted VMs", everyMs: HALT_MS, signal, log }, () => endHaltedVms(sandboxes.live()));
   void repeat({ name: "guarding the disk", everyMs: DISK_MS, signal, log }, sandboxes.guardDisk);
 
   const address = { host: settings.PADDOCK_NODE_HOST, port: settings.PADDOCK_NODE_PORT };

@@ -128,6 +128,7 @@ describe("a node that has taken over a sandbox", () => {
 describe("the end of a VM", () => {
   for (const [name, console, rebooted] of [
     ["a reboot", "[   9.1] reboot: Restarting system\n[   9.1] reboot: machine restart", true],
+    ["a reboot that the VMM logs", `[   9.1] reboot: Restarting system${"\n[vm:main] stopping".repeat(6)}`, true],
     ["a reset by SysRq", "[   9.1] sysrq: Resetting", true],
     ["the agent's power-off", "[   9.0] paddock-agent: powering off\n[   9.1] reboot: Restarting system", false],
     ["the kernel's power-off", "[   9.1] reboot: Power down", false],
