@@ -4,7 +4,7 @@ import { skip } from "#testbed";
 import { readStatus } from "../../infra/local/src/status.ts";
 import { assertCountsOn, startCounter } from "../counter.ts";
 import { openStream, requestsTo } from "../egress/guest.ts";
-import { deleteEverything, resourcesOf, SCALE, sh, soon, stateOf } from "../inspect.ts";
+import { deleteEverything, killVm, resourcesOf, SCALE, sh, soon, stateOf } from "../inspect.ts";
 import { resourcesOf as heldOfMachine, processesOf } from "../machine.ts";
 import { startStream, succeeds, vmmsOn } from "../recovery/faults.ts";
 import { type OnlinePaddock, startOnline } from "../start-online.ts";
@@ -105,7 +105,16 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
     await assertPolicyHolds(suspended);
     await stopped.wake();
     assert.equal(await sh(stopped, "cat note"), "before");
-    await Promise.all([paused.delete(), stopped.delete()]);
+    await stopped.delete();
+  });
+
+  it("keeps the disk of an adopted VM that is killed", async () => {
+    await sh(paused, "echo adopted >note && sync");
+    await killVm(paddock, paused);
+    await soon(async () => (await stateOf(paused)) === "failed");
+    await paused.wake();
+    assert.equal(await sh(paused, "cat note"), "adopted");
+    await paused.delete();
   });
 
   it("suspends and forks an adopted VM, and rolls back to an old checkpoint", async () => {
