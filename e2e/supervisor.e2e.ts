@@ -6,6 +6,9 @@ import { join } from "node:path";
 import { createPaddock, type Sandbox } from "#sdk";
 import { listen } from "#service";
 import { eventually } from "#testbed";
+import { layoutOf } from "../infra/local/src/home/layout.ts";
+import { isAlive } from "../infra/local/src/home/process-id.ts";
+import { readRun } from "../infra/local/src/home/run-file.ts";
 import { processesOf, resourcesOf } from "./machine.ts";
 import { finish, makeHome, startPaddock, type TestHome, type TestPaddock } from "./start-paddock.ts";
 
@@ -39,14 +42,14 @@ describe("an installation", function () {
     await stillRuns();
   });
 
-  it("runs no service as root but the node-manager and its restart loop", () => {
+  it("runs no service as root but the node-manager, its restart loop and the shutdown guard", () => {
     // The VMM's own tests look inside a VM's cgroup.
     const processes = processesOf(paddock.home).filter(({ inVm }) => !inVm);
     const programs = (uid) =>
       processes
         .filter((p) => p.uid === uid)
-        .map(({ command }) => /[\w-]+(?=\.mjs)|postgres|nats-server/.exec(command)?.[0]);
-    assert.deepEqual(programs(0).sort(), ["node-manager", "node-manager-keeper"]);
+        .map(({ command }) => /[\w-]+(?=\.mjs|\.sh)|postgres|nats-server/.exec(command)?.[0]);
+    assert.deepEqual(programs(0).sort(), ["node-manager", "node-manager-keeper", "shutdown-guard"]);
     const account = new Set(programs(Number(execFileSync("id", ["-u", "paddock"]))));
     assert.deepEqual(
       account,
@@ -168,6 +171,37 @@ describe("an installation", function () {
     await stillRuns();
   });
 
+  it("suspends the sandbox when `down` finds the supervisor killed", async () => {
+    process.kill(await paddock.pidOf("supervisor"), "SIGKILL");
+    await succeeds(paddock, "down");
+    assert.deepEqual(resourcesOf(paddock.home), []);
+    await succeeds(paddock, "up", "--port", new URL(paddock.url).port);
+    assert.equal((await sandbox.info()).state, "suspended");
+    await stillRuns();
+  });
+
+  it("refuses `down`, and ends no VM, when its services cannot start", async () => {
+    await succeeds(paddock, "config", "set", "PADDOCK_API_HOST", "192.0.2.99");
+    process.kill(await paddock.pidOf("node-manager-keeper"), "SIGKILL");
+    const { code, stderr } = await paddock.cli(["down"]);
+    assert.equal(code, 1);
+    assert.match(stderr, /PADDOCK_API_HOST is no address .*still up; `paddock down --no-suspend`/);
+    await succeeds(paddock, "config", "unset", "PADDOCK_API_HOST");
+    await succeeds(paddock, "up", "--port", new URL(paddock.url).port);
+    assert.equal((await sandbox.info()).state, "running");
+    await stillRuns();
+  });
+
+  it("suspends the sandbox and releases the machine when the shutdown guard gets SIGTERM", async () => {
+    const { shutdownGuard } = readRun(layoutOf(paddock.home));
+    process.kill(shutdownGuard.pid, "SIGTERM");
+    await eventually(() => !isAlive(shutdownGuard), { timeoutMs: 2 * timeoutMs });
+    assert.deepEqual(resourcesOf(paddock.home), []);
+    await succeeds(paddock, "up", "--port", new URL(paddock.url).port);
+    assert.equal((await sandbox.info()).state, "suspended");
+    await stillRuns();
+  });
+
   it("keeps every tenant's sandboxes through `down` and `up`, also when the home's key is revoked", async () => {
     await succeeds(paddock, "tenant", "create", "acme");
     const keyOf = async (...flags) => (await succeeds(paddock, "key", "create", ...flags)).trim();
@@ -210,7 +244,14 @@ describe("an `up` that fails", function () {
   it("names a bad setting", async () => {
     const { code, stderr } = await home.cli(["up"], { env: { PADDOCK_CPU_OVERCOMMIT: "many" } });
     assert.equal(code, 1);
-    assert.match(stderr, /invalid_argument: scheduler did not start: .*PADDOCK_CPU_OVERCOMMIT/);
+    assert.match(stderr, /invalid_argument: bad settings: PADDOCK_CPU_OVERCOMMIT/);
+  });
+
+  it("keeps no setting that has stopped a service", async () => {
+    const { code, stderr } = await home.cli(["up"], { env: { PADDOCK_API_CERTIFICATE: "without its key" } });
+    assert.equal(code, 1);
+    assert.match(stderr, /invalid_argument: api did not start: .*PADDOCK_API_CERTIFICATE.*kept none/s);
+    assert.doesNotMatch(await succeeds(home, "config", "ls"), /CERTIFICATE/);
   });
 
   it("cleans up when it is interrupted", async () => {

@@ -170,7 +170,9 @@ describe("a cluster", function () {
     const { lan, apiKey } = cluster;
     const control = lan.addressOf("control-2");
     // The control: the wiretap sees what is plain.
+    process.env.PADDOCK_ALLOW_HTTP = "true";
     const plain = createPaddock({ url: `http://${control}:7420`, apiKey: DECOY });
+    delete process.env.PADDOCK_ALLOW_HTTP;
     await assert.rejects(plain.list(), { code: "permission_denied", message: /use https/ });
     const { flows, bytes } = await stopTap("use https");
 

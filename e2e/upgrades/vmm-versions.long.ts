@@ -72,10 +72,10 @@ describe("a new VMM", function () {
     assert.deepEqual([await programOf(first), await programOf(fresh)], [OLD, newer.program]);
   });
 
-  it("is not dropped by an upgrade that forgets its setting", async () => {
-    const { code, stderr } = await paddock.cli(["upgrade"]);
-    assert.notEqual(code, 0);
-    assert.match(stderr, /was started with .*PADDOCK_QEMU/);
+  it("is not dropped by an upgrade that does not repeat its setting", async () => {
+    await succeeds(paddock, ["upgrade"]);
+    const environment = readFileSync(`/proc/${await paddock.pidOf("node-1")}/environ`, "utf8").split("\0");
+    assert.ok(environment.includes(`PADDOCK_QEMU=${newer.program}`));
   });
 
   it("alone, wakes an old snapshot from its disk, and only if the caller agrees", async () => {

@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { type ErrorCode, PaddockError } from "#errors";
 import { binDir } from "./bin-dir.ts";
+import type { Env } from "./root/operator-settings.ts";
 import type { Assets } from "./setup/index.ts";
 
 export interface UpRequest {
@@ -15,24 +16,47 @@ export interface UpRequest {
   rotateSecretsKey?: boolean;
   /** Replaces the services of a home that is running. */
   upgrade?: boolean;
-  /** Which of `env` the operator gave. */
-  given?: string[];
-  /** The operator's settings. They travel on standard input, where neither sudo nor `ps` sees them. */
-  env: Record<string, string>;
+  /** The operator's environment. Its settings override the home's, and are kept if the start succeeds. */
+  given?: Env;
+  /** Settings for this start alone. Like `given`, they travel on standard input, where neither sudo nor `ps` sees them. */
+  env: Env;
 }
 
-export interface BackUpRequest extends Pick<UpRequest, "home" | "env"> {
+export interface DownRequest {
+  action: "down";
+  home: string;
+  /** Without it, the sandboxes' VMs are ended. */
+  suspend?: boolean;
+  /** For a home whose own key is revoked. */
+  operatorKey?: string;
+  /** The machine is shutting down, so nobody is there to try again. */
+  atShutdown?: boolean;
+}
+
+export interface SettingsRequest {
+  action: "settings";
+  home: string;
+  /** "read" only checks the names in `given`, "change" keeps its values, and "start" says what `up` would make of it. */
+  purpose: "read" | "change" | "start";
+  given: Env;
+}
+
+export interface BackUpRequest {
   action: "back-up";
+  home: string;
   dir: string;
+  keysPath: string;
   withSnapshots: boolean;
 }
 
-export interface RestoreRequest extends Pick<UpRequest, "home" | "env" | "assets"> {
+export interface RestoreRequest extends Pick<UpRequest, "home" | "assets"> {
   action: "restore";
   dir: string;
+  keysPath: string;
+  given: Env;
 }
 
-export type RootRequest = UpRequest | BackUpRequest | RestoreRequest | { action: "down"; home: string };
+export type RootRequest = UpRequest | DownRequest | SettingsRequest | BackUpRequest | RestoreRequest;
 
 export interface RootReply {
   result?: unknown;

@@ -8,6 +8,8 @@ import { createPaddock } from "#sdk";
 import { findProgram } from "#servers";
 import { readSettings } from "#service";
 import { checkHost, hostCheckSettings } from "#vmm";
+import { layoutOf } from "./home/layout.ts";
+import { readRun } from "./home/run-file.ts";
 import { hostProblem } from "./host.ts";
 import { ensureVmm, findAssets } from "./setup/index.ts";
 import { readStatus } from "./status.ts";
@@ -27,13 +29,14 @@ const GIB = 2 ** 30;
 /** Changes nothing, and needs no root. */
 export async function examine(home: string): Promise<Check[]> {
   const problem = hostProblem();
+  const env = { ...readRun(layoutOf(home))?.hostSettings, ...process.env };
   const probes: Probes = {
     // A client of another machine's Paddock needs nothing of this one.
     host: () =>
       problem
         ? [process.env.PADDOCK_URL ? "warn" : "fail", problem]
         : ["ok", `Linux on x86-64, Node ${process.version}`],
-    ...(problem ? {} : machineProbes(home)),
+    ...(problem ? {} : machineProbes(home, env)),
     ...((process.env.PADDOCK_URL || (await readStatus(home)).state !== "down") && { api: probeApi }),
   };
   const checks = await Promise.all(
@@ -46,28 +49,30 @@ export async function examine(home: string): Promise<Check[]> {
       }
     }),
   );
-  return problem ? checks : [...checks, ...(await examineHost())];
+  return problem ? checks : [...checks, ...(await examineHost(env))];
 }
 
 /** Only a required check stops a node, so the others warn. A kernel that is known to be affected always fails. */
-async function examineHost(): Promise<Check[]> {
-  const { PADDOCK_REQUIRED_CHECKS: required, PADDOCK_FIXED_ADVISORIES: fixedAdvisories } =
-    readSettings(hostCheckSettings);
-  const vmm = await ensureVmm({ download: false }).catch(() => undefined);
+async function examineHost(env: NodeJS.ProcessEnv): Promise<Check[]> {
+  const { PADDOCK_REQUIRED_CHECKS: required, PADDOCK_FIXED_ADVISORIES: fixedAdvisories } = readSettings(
+    hostCheckSettings,
+    env,
+  );
+  const vmm = await ensureVmm({ env, download: false }).catch(() => undefined);
   return (await checkHost({ isolation: vmm?.isolation, fixedAdvisories })).map(({ name, status, detail }) => {
     if (status !== "ok" && required.includes(name)) return { name, status: "fail", detail };
     return { name, status: status === "fail" && name !== "kernel" ? "warn" : status, detail };
   });
 }
 
-function machineProbes(home: string): Probes {
+function machineProbes(home: string, env: NodeJS.ProcessEnv): Probes {
   return {
     setup: async () =>
       (await findAssets())
         ? ["ok", "the packages, the guest kernel and the base template are there"]
         : ["fail", "something is missing or out of date; run `paddock setup`"],
     async vmm() {
-      const { isolation, summary } = await ensureVmm({ download: false });
+      const { isolation, summary } = await ensureVmm({ env, download: false });
       return [isolation === "kvm" ? "ok" : "warn", summary];
     },
     tun: () => kernelFeature("tun", existsSync("/dev/net/tun")),

@@ -1,12 +1,14 @@
-import { mkdirSync } from "node:fs";
-import { messageOf, PaddockError } from "#errors";
+import { PaddockError } from "#errors";
+import { isLoopback } from "#links";
 import { createPaddock, homeEndpoint } from "#sdk";
 import type { VmmChoice } from "#vmm";
 import { askRoot } from "./ask-root.ts";
 import { layoutOf } from "./home/layout.ts";
-import { alreadyRunning, isUp, readRun } from "./home/run-file.ts";
+import { makeHomeFolder } from "./home/make-home-folder.ts";
+import { alreadyRunning, isUp, type Run, readRun } from "./home/run-file.ts";
 import { checkHost } from "./host.ts";
-import { checkSettingsKept, settingsIn } from "./root/operator-settings.ts";
+import { type Env, givenIn } from "./root/operator-settings.ts";
+import type { SettingsReply } from "./settings/kept-settings.ts";
 import { type Assets, ensureVmm, type Progress, setup } from "./setup/index.ts";
 
 export interface UpOptions {
@@ -20,14 +22,17 @@ export interface UpOptions {
   upgrade?: boolean;
   progress: Progress;
   /** Runs the part that must clean up after an interrupt. Set-up needs no such care. */
-  interruptible(work: (signal: AbortSignal) => Promise<void>): Promise<void>;
+  interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T>;
 }
 
-/** Installs, builds and downloads what is missing. */
-export async function prepare(progress: Progress): Promise<{ assets: Assets; vmm: VmmChoice }> {
+/** Installs, builds and downloads what is missing. `settings` go before the environment's. */
+export async function prepare(
+  progress: Progress,
+  { settings }: { settings?: Env } = {},
+): Promise<{ assets: Assets; vmm: VmmChoice }> {
   checkHost();
   const assets = await setup({ progress });
-  const vmm = await ensureVmm({ progress });
+  const vmm = await ensureVmm({ progress, env: settings });
   progress(vmm.summary);
   return { assets, vmm };
 }
@@ -36,31 +41,57 @@ export async function prepare(progress: Progress): Promise<{ assets: Assets; vmm
 export async function up({ home, ifDown, progress, interruptible, ...choices }: UpOptions): Promise<void> {
   const layout = layoutOf(home);
   const run = readRun(layout);
-  const given = settingsIn(process.env);
   if (choices.upgrade) {
     if (!run)
       throw new PaddockError("not_running", `Paddock is not running in ${home}; \`paddock up\` upgrades it too`);
-    checkSettingsKept(run, process.env);
-    choices.port = Number(new URL(run.url).port);
+    choices.port = portOf(run);
   } else if (isUp(run)) {
     if (!ifDown || choices.rotateSecretsKey) throw alreadyRunning(run);
     return progress(`Paddock is running at ${run.url}`);
   }
-  const { assets, vmm } = await prepare(progress);
-  try {
-    mkdirSync(home, { recursive: true, mode: 0o700 });
-  } catch (error) {
-    throw new PaddockError("invalid_argument", `cannot make the home (${messageOf(error)}); set another PADDOCK_HOME`);
-  }
+  checkHost();
+  const given = givenIn(process.env);
+  const { settings, changes, warnings } = await settingsForStart(home, given);
+  for (const warning of warnings) progress(warning);
+  const { assets, vmm } = await prepare(progress, { settings });
+  checkEmulationConsent(settings, vmm);
+  makeHomeFolder(home);
   progress(`${choices.upgrade ? "Upgrading" : "Starting"} Paddock in ${home}`);
-  const env = { ...given, ...vmm.env };
-  await interruptible((signal) =>
-    askRoot({ action: "up", home, assets, env, given: Object.keys(given), ...choices }, signal),
-  );
+  await interruptible((signal) => askRoot({ action: "up", home, assets, env: vmm.env, given, ...choices }, signal));
+  if (changes.length > 0) progress(["The home keeps these changes of its settings:", ...changes].join("\n  "));
   progress(`Paddock is running at ${readRun(layout)?.url}`);
   for (const { id, state, failedChecks } of await createPaddock(homeEndpoint(home)).nodes.list()) {
+    const advice = "`paddock doctor` says what to do";
     if (state === "unfit")
-      progress(`${id} takes no sandbox, because it fails these checks: ${failedChecks.join(", ")}`);
+      progress(`${id} takes no sandbox, because it fails these checks: ${failedChecks.join(", ")}; ${advice}`);
     if (state === "draining") progress(`${id} takes no sandbox until \`paddock node undrain ${id}\``);
   }
+}
+
+/** For `down`: starts the services around the VMs, with the kept settings. */
+export async function restartServices(options: Pick<UpOptions, "home" | "progress" | "interruptible">): Promise<void> {
+  const { home, progress, interruptible } = options;
+  const { settings } = await settingsForStart(home, {});
+  const { assets, vmm } = await prepare(progress, { settings });
+  const run = readRun(layoutOf(home));
+  const port = run && portOf(run);
+  await interruptible((signal) => askRoot({ action: "up", home, assets, env: vmm.env, port, upgrade: true }, signal));
+}
+
+function settingsForStart(home: string, given: Env): Promise<SettingsReply> {
+  return askRoot({ action: "settings", purpose: "start", home, given });
+}
+
+function portOf({ url }: Run): number {
+  return Number(new URL(url).port);
+}
+
+/** Emulation is for a first look. Other machines' clients would take its sandboxes for isolated ones. */
+function checkEmulationConsent(settings: Env, { isolation }: VmmChoice): void {
+  const isLocal = isLoopback(settings.PADDOCK_API_HOST ?? "127.0.0.1") && !settings.PADDOCK_API_HOST_FILE;
+  if (isolation !== "emulated" || isLocal || settings.PADDOCK_VMM === "qemu") return;
+  throw new PaddockError(
+    "unsupported_host",
+    "PADDOCK_API_HOST opens the API to other machines, and emulation is not a security boundary; use a machine with KVM, or agree to emulation with PADDOCK_VMM=qemu",
+  );
 }

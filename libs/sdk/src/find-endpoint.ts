@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import { messageOf, PaddockError } from "#errors";
-import { urlsIn } from "#links";
+import { hostOf, isLoopback, urlsIn } from "#links";
 
 export interface Endpoint {
   /** Or those of several replicas, with commas between. */
@@ -23,11 +23,21 @@ export function endpointFile(home: string): string {
 
 /** What `paddock up` left for clients, if it has run in this home. */
 export function homeEndpoint(home: string): Endpoint | undefined {
+  const file = readEndpointFile(home);
+  return file && { url: file.url, apiKey: file.apiKey };
+}
+
+/** How other machines reach the home, if its API listens beyond loopback. */
+export function homeRemoteAccess(home: string): { url: string; ca: string } | undefined {
+  return readEndpointFile(home)?.remote;
+}
+
+function readEndpointFile(home: string): (Endpoint & { remote?: { url: string; ca: string } }) | undefined {
   const path = endpointFile(home);
   try {
-    const { version, url, apiKey } = JSON.parse(readFileSync(path, "utf8"));
+    const { version, url, apiKey, remote } = JSON.parse(readFileSync(path, "utf8"));
     if (version !== 1 || !URL.canParse(url) || typeof apiKey !== "string") throw new Error("unknown format");
-    return { url, apiKey };
+    return { url, apiKey, remote };
   } catch (error) {
     if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
     const cause = error instanceof SyntaxError ? "it is not JSON" : messageOf(error);
@@ -52,6 +62,7 @@ export function findEndpoint(given: Partial<Endpoint> = {}): Endpoint {
   if (!scheme || !urls.every((each) => each.startsWith(scheme) && URL.canParse(each))) {
     throw new PaddockError("invalid_argument", `"${url}" is not a URL such as http://127.0.0.1:7420`);
   }
+  for (const each of urls) checkPrivate(new URL(each));
   const apiKey = (
     givenKey || (local && urls.every((each) => originOf(local.url) === originOf(each)) ? local.apiKey : "")
   ).trim();
@@ -60,6 +71,15 @@ export function findEndpoint(given: Partial<Endpoint> = {}): Endpoint {
     throw new PaddockError("unauthenticated", "the API key has characters that no key has; check PADDOCK_API_KEY");
   }
   return { url, apiKey, ...(given.ca && { ca: given.ca }) };
+}
+
+/** The server's refusal of plain text would come too late, since the key travels with the first request. */
+function checkPrivate(url: URL): void {
+  if (url.protocol === "https:" || isLoopback(hostOf(url)) || process.env.PADDOCK_ALLOW_HTTP === "true") return;
+  throw new PaddockError(
+    "permission_denied",
+    `${url.origin} would get the API key in the clear; use https:// and the PADDOCK_CA that \`paddock env\` prints on the server, or set PADDOCK_ALLOW_HTTP=true on a network that is encrypted already`,
+  );
 }
 
 function originOf(url: string): string {

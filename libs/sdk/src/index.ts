@@ -13,7 +13,14 @@ export type { FileInfo } from "./files/file-info.ts";
 export type * from "./files/file-options.ts";
 export type { FileContent, Files } from "./files/files.ts";
 export type { FileChange, Watch } from "./files/watch.ts";
-export { type Endpoint, endpointFile, findEndpoint, findHome, homeEndpoint } from "./find-endpoint.ts";
+export {
+  type Endpoint,
+  endpointFile,
+  findEndpoint,
+  findHome,
+  homeEndpoint,
+  homeRemoteAccess,
+} from "./find-endpoint.ts";
 export type { JoinTokenInfo, JoinTokenOptions, NodeInfo, Nodes, PoolInfo, PoolOptions, Pools } from "./fleet.ts";
 export {
   type CreateKeyOptions,

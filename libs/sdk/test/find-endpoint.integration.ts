@@ -30,6 +30,16 @@ describe("finding the server", () => {
     assert.throws(() => findEndpoint({ url: "http://127.0.0.1:7421" }), { code: "unauthenticated" });
   });
 
+  it("sends no key in plain text beyond loopback, unless it is told that the network is encrypted", () => {
+    const find = (url) => findEndpoint({ url, apiKey: "pdk_a" }).url;
+    for (const url of ["http://a.test:7420", "HTTP://192.0.2.1", "http://localhost:1,http://127.0.0.1.a.test"]) {
+      assert.throws(() => find(url), { code: "permission_denied", message: /in the clear; use https/ }, url);
+    }
+    for (const url of ["http://localhost:1", "http://127.0.0.2:1", "http://[::1]:1"]) assert.equal(find(url), url);
+    process.env.PADDOCK_ALLOW_HTTP = "true";
+    assert.equal(find("http://a.test:7420"), "http://a.test:7420");
+  });
+
   it("says what is wrong with a URL, a damaged file and a missing home", () => {
     assert.throws(() => findEndpoint({ url: "localhost:7420" }), { code: "invalid_argument", message: /not a URL/ });
     writeFileSync(endpointFile(home), '{"apiKey": pdk_home');

@@ -22,7 +22,7 @@ export interface ServiceContext<Settings> {
 
 const STOP_TIMEOUT_MS = 10_000;
 
-const commonSettings = {
+export const commonSettings = {
   PADDOCK_HEALTH_HOST: z.string().default("127.0.0.1"),
   PADDOCK_HEALTH_PORT: port.optional(),
   PADDOCK_LOG_LEVEL: z.enum(["debug", "info", "warn", "error"]).default("info"),

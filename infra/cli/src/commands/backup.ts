@@ -10,17 +10,25 @@ const local = (): Promise<typeof import("../../../local/src/index.ts")> => impor
 const CLUSTER = "the folder that `cluster init` wrote (default: this machine's home)";
 const MAX_NAMED = 10;
 
+interface Flags {
+  cluster?: string;
+  keys?: string;
+}
+
 export function addBackupCommands(program: Command): void {
   program
     .command("backup <folder>")
-    .description("save the database, the stored snapshots and the keys in a new folder, while Paddock runs")
+    .description("save the database and the stored snapshots in a new folder, and the keys and settings in a file")
     .option("--cluster <folder>", CLUSTER, notEmpty)
+    .option("--keys <file>", "a new file for the keys and settings (default: FOLDER.keys.json)", notEmpty)
     .option("--no-snapshots", "leave the snapshots out, for a bucket that has a backup of its own")
-    .action((folder: string, { cluster, snapshots }: { cluster?: string; snapshots: boolean }) =>
+    .action((folder: string, { snapshots, ...flags }: Flags & { snapshots: boolean }) =>
       interruptible(async (signal) => {
-        const options = { home: findHome(), cluster, withSnapshots: snapshots, progress: note, signal };
-        await report(await (await local()).backUp(folder, options));
-        note(`The backup is in ${folder}. Its keys.json opens every snapshot and secret, so keep it safe.`);
+        const options = { home: findHome(), ...flags, withSnapshots: snapshots, progress: note, signal };
+        const outcome = await (await local()).backUp(folder, options);
+        note(`The backup is in ${folder}, and its keys are in ${outcome.keys}.`);
+        note("A restore needs both. The keys open every snapshot and secret, so keep them apart from the backup.");
+        await report(outcome, "the backup is kept without them");
       }),
     );
 
@@ -28,15 +36,18 @@ export function addBackupCommands(program: Command): void {
     .command("restore [folder]")
     .description("put a backup into a new home, or into a cluster's empty database")
     .option("--cluster <folder>", CLUSTER, notEmpty)
+    .option("--keys <file>", "the file of a home's keys and settings (default: FOLDER.keys.json)", notEmpty)
     .option("--in-place", "for a cluster whose database you have put back yourself; takes no backup")
-    .action((folder: string | undefined, { cluster, inPlace = false }: { cluster?: string; inPlace?: boolean }) =>
+    .action((folder: string | undefined, { cluster, keys, inPlace = false }: Flags & { inPlace?: boolean }) =>
       interruptible(async (signal) => {
         if (inPlace === Boolean(folder)) {
           throw new PaddockError("invalid_argument", "give either a backup's folder or --in-place");
         }
-        await report(await (await local()).restore(folder, { home: findHome(), cluster, progress: note, signal }));
+        const options = { home: findHome(), cluster, keys, progress: note, signal };
+        const outcome = await (await local()).restore(folder, options);
         const start = cluster ? "Start the services" : "Run `paddock up`";
         note(`Restored. ${start} and check the result. No garbage is collected until \`paddock accept-restore\`.`);
+        await report(outcome, "all else is restored");
       }),
     );
 
@@ -46,9 +57,13 @@ export function addBackupCommands(program: Command): void {
     .action(async () => print(await createPaddock().nodes.acceptRestore()));
 }
 
-async function report(outcome: { snapshots: number; missing: string[] }): Promise<void> {
+/** Fails if a snapshot is missing. `rest` says what was done all the same. */
+async function report(outcome: { snapshots: number; missing: string[] }, rest: string): Promise<void> {
   const { snapshots, missing } = outcome;
   const named = `${missing.slice(0, MAX_NAMED).join(", ")}${missing.length > MAX_NAMED ? ", …" : ""}`;
-  if (missing.length > 0) note(`The store lacks ${missing.length} of ${snapshots} snapshots: ${named}`);
   await print(outcome);
+  if (missing.length === 0) return;
+  const advice = missing.length === snapshots ? ". Check the store's settings" : "";
+  const message = `the store lacks ${missing.length} of ${snapshots} snapshots (${named}); ${rest}${advice}`;
+  throw new PaddockError("snapshot_damaged", message);
 }

@@ -1,8 +1,9 @@
 import type { Command } from "commander";
-import { findEndpoint, findHome } from "#sdk";
+import { findEndpoint, findHome, homeEndpoint, homeRemoteAccess } from "#sdk";
 import { interruptible } from "../interrupts.ts";
 import { align, note, print } from "../print.ts";
 import { wholeNumber } from "../values.ts";
+import { addConfigCommands } from "./config.ts";
 
 // Loaded only here, so that the other commands start fast and work on any system.
 const local = (): Promise<typeof import("../../../local/src/index.ts")> => import("../../../local/src/index.ts");
@@ -45,12 +46,14 @@ export function addInstallationCommands(program: Command): void {
   program
     .command("down")
     .description("suspend the sandboxes, stop Paddock, and keep its data")
-    .option("--no-suspend", "end running sandboxes, which lose all since their last stored snapshot")
+    .option("--no-suspend", "end running sandboxes, which lose their memory and processes")
     .action(async ({ suspend }: { suspend: boolean }) => {
       const { down, readStatus } = await local();
-      await down({ home: findHome(), suspend, progress: note });
+      await down({ home: findHome(), suspend, progress: note, interruptible });
       await print(await readStatus(findHome()));
     });
+
+  addConfigCommands(program);
 
   program
     .command("status")
@@ -91,14 +94,29 @@ export function addInstallationCommands(program: Command): void {
     .command("env")
     .description('print shell exports for clients: eval "$(paddock env)"')
     .action(async () => {
-      const { url, apiKey } = findEndpoint();
-      const variables = { PADDOCK_URL: url, PADDOCK_API_KEY: apiKey, ...e2bVariables(url, apiKey) };
+      const variables = clientVariables();
       const quote = (text: string): string => (/^[\w:/.-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
       await print(
         variables,
         Object.entries(variables).map(([name, value]) => `export ${name}=${quote(value)}`),
       );
     });
+}
+
+/** For a home that listens beyond loopback, Paddock's own variables work on other machines too. */
+function clientVariables(): Record<string, string> {
+  const { url, apiKey } = findEndpoint();
+  const [local, remote] = [homeEndpoint(findHome()), homeRemoteAccess(findHome())];
+  if (local && remote && [local.url, remote.url].includes(url)) {
+    // E2B's clients do not read PADDOCK_CA, so they stay on loopback.
+    return {
+      PADDOCK_URL: remote.url,
+      PADDOCK_CA: remote.ca,
+      PADDOCK_API_KEY: apiKey,
+      ...e2bVariables(local.url, apiKey),
+    };
+  }
+  return { PADDOCK_URL: url, PADDOCK_API_KEY: apiKey, ...e2bVariables(url, apiKey) };
 }
 
 /** Each URL that is left unset would be E2B's own cloud. */

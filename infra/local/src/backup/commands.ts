@@ -1,16 +1,18 @@
-import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { messageOf, PaddockError } from "#errors";
-import { askRoot } from "../ask-root.ts";
+import { askRoot, type BackUpRequest } from "../ask-root.ts";
 import { binDir } from "../bin-dir.ts";
 import { writeJson } from "../home/files.ts";
 import { layoutOf } from "../home/layout.ts";
+import { makeHomeFolder } from "../home/make-home-folder.ts";
 import { isUp, readRun } from "../home/run-file.ts";
 import { checkHost } from "../host.ts";
-import { checkSettingsKept, settingsIn } from "../root/operator-settings.ts";
+import { givenIn } from "../root/operator-settings.ts";
 import { type Progress, setup } from "../setup/index.ts";
 import { readCluster } from "./cluster.ts";
-import { backupFiles, checkKey, FORMAT, keyCheckOf, type Manifest, readManifest } from "./folder.ts";
+import { backupFiles, checkKey, defaultKeysPath, FORMAT, keyCheckOf, type Manifest, readManifest } from "./folder.ts";
+import type { RestoredHome } from "./home.ts";
 import type { Outcome } from "./jobs.ts";
 import { runJob } from "./run-job.ts";
 
@@ -18,17 +20,23 @@ interface Target {
   home: string;
   /** The folder of `paddock cluster init`. With it, the home plays no part. */
   cluster?: string;
+  /** The file of the backup's keys. Default: see `defaultKeysPath`. */
+  keys?: string;
   progress: Progress;
   signal: AbortSignal;
 }
 
 const worker = (): string[] => [process.execPath, join(binDir(), "backup.mjs")];
 
-/** Makes the folder `path`, and removes it again if the backup fails. */
-export async function backUp(path: string, options: Target & { withSnapshots: boolean }): Promise<Outcome> {
-  const { cluster, withSnapshots, signal } = options;
+/** Makes the folder `path` and the file of its keys, and removes both if the backup fails. */
+export async function backUp(
+  path: string,
+  options: Target & { withSnapshots: boolean },
+): Promise<Outcome & { keys: string }> {
+  const { home, cluster, withSnapshots, signal } = options;
   const dir = resolve(path);
   const { manifest: manifestPath, ...files } = backupFiles(dir);
+  const keysPath = resolve(options.keys ?? defaultKeysPath(dir));
   const time = new Date().toISOString();
   const source = cluster === undefined ? undefined : readCluster(cluster);
   try {
@@ -36,41 +44,46 @@ export async function backUp(path: string, options: Target & { withSnapshots: bo
   } catch (cause) {
     throw new PaddockError("invalid_argument", `cannot make the backup's folder (${messageOf(cause)}); name a new one`);
   }
+  createKeysFile(keysPath, dir);
   try {
     // Made here, so that they are the caller's and not root's.
     for (const file of Object.values(files)) writeFileSync(file, "", { mode: 0o600 });
-    if (source) writeFileSync(files.keys, source.keys, { flush: true });
+    if (source) writeFileSync(keysPath, source.keys, { flush: true });
     const outcome = source
       ? await runJob({ kind: "back-up", withSnapshots }, { argv: worker(), env: source.env, dir, signal })
-      : await backUpHome(dir, options);
+      : await backUpHome({ home, dir, keysPath, withSnapshots }, signal);
     const manifest: Manifest = {
       ...{ version: FORMAT, time, kind: source ? "cluster" : "home" },
-      keyCheck: keyCheckOf(source?.storeKey ?? JSON.parse(readFileSync(files.keys, "utf8")).storeKey),
+      keyCheck: keyCheckOf(source?.storeKey ?? JSON.parse(readFileSync(keysPath, "utf8")).storeKey),
       snapshots: withSnapshots ? outcome.snapshots - outcome.missing.length : 0,
     };
     writeJson(manifestPath, manifest, { mode: 0o600, sync: true });
-    return outcome;
+    return { ...outcome, keys: keysPath };
   } catch (error) {
-    rmSync(dir, { recursive: true, force: true });
+    for (const made of [dir, keysPath]) rmSync(made, { recursive: true, force: true });
     throw error;
   }
 }
 
-function backUpHome(
-  dir: string,
-  { home, withSnapshots, signal }: Target & { withSnapshots: boolean },
-): Promise<Outcome> {
-  const run = readRun(layoutOf(home));
-  if (!isUp(run)) throw new PaddockError("not_running", `Paddock is not running in ${home}; run \`paddock up\` first`);
-  checkSettingsKept(
-    { ...run, settings: run.settings?.filter((name) => /^PADDOCK_(S3_|STORE_DIR)/.test(name)) },
-    process.env,
-  );
-  return askRoot({ action: "back-up", home, dir, withSnapshots, env: settingsIn(process.env) }, signal);
+function backUpHome(request: Omit<BackUpRequest, "action">, signal: AbortSignal): Promise<Outcome> {
+  if (isUp(readRun(layoutOf(request.home)))) return askRoot({ action: "back-up", ...request }, signal);
+  throw new PaddockError("not_running", `Paddock is not running in ${request.home}; run \`paddock up\` first`);
+}
+
+function createKeysFile(path: string, dir: string): void {
+  try {
+    if (path.startsWith(`${dir}/`)) throw new Error("it would lie in the backup that it opens");
+    writeFileSync(path, "", { mode: 0o600, flag: "wx" });
+  } catch (cause) {
+    rmSync(dir, { recursive: true });
+    const message = `cannot make the file of the backup's keys (${messageOf(cause)}); name a new one with --keys`;
+    throw new PaddockError("invalid_argument", message);
+  }
 }
 
 /** With no `path`, a cluster's database has been put back by other means. */
-export async function restore(path: string | undefined, { home, cluster, progress, signal }: Target): Promise<Outcome> {
+export async function restore(path: string | undefined, options: Target): Promise<Outcome> {
+  const { home, cluster, progress, signal } = options;
   const dir = path === undefined ? undefined : resolve(path);
   const manifest = dir === undefined ? undefined : readManifest(dir);
   if (cluster !== undefined) {
@@ -81,8 +94,16 @@ export async function restore(path: string | undefined, { home, cluster, progres
   if (dir === undefined || manifest?.kind !== "home") {
     throw new PaddockError("invalid_argument", "that is for a cluster; name its folder with --cluster");
   }
+  const keysPath = resolve(options.keys ?? defaultKeysPath(dir, manifest.version));
+  if (!existsSync(keysPath)) {
+    throw new PaddockError("invalid_argument", `the backup's keys are not in ${keysPath}; name their file with --keys`);
+  }
   checkHost();
   const assets = await setup({ progress });
-  mkdirSync(home, { recursive: true, mode: 0o700 });
-  return askRoot({ action: "restore", home, dir, assets, env: settingsIn(process.env) }, signal);
+  makeHomeFolder(home);
+  const request = { action: "restore", home, dir, keysPath, assets, given: givenIn(process.env) } as const;
+  const { settings, ...outcome } = await askRoot<RestoredHome>(request, signal);
+  if (settings.length > 0)
+    progress(["The home has these settings, which `paddock config` changes:", ...settings].join("\n  "));
+  return outcome;
 }

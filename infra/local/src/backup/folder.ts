@@ -4,10 +4,11 @@ import { join } from "node:path";
 import * as z from "zod";
 import { PaddockError } from "#errors";
 
-export const FORMAT = 1;
+/** A backup of format 1 has its keys in its own folder. */
+export const FORMAT = 2;
 
 const manifestSchema = z.object({
-  version: z.literal(FORMAT),
+  version: z.literal([1, FORMAT]),
   time: z.string(),
   /** Whether the keys are a home's `home.json` or a cluster's `cluster.json`. */
   kind: z.enum(["home", "cluster"]),
@@ -19,13 +20,17 @@ const manifestSchema = z.object({
 export type Manifest = z.infer<typeof manifestSchema>;
 
 /** The files of a backup. The manifest is written last, so a folder without one is no backup. */
-export function backupFiles(dir: string): Record<"manifest" | "keys" | "database" | "snapshots", string> {
+export function backupFiles(dir: string): Record<"manifest" | "database" | "snapshots", string> {
   return {
     manifest: join(dir, "backup.json"),
-    keys: join(dir, "keys.json"),
     database: join(dir, "database.dump"),
     snapshots: join(dir, "snapshots.tar"),
   };
+}
+
+/** Where a backup's keys lie unless the operator names a file. They lie outside it, so that a copy of it opens nothing. */
+export function defaultKeysPath(dir: string, version: number = FORMAT): string {
+  return version === 1 ? join(dir, "keys.json") : `${dir}.keys.json`;
 }
 
 export function keyCheckOf(storeKey: string): string {
@@ -49,5 +54,8 @@ export function readManifest(dir: string): Manifest {
 
 export function checkKey(manifest: Manifest, storeKey: string): void {
   if (manifest.keyCheck === keyCheckOf(storeKey)) return;
-  throw new PaddockError("invalid_argument", "the backup was made under other keys; use those of its keys.json");
+  throw new PaddockError(
+    "invalid_argument",
+    "the backup was made under other keys; use the file of keys that was written with it",
+  );
 }

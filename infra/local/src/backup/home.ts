@@ -17,60 +17,77 @@ import {
 } from "../root/open-home.ts";
 import { type Env, operatorSettings } from "../root/operator-settings.ts";
 import { prepareRunDir, removeRunDir } from "../root/run-dir.ts";
-import { backupFiles, checkKey, readManifest } from "./folder.ts";
+import { changeSettings } from "../settings/change-settings.ts";
+import { keptSettings } from "../settings/kept-settings.ts";
+import { displayValue } from "../settings/known-settings.ts";
+import { HELD_RETENTION } from "../settings/recover-settings.ts";
+import { checkKey, readManifest } from "./folder.ts";
 import type { Outcome } from "./jobs.ts";
 import { runJob } from "./run-job.ts";
 
+export interface RestoredHome extends Outcome {
+  /** Each of the home's settings as NAME=VALUE, without its secret. */
+  settings: string[];
+}
+
 export async function backUpHome(request: BackUpRequest, signal: AbortSignal): Promise<Outcome> {
-  const { dir, env, withSnapshots } = request;
+  const { dir, keysPath, withSnapshots } = request;
   const layout = layoutOf(request.home);
   const account = statSync(layout.state.data);
-  const keys = readHomeFile(layout);
-  if (!existsSync(join(layout.mounted.bin, "backup.mjs"))) {
-    throw new PaddockError("wrong_state", "an older Paddock is running; run `paddock upgrade` first");
-  }
+  const file = readHomeFile(layout);
+  const keys = { ...file, ...keptSettings(layout, file) };
   // The fourth line of the server's lock file.
   const port = Number(readFileSync(join(layout.mounted.data, "postgres/postmaster.pid"), "utf8").split("\n")[3]);
-  const options = { dir, signal, argv: asAccount(layout, account), env: jobEnv(layout, { keys, env, port }) };
+  const options = { dir, signal, argv: asAccount(layout, account), env: jobEnv(layout, { keys, port }) };
   const outcome = await runJob({ kind: "back-up", withSnapshots }, options);
-  writeFileSync(backupFiles(dir).keys, JSON.stringify(keys), { flag: "r+", flush: true });
+  writeFileSync(keysPath, JSON.stringify(keys), { flag: "r+", flush: true });
   return outcome;
 }
 
 /** The keys are written last, and `up` refuses a home that has data without them. */
-export async function restoreHome({ home, dir, env, assets }: RestoreRequest, signal: AbortSignal): Promise<Outcome> {
+export async function restoreHome(request: RestoreRequest, signal: AbortSignal): Promise<RestoredHome> {
+  const { home, dir, assets } = request;
   const layout = layoutOf(home);
   checkTrusted(layout, assets.account);
   lockHome(layout);
-  if (existsSync(layout.state.homeFile) || existsSync(layout.state.data) || existsSync(layout.runDir)) {
+  // `paddock config` may have made the home's file. The first `up` adds the key of the secrets.
+  const configured = existsSync(layout.state.homeFile) ? readHomeFile(layout) : undefined;
+  if (configured?.secretsKeys.length || existsSync(layout.state.data) || existsSync(layout.runDir)) {
     throw new PaddockError(
       "wrong_state",
       `${home} is in use; restore into a new PADDOCK_HOME, or run \`down\` and remove it`,
     );
   }
-  const keys = readKeys(dir);
+  const saved = readKeys(request.keysPath);
+  const own = changeSettings(saved.settings ?? HELD_RETENTION, configured?.settings ?? {}).settings;
+  const { settings } = changeSettings(own, request.given);
+  const keys = { ...saved, settings };
   checkKey(readManifest(dir), keys.storeKey);
   try {
+    rmSync(layout.state.homeFile, { force: true });
     mkdirSync(layout.runDir, { recursive: true });
     makeFolders(layout, assets.account);
     await prepareRunDir(layout, assets);
     const [port = 0] = await freePorts(1);
     const postgres = { dataDir: join(layout.mounted.data, "postgres"), port, password: keys.databasePassword };
-    const options = { dir, signal, argv: asAccount(layout, assets.account), env: jobEnv(layout, { keys, env, port }) };
+    const options = { dir, signal, argv: asAccount(layout, assets.account), env: jobEnv(layout, { keys, port }) };
     const outcome = await runJob({ kind: "restore-home", postgres }, options);
     writeHomeFile(layout, keys);
-    return outcome;
+    return {
+      ...outcome,
+      settings: Object.entries(settings).map(([name, value]) => `${name}=${displayValue(name, value)}`),
+    };
   } catch (error) {
     await endProcesses(layout, {});
     rmSync(layout.state.data, { recursive: true, force: true });
+    if (configured) writeHomeFile(layout, configured);
     throw error;
   } finally {
     await removeRunDir(layout);
   }
 }
 
-function readKeys(dir: string): HomeFile {
-  const path = backupFiles(dir).keys;
+function readKeys(path: string): HomeFile {
   return parseHomeFile(path, (reason) => new PaddockError("invalid_argument", `cannot use the backup: ${reason}`));
 }
 
@@ -80,12 +97,12 @@ function asAccount({ runDir, mounted }: Layout, { uid, gid }: Account): string[]
   return [...setpriv, node, join(mounted.bin, "backup.mjs")];
 }
 
-function jobEnv({ mounted }: Layout, { keys, env, port }: { keys: HomeFile; env: Env; port: number }): Env {
+function jobEnv({ mounted }: Layout, { keys, port }: { keys: HomeFile; port: number }): Env {
   return {
     PATH: process.env.PATH ?? "",
     LANG: "C.UTF-8",
     PADDOCK_STORE_DIR: join(mounted.data, "store"),
-    ...operatorSettings(env, "snapshot-store"),
+    ...operatorSettings(keys.settings ?? {}, "snapshot-store"),
     PADDOCK_DATABASE_URL: postgresUrl({ port, password: keys.databasePassword }),
     PADDOCK_CLUSTER_SECRET: keys.clusterSecret,
   };

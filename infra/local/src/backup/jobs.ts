@@ -41,12 +41,6 @@ export function backUp({ databaseUrl, backend }: JobParts, withSnapshots: boolea
     await dumpDatabase(databaseUrl, DATABASE_FD);
     const objects = await listObjects(sql);
     const missing = await findMissing(backend, objects);
-    if (missing.length > 0 && missing.length === objects.length) {
-      throw new PaddockError(
-        "store_unavailable",
-        "the store has none of the snapshots; give the settings that it runs with",
-      );
-    }
     const whole = objects.filter(({ snapshotId }) => withSnapshots && !missing.includes(snapshotId));
     await packObjects(backend, whole, createWriteStream("", { fd: SNAPSHOTS_FD }));
     return { snapshots: objects.length, missing };

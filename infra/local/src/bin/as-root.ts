@@ -1,10 +1,11 @@
-// The part of `up`, `down`, `backup` and `restore` that needs root. The CLI starts it, through sudo if need be, and it ends with them.
+// The part of `up`, `down`, `config`, `backup` and `restore` that needs root. The CLI starts it, through sudo if need be, and it ends with them.
 import { json } from "node:stream/consumers";
 import { PaddockError, toPaddockError } from "#errors";
 import type { RootReply, RootRequest } from "../ask-root.ts";
 import { backUpHome, restoreHome } from "../backup/home.ts";
 import { startHome } from "../root/start-home.ts";
 import { stopHome } from "../root/stop-home.ts";
+import { answerSettings } from "../settings/kept-settings.ts";
 
 const interrupted = new AbortController();
 for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
@@ -15,12 +16,14 @@ process.umask(0o022);
 process.chdir("/");
 process.env.PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
-function serve(request: RootRequest, signal: AbortSignal): Promise<unknown> {
+async function serve(request: RootRequest, signal: AbortSignal): Promise<unknown> {
   switch (request.action) {
     case "up":
       return startHome(request, signal);
     case "down":
-      return stopHome(request.home);
+      return stopHome(request, signal);
+    case "settings":
+      return answerSettings(request);
     case "back-up":
       return backUpHome(request, signal);
     case "restore":

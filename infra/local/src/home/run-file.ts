@@ -4,18 +4,24 @@ import { writeJson } from "./files.ts";
 import type { Layout } from "./layout.ts";
 import { isAlive, type ProcessId } from "./process-id.ts";
 
-export const RUN_VERSION = 2;
+/** Version 3 has the shutdown guard, which an older `down` would leave. */
+export const RUN_VERSION = 3;
 
 /** What root has started for a home. Only root writes it, and it holds no secret. */
 export interface Run {
-  version: 1 | typeof RUN_VERSION;
+  version: 2 | typeof RUN_VERSION;
   home: string;
   url: string;
   supervisor?: ProcessId;
   keeper?: ProcessId;
+  shutdownGuard?: ProcessId;
+  /** The systemd scopes that hold the home's processes, or did. */
+  scopes?: string[];
   /** The port of each service's health check. */
   healthPorts: Record<string, number>;
-  /** The names of the operator's settings that it was started with. From version 2. */
+  /** The settings that `doctor` needs, since it cannot read the home's without root. */
+  hostSettings?: Record<string, string>;
+  /** Only in version 2, whose homes kept no settings: the names of those that it was started with. */
   settings?: string[];
 }
 

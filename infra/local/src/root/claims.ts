@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { PaddockError } from "#errors";
+import { messageOf, PaddockError } from "#errors";
 import { isPortFree } from "#servers";
 import { RUN_ROOT } from "../home/layout.ts";
 
@@ -25,6 +25,10 @@ export function claimUids(homeId: string, nodeId: string): number {
 /** The port that was asked for, or else the first free one from the default up. */
 export async function claimApiPort(homeId: string, host: string, asked?: number): Promise<number> {
   const owner = `${homeId}/api`;
+  await isPortFree(0, host).catch((error: unknown) => {
+    const message = `PADDOCK_API_HOST is no address of this machine (${messageOf(error)}); give another, or run \`paddock config unset PADDOCK_API_HOST\``;
+    throw new PaddockError("invalid_argument", message);
+  });
   if (asked !== undefined) {
     if (!(await isPortFree(asked, host))) {
       throw new PaddockError(

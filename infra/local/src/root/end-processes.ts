@@ -7,7 +7,12 @@ import { identify, isAlive, type ProcessId } from "../home/process-id.ts";
 import type { Run } from "../home/run-file.ts";
 
 /** Ends the node-managers, then the other services, also those whose parent has crashed. The VMs run on. */
-export async function endProcesses(layout: Layout, run: Pick<Run, "keeper" | "supervisor">): Promise<void> {
+export async function endProcesses(
+  layout: Layout,
+  run: Pick<Run, "keeper" | "supervisor" | "shutdownGuard">,
+): Promise<void> {
+  // SIGTERM would set the guard off. At a shutdown it is this process.
+  if (run.shutdownGuard?.pid !== process.pid) await end([run.shutdownGuard], 5000, ["SIGKILL"]);
   const managers = readChildren(layout.mounted.nodeLogs).map((child) => child.process);
   await end([run.keeper], 20_000);
   await end(managers, 12_000);
@@ -15,8 +20,8 @@ export async function endProcesses(layout: Layout, run: Pick<Run, "keeper" | "su
   await end(workingIn(layout.mounted.data), 12_000);
 }
 
-async function end(ids: (ProcessId | undefined)[], graceMs: number): Promise<void> {
-  for (const signal of ["SIGTERM", "SIGKILL"]) {
+async function end(ids: (ProcessId | undefined)[], graceMs: number, signals = ["SIGTERM", "SIGKILL"]): Promise<void> {
+  for (const signal of signals) {
     for (const { pid } of ids.filter(isAlive)) {
       try {
         process.kill(pid, signal);
@@ -32,7 +37,7 @@ async function end(ids: (ProcessId | undefined)[], graceMs: number): Promise<voi
 }
 
 /** The account's processes that stand in its folder. The kernel says so; a pid that the account wrote could be any. */
-function workingIn(folder: string): (ProcessId | undefined)[] {
+export function workingIn(folder: string): (ProcessId | undefined)[] {
   const uid = statSync(folder, { throwIfNoEntry: false })?.uid;
   if (!uid) return [];
   return readdirSync("/proc")

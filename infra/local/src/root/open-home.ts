@@ -8,12 +8,12 @@ import type { Account } from "#servers";
 import { writeJson } from "../home/files.ts";
 import type { Layout } from "../home/layout.ts";
 
-/** Format 2 has the fields of format 1. A release that knows only 1 would not release or guard all that runs now. */
-const FORMAT = 2;
+/** Format 3 adds the settings. A release that knows only 2 would start the home without them. */
+const FORMAT = 3;
 const LOCK_TIMEOUT_SECONDS = 600;
 
 const homeFileSchema = z.object({
-  version: z.int().min(1).max(FORMAT),
+  version: z.int().min(2).max(FORMAT),
   nodes: z.int().min(1),
   apiKey: z.string(),
   clusterSecret: z.string(),
@@ -21,9 +21,14 @@ const homeFileSchema = z.object({
   /** The first encrypts. There are more only while a rotation is not complete. */
   secretsKeys: z.array(z.string()).default([]),
   databasePassword: z.string(),
+  /** The operator's. A home of format 2 has none. */
+  settings: z.record(z.string(), z.string()).optional(),
+  /** Settings that it ran with under format 2, and whose values were lost. It starts once each is given or dropped. */
+  missingSettings: z.array(z.string()).optional(),
 });
 
 export type HomeFile = z.infer<typeof homeFileSchema>;
+export type KeptSettings = Required<Pick<HomeFile, "settings" | "missingSettings">>;
 
 export function randomHex(bytes: number): string {
   return randomBytes(bytes).toString("hex");
@@ -55,7 +60,7 @@ export function checkTrusted({ home, state }: Layout, account: Account): void {
   }
 }
 
-/** Waits until no other `up` or `down` works on the home. The lock ends with this process. */
+/** Waits until no other `up`, `down` or `config` works on the home. The lock ends with this process. */
 export function lockHome({ home, state }: Layout): void {
   mkdirSync(state.root, { recursive: true });
   const stdio = ["ignore", "ignore", "inherit", openSync(state.lock, "a", 0o600)] as const;
@@ -70,7 +75,7 @@ export function readHomeFile(layout: Layout): HomeFile {
   if (!existsSync(state.homeFile)) {
     if (existsSync(state.data)) throw badHome(home, `${state.homeFile} is gone; restore it from a backup`);
     const keys = { clusterSecret: randomHex(32), storeKey: randomHex(32), databasePassword: randomHex(24) };
-    writeHomeFile(layout, { version: FORMAT, nodes: 1, apiKey: newApiKey(), secretsKeys: [], ...keys });
+    writeHomeFile(layout, { version: FORMAT, nodes: 1, apiKey: newApiKey(), secretsKeys: [], settings: {}, ...keys });
   }
   return parseHomeFile(state.homeFile, (reason) => badHome(home, reason));
 }
@@ -92,11 +97,6 @@ export function parseHomeFile(path: string, fault: (reason: string) => PaddockEr
 
 export function writeHomeFile({ state }: Layout, content: HomeFile): void {
   writeJson(state.homeFile, { ...content, version: FORMAT }, { mode: 0o600, sync: true });
-}
-
-/** From here on, an older release refuses the home. */
-export function markHomeFormat(layout: Layout, content: HomeFile): void {
-  if (content.version < FORMAT) writeHomeFile(layout, content);
 }
 
 /** The logs take the home's group, so that its owner reads them without sudo. */

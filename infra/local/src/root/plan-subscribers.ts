@@ -1,6 +1,6 @@
-import { PaddockError } from "#errors";
 import { type SchemaOwner, urlOfOwner } from "#servers";
-import { keyedHash, SUBSCRIBERS, type SubscriberName, subscriberToken } from "#service";
+import { keyedHash, readSettings, SUBSCRIBERS, type SubscriberName, subscriberToken } from "#service";
+import { homeSettings } from "../settings/home-settings.ts";
 import type { HomeFile } from "./open-home.ts";
 import type { Env } from "./operator-settings.ts";
 
@@ -22,7 +22,8 @@ export function planSubscribers(input: {
   const { env, keys, apiPort, databaseUrl, nextPort } = input;
   const ownerOf = (name: SubscriberName): SchemaOwner => schemaOwnerOf(keys, name);
   const urls: Env = {};
-  const programs = chosenIn(env).map((name) => {
+  const chosen = readSettings(homeSettings, env).PADDOCK_SUBSCRIBERS;
+  const programs = SUBSCRIBERS.filter((name) => chosen.includes(name)).map((name) => {
     const port = String(nextPort());
     urls[`PADDOCK_${name.toUpperCase()}_URL`] = `http://127.0.0.1:${port}`;
     const settings = {
@@ -38,12 +39,4 @@ export function planSubscribers(input: {
 
 export function schemaOwnerOf(keys: { databasePassword: string }, name: SubscriberName): SchemaOwner {
   return { role: `paddock_${name}`, password: keyedHash(keys.databasePassword, "schema", name).toString("hex") };
-}
-
-function chosenIn({ PADDOCK_SUBSCRIBERS: list }: Env): SubscriberName[] {
-  if (!list) return [...SUBSCRIBERS];
-  const names = list === "none" ? [] : list.split(",");
-  const chosen = SUBSCRIBERS.filter((name) => names.includes(name));
-  if (chosen.length === names.length) return chosen;
-  throw new PaddockError("invalid_argument", `PADDOCK_SUBSCRIBERS must be "none", or some of "${SUBSCRIBERS}"`);
 }

@@ -95,19 +95,13 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
       PADDOCK_CREDENTIALS_PORT: String(credentialsPort),
       PADDOCK_SECRETS_KEYS: keys.secretsKeys.join(","),
     }),
-    program(
-      "api",
-      "api",
-      {
-        ...control,
-        ...credentials,
-        ...subscribers.urls,
-        PADDOCK_API_PORT: String(apiPort),
-        PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
-      },
-      // With no certificate of the operator's, an API that listens off loopback is behind a proxy.
-      { PADDOCK_API_PLAIN_TEXT: String(!env.PADDOCK_API_CERTIFICATE && !env.PADDOCK_API_CERTIFICATE_FILE) },
-    ),
+    program("api", "api", {
+      ...control,
+      ...credentials,
+      ...subscribers.urls,
+      PADDOCK_API_PORT: String(apiPort),
+      PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
+    }),
     offTheBus(
       "template-builder",
       "template-builder",

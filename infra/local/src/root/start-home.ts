@@ -1,31 +1,31 @@
-import { spawn } from "node:child_process";
-import { closeSync, lstatSync, mkdirSync, openSync, rmSync } from "node:fs";
+import { lstatSync, mkdirSync, rmSync } from "node:fs";
 import { totalmem } from "node:os";
 import { join } from "node:path";
 import { messageOf, PaddockError, toPaddockError } from "#errors";
 import { endpointFile } from "#sdk";
 import { freePorts } from "#servers";
+import { deriveAuthority } from "#trust";
+import { hostCheckSettings, vmmSettings } from "#vmm";
 import type { UpRequest } from "../ask-root.ts";
 import { writeJson } from "../home/files.ts";
 import { type Layout, layoutOf } from "../home/layout.ts";
-import { identify, type ProcessId } from "../home/process-id.ts";
 import { alreadyRunning, isUp, RUN_VERSION, type Run, readRun, writeRun } from "../home/run-file.ts";
+import type { Changed } from "../settings/change-settings.ts";
+import { settingsForStart, upgradeHomeFile } from "../settings/kept-settings.ts";
+import { isSetting } from "../settings/known-settings.ts";
+import { findApiAddress } from "./api-address.ts";
 import { claimApiPort, claimUids } from "./claims.ts";
 import { endProcesses } from "./end-processes.ts";
+import { launch } from "./launch.ts";
 import { writeTargets } from "./metrics-targets.ts";
-import {
-  checkTrusted,
-  lockHome,
-  makeFolders,
-  markHomeFormat,
-  newApiKey,
-  randomHex,
-  readHomeFile,
-  writeHomeFile,
-} from "./open-home.ts";
-import { type KeeperPlan, makePlan } from "./plan.ts";
+import { rememberNodes } from "./node-list.ts";
+import { checkTrusted, lockHome, makeFolders, newApiKey, randomHex, readHomeFile, writeHomeFile } from "./open-home.ts";
+import type { Env } from "./operator-settings.ts";
+import { makePlan } from "./plan.ts";
 import { prepareRunDir } from "./run-dir.ts";
-import { releaseHome, rememberNodes } from "./stop-home.ts";
+import { prepareShutdownGuard } from "./shutdown-guard.ts";
+import { releaseHome } from "./stop-home.ts";
+import { canUseScopes, planScope } from "./systemd-scopes.ts";
 import { isRefused, waitForNodes, waitForServices } from "./wait-until-ready.ts";
 
 // Long enough for the store's first copy of the base template on a slow disk.
@@ -38,38 +38,45 @@ export async function startHome(request: UpRequest, signal: AbortSignal): Promis
   lockHome(layout);
   const earlier = readRun(layout);
   if (isUp(earlier) && !request.upgrade) throw alreadyRunning(earlier);
-  // A home that this release cannot open keeps the services that it has.
-  if (earlier) readHomeFile(layout);
+  // A home that this release cannot open, or a bad setting, leaves the services that run as they are.
+  const changed = settingsForStart(upgradeHomeFile(layout), request.given ?? {});
   try {
     if (earlier) await endProcesses(layout, earlier);
-    await start(layout, request, signal);
+    await start(layout, { ...request, ...changed }, signal);
   } catch (cause) {
     const error = toPaddockError(signal.aborted ? signal.reason : cause);
     // VMs that ran before are not this attempt's to end.
     await (earlier ? endProcesses(layout, readRun(layout) ?? earlier) : releaseHome(layout)).catch((second) => {
       throw new PaddockError(error.code, `${error.message}\nCleaning up failed too: ${messageOf(second)}`);
     });
-    throw error;
+    if (changed.changes.length === 0 || signal.aborted) throw error;
+    throw new PaddockError(error.code, `${error.message}\nThe home has kept none of this environment's settings.`);
   }
 }
 
 /** The home's API key is replaced if it has been revoked, so root can never be locked out. */
-async function start(layout: Layout, request: UpRequest, signal: AbortSignal, keyIsNew = false): Promise<void> {
-  const { assets, env } = request;
+async function start(
+  layout: Layout,
+  request: UpRequest & Changed,
+  signal: AbortSignal,
+  keyIsNew = false,
+): Promise<void> {
+  const { assets, settings } = request;
+  const others = Object.entries(request.given ?? {}).filter(([name]) => !isSetting(name));
+  const env = { ...Object.fromEntries(others), ...settings, ...request.env };
   const patience = {
     signal,
     deadline: performance.now() + START_TIMEOUT_MS * Math.max(1, Number(env.PADDOCK_DEADLINE_SCALE ?? 1)),
   };
   const keys = readHomeFile(layout);
-  markHomeFormat(layout, keys);
   if (request.rotateSecretsKey || keys.secretsKeys.length === 0) {
     keys.secretsKeys.unshift(randomHex(32));
     writeHomeFile(layout, keys);
   }
   const count = request.nodes ?? keys.nodes;
-  const host = env.PADDOCK_API_HOST ?? "127.0.0.1";
+  const api = findApiAddress(env);
   mkdirSync(layout.runDir, { recursive: true });
-  const apiPort = await claimApiPort(layout.id, host, request.port);
+  const apiPort = await claimApiPort(layout.id, api.host, request.port);
   makeFolders(layout, assets.account);
   const reachable = await prepareRunDir(layout, assets);
 
@@ -77,25 +84,41 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal, ke
   const nodeIds = Array.from({ length: count }, (_, index) => `node-${index + 1}`);
   const nodes = nodeIds.map((id) => ({ id, uidBase: claimUids(layout.id, id), memoryMib }));
   const ports = (await freePorts(24 + 2 * count)).filter((port) => port !== apiPort);
-  const plan = makePlan({ layout, keys, assets, reachable, env, apiPort, nodes, nextPort: () => ports.pop() ?? 0 });
+  const plan = makePlan({
+    ...{ layout, keys, assets, reachable, apiPort, nodes },
+    env: { ...env, ...api.settings },
+    nextPort: () => ports.pop() ?? 0,
+  });
+  const localUrl = `http://127.0.0.1:${apiPort}`;
   const run: Run = {
     version: RUN_VERSION,
     home: layout.home,
-    url: urlOf(host, apiPort),
+    url: api.publicHost ? `https://${api.publicHost}:${apiPort}` : localUrl,
     healthPorts: plan.healthPorts,
-    settings: request.given,
+    hostSettings: hostSettingsIn(settings),
+    scopes: readRun(layout)?.scopes,
   };
   writeTargets(layout, plan);
   const { bin, data, serviceLogs, nodeLogs } = layout.mounted;
   for (const logDir of [serviceLogs, nodeLogs]) rmSync(join(logDir, "children.json"), { force: true });
 
+  const usesScopes = canUseScopes(layout);
+  /** Each scope is stopped before those that were made earlier. */
+  function inScope(role: string, argv: string[]): string[] {
+    if (!usesScopes) return argv;
+    const mounts = [layout.mounted.root, ...nodeIds.map((id) => join(layout.mounted.nodes, id, "btrfs"))];
+    const { name, prefix } = planScope(layout, role, { scopes: run.scopes ?? [], mounts });
+    run.scopes = [...(run.scopes ?? []), name];
+    return [...prefix, ...argv];
+  }
+
   const { uid, gid } = assets.account;
   const asAccount = ["setpriv", `--reuid=${uid}`, `--regid=${gid}`, "--clear-groups", "--no-new-privs"];
-  const supervisor = [...asAccount, reachable.node, join(bin, "supervisor.mjs")];
+  const supervisor = inScope("services", [...asAccount, reachable.node, join(bin, "supervisor.mjs")]);
   run.supervisor = launch(supervisor, { cwd: data, plan: plan.supervisor, log: join(nodeLogs, "supervisor.log") });
   writeRun(layout, run);
   await waitForServices(layout, run, plan.supervisor, patience);
-  const endpoint = { url: run.url, apiKey: keys.apiKey };
+  const endpoint = { url: localUrl, apiKey: keys.apiKey };
   if (!keyIsNew && (await isRefused(endpoint, signal))) {
     await endProcesses(layout, run);
     writeHomeFile(layout, { ...keys, apiKey: newApiKey() });
@@ -107,38 +130,31 @@ async function start(layout: Layout, request: UpRequest, signal: AbortSignal, ke
     plan.keeper.programs.map((program) => program.env),
   );
   for (const id of nodeIds) mkdirSync(join(layout.mounted.nodes, id), { recursive: true });
-  const keeper = [reachable.node, join(bin, "node-manager-keeper.mjs")];
+  const keeper = inScope("nodes", [reachable.node, join(bin, "node-manager-keeper.mjs")]);
   run.keeper = launch(keeper, { cwd: "/", plan: plan.keeper, log: join(nodeLogs, "node-manager-keeper.log") });
   writeRun(layout, run);
   await waitForServices(layout, run, plan.keeper, patience);
   await waitForNodes(endpoint, nodeIds, patience);
+  if (run.keeper) {
+    const guard = inScope("shutdown", prepareShutdownGuard(layout, { node: reachable.node, keeper: run.keeper }));
+    run.shutdownGuard = launch(guard, { cwd: "/", log: join(nodeLogs, "shutdown-guard.log"), appends: true });
+    writeRun(layout, run);
+  }
 
   // A credential manager that is ready has encrypted everything with the first key.
   const secretsKeys = keys.secretsKeys.slice(0, 1);
-  if (count !== keys.nodes || keys.secretsKeys.length > 1)
-    writeHomeFile(layout, { ...keys, nodes: count, secretsKeys });
-  writeJson(endpointFile(layout.home), { version: 1, ...endpoint }, { mode: 0o600, owner: lstatSync(layout.home) });
+  // Settings are kept only now, so that none which stops a start is.
+  writeHomeFile(layout, { ...keys, nodes: count, secretsKeys, settings, missingSettings: undefined });
+  const ca = deriveAuthority(keys.clusterSecret).certificate.raw.toString("base64");
+  const remote = api.publicHost && { url: run.url, ca };
+  writeJson(
+    endpointFile(layout.home),
+    { version: 1, ...endpoint, remote },
+    { mode: 0o600, owner: lstatSync(layout.home) },
+  );
 }
 
-/** Starts a process that outlives this one. Its plan holds secrets, so it goes through a pipe. */
-function launch(
-  [program = "", ...args]: string[],
-  options: { cwd: string; plan: KeeperPlan; log: string },
-): ProcessId | undefined {
-  const log = openSync(options.log, "w", 0o640);
-  const child = spawn(program, args, {
-    cwd: options.cwd,
-    env: { PATH: process.env.PATH },
-    detached: true,
-    stdio: ["pipe", log, log],
-  });
-  closeSync(log);
-  child.on("error", () => {});
-  child.stdin?.on("error", () => {}).end(JSON.stringify(options.plan));
-  return identify(child.pid);
-}
-
-function urlOf(host: string, port: number): string {
-  if (host === "0.0.0.0" || host === "::") return `http://127.0.0.1:${port}`;
-  return `http://${host.includes(":") ? `[${host}]` : host}:${port}`;
+function hostSettingsIn(env: Env): Env {
+  const names = [...Object.keys({ ...vmmSettings, ...hostCheckSettings }), "PADDOCK_FIRECRACKER_VERSION"];
+  return Object.fromEntries(Object.entries(env).filter(([name, value]) => value && names.includes(name)));
 }

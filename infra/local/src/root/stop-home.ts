@@ -1,25 +1,64 @@
 import { execFile } from "node:child_process";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { messageOf, PaddockError } from "#errors";
+import { type ErrorCode, hasCode, messageOf, PaddockError, toPaddockError } from "#errors";
+import type { DownRequest } from "../ask-root.ts";
 import { binDir } from "../bin-dir.ts";
-import { writeJson } from "../home/files.ts";
 import { type Layout, layoutOf } from "../home/layout.ts";
-import { readRun } from "../home/run-file.ts";
+import { isUp, type Run, readRun } from "../home/run-file.ts";
+import { upgradeHomeFile } from "../settings/kept-settings.ts";
 import { releaseClaims } from "./claims.ts";
 import { endProcesses } from "./end-processes.ts";
+import { findLiveSandboxes } from "./live-sandboxes.ts";
 import { removeTargets } from "./metrics-targets.ts";
+import { readNodes } from "./node-list.ts";
 import { lockHome } from "./open-home.ts";
 import type { Env } from "./operator-settings.ts";
 import { removeRunDir } from "./run-dir.ts";
+import { suspendSandboxes } from "./suspend-sandboxes.ts";
 
 const RELEASE_TIMEOUT_MS = 120_000;
 
-export async function stopHome(home: string): Promise<void> {
-  const layout = layoutOf(home);
+export interface DownReply {
+  /** Why a sandbox could not be suspended. No VM has been ended then. */
+  obstacle?: { code: ErrorCode; message: string; restartHelps: boolean };
+}
+
+export async function stopHome(request: DownRequest, signal: AbortSignal): Promise<DownReply> {
+  const layout = layoutOf(request.home);
   if (existsSync(layout.state.lock)) lockHome(layout);
-  await releaseHome(layout);
+  const run = readRun(layout);
+  // Only its processes know the settings of a home of format 2.
+  if (run?.settings && existsSync(layout.state.homeFile)) upgradeHomeFile(layout);
+  const obstacle = run && request.suspend ? await stopWithoutLoss(layout, run, request, signal) : undefined;
+  if (!obstacle) await releaseHome(layout);
+  return { obstacle };
+}
+
+/** Suspends the sandboxes and ends the services, or says why a sandbox still has its VM. */
+async function stopWithoutLoss(
+  layout: Layout,
+  run: Run,
+  request: DownRequest,
+  signal: AbortSignal,
+): Promise<DownReply["obstacle"]> {
+  const { length: count } = await findLiveSandboxes(layout);
+  if (count > 0) {
+    if (!isUp(run)) return { code: "unavailable", message: "Paddock has crashed", restartHelps: true };
+    console.error(`Suspending ${count} ${count === 1 ? "sandbox" : "sandboxes"}`);
+    try {
+      await suspendSandboxes(layout, signal, request.operatorKey);
+    } catch (error) {
+      signal.throwIfAborted();
+      const { code, message } = toPaddockError(error);
+      return { code, message, restartHelps: hasCode(error, "unavailable", "deadline_exceeded", "node_lost") };
+    }
+  }
+  await endProcesses(layout, run);
+  // Only now can no client start another VM.
+  if ((await findLiveSandboxes(layout)).length === 0) return undefined;
+  return { code: "wrong_state", message: "a client has started a sandbox meanwhile", restartHelps: true };
 }
 
 /** Gives back all that the home holds of the machine. Safe to repeat; if a node fails, a later call can finish. */
@@ -31,19 +70,6 @@ export async function releaseHome(layout: Layout): Promise<void> {
   for (const result of results) if (result.status === "rejected") throw result.reason;
   releaseClaims(layout.id);
   await removeRunDir(layout);
-}
-
-/** Notes, before they start, the settings of the nodes that `releaseHome` must release. */
-export function rememberNodes(layout: Layout, nodes: Env[]): void {
-  const earlier = readNodes(layout).filter((old) =>
-    nodes.every((node) => node.PADDOCK_NODE_ID !== old.PADDOCK_NODE_ID),
-  );
-  writeJson(join(layout.runDir, "nodes.json"), [...nodes, ...earlier], { mode: 0o600 });
-}
-
-function readNodes({ runDir }: Layout): Env[] {
-  const path = join(runDir, "nodes.json");
-  return existsSync(path) ? JSON.parse(readFileSync(path, "utf8")) : [];
 }
 
 async function releaseNode(env: Env): Promise<void> {

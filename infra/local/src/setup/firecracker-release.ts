@@ -13,7 +13,7 @@ const PINNED: Record<string, string> = {
   "1.15.1": "d4a32ab2322d887ca1bc4a4e7afa9cc35393e6362dfc2b3becb389d362e4275a",
 };
 
-const settings = {
+export const releaseSettings = {
   PADDOCK_FIRECRACKER_VERSION: z
     .string()
     .regex(/^\d+\.\d+\.\d+$/, "must be like 1.15.1")
@@ -32,7 +32,7 @@ export interface Release {
 }
 
 export function releaseIn(env: NodeJS.ProcessEnv): Release {
-  const given = readSettings(settings, env);
+  const given = readSettings(releaseSettings, env);
   const { PADDOCK_FIRECRACKER_VERSION: version, PADDOCK_FIRECRACKER_MIRROR: mirror } = given;
   const url = `${mirror.replace(/\/$/, "")}/v${version}/firecracker-v${version}-x86_64.tgz`;
   return { version, url, sha256: given.PADDOCK_FIRECRACKER_SHA256 ?? PINNED[version] };

@@ -1,0 +1,22 @@
+import * as z from "zod";
+import { certificatesIn } from "#links";
+import { port, SUBSCRIBERS, type SubscriberName } from "#service";
+
+function holdsCertificates(text: string): boolean {
+  try {
+    return certificatesIn(text, "").length > 0;
+  } catch {
+    return false;
+  }
+}
+
+/** The settings that `up` reads itself, and those that are in no service's schema. */
+export const homeSettings = {
+  PADDOCK_NATS_PORT: port.optional(),
+  PADDOCK_SUBSCRIBERS: z
+    .string()
+    .transform((text) => (text === "none" ? [] : text.split(",")))
+    .pipe(z.array(z.enum(SUBSCRIBERS, `must be "none", or some of "${SUBSCRIBERS}"`)))
+    .default((): SubscriberName[] => [...SUBSCRIBERS]),
+  PADDOCK_CA: z.string().refine(holdsCertificates, "must be certificates, as PEM or as DER in base 64").optional(),
+};

@@ -1,0 +1,93 @@
+// Root's side of the settings. They lie in the home's file of keys, since some of them are keys.
+import { X509Certificate } from "node:crypto";
+import { existsSync } from "node:fs";
+import { PaddockError } from "#errors";
+import { certificatesIn } from "#links";
+import { deriveAuthority } from "#trust";
+import type { SettingsRequest } from "../ask-root.ts";
+import { type Layout, layoutOf } from "../home/layout.ts";
+import { type HomeFile, type KeptSettings, lockHome, readHomeFile, writeHomeFile } from "../root/open-home.ts";
+import type { Env } from "../root/operator-settings.ts";
+import { type Changed, changeSettings, findMisspelt } from "./change-settings.ts";
+import { checkName, checkValue, displayValue } from "./known-settings.ts";
+import { HELD_RETENTION, recoverSettings } from "./recover-settings.ts";
+
+export interface SettingsReply extends Changed {
+  /** The settings as they may be printed. */
+  shown: Env;
+  /** What the operator should know, though it stops nothing. */
+  warnings: string[];
+}
+
+const NOTHING_KEPT: KeptSettings = { settings: {}, missingSettings: [] };
+
+/** A home of format 2 kept no settings, so its are worked out. */
+export function keptSettings(layout: Layout, { settings, missingSettings = [] }: HomeFile): KeptSettings {
+  return settings ? { settings, missingSettings } : recoverSettings(layout);
+}
+
+/** Reads the home's file, and brings it to this release's format. Call it before the home's services are ended. */
+export function upgradeHomeFile(layout: Layout): HomeFile & KeptSettings {
+  const file = readHomeFile(layout);
+  const upgraded = { ...file, ...keptSettings(layout, file) };
+  if (!file.settings) writeHomeFile(layout, upgraded);
+  return upgraded;
+}
+
+/** The settings that a start with this environment has. */
+export function settingsForStart(kept: KeptSettings & Partial<HomeFile>, given: Env): Changed {
+  const missing = kept.missingSettings.filter((name) => given[name] === undefined);
+  if (missing.length > 0) {
+    const advice = "give each to `paddock up` or `paddock config set` again, or drop it with `paddock config unset`";
+    throw new PaddockError("invalid_argument", `Paddock was started with ${missing.join(", ")}; ${advice}`);
+  }
+  // After `eval "$(paddock env)"` the shell has the home's own root, which is for clients.
+  const { PADDOCK_CA: ca, ...others } = given;
+  return changeSettings(kept.settings, ca && isRootOf(kept, ca) ? others : given);
+}
+
+/** Answers `paddock config`, and tells `up` what its settings will be. */
+export function answerSettings(request: SettingsRequest): SettingsReply {
+  const layout = layoutOf(request.home);
+  const file = existsSync(layout.state.homeFile) ? readHomeFile(layout) : undefined;
+  const kept = file ? { ...file, ...keptSettings(layout, file) } : NOTHING_KEPT;
+  const { given } = request;
+  const isForStart = request.purpose === "start";
+  if (!isForStart) for (const name of Object.keys(given)) checkName(name);
+  const changed = isForStart
+    ? settingsForStart(kept, given)
+    : request.purpose === "change"
+      ? keepChanges(layout, given)
+      : { settings: kept.settings, changes: [] };
+  const isGuessed = kept.settings === HELD_RETENTION;
+  return {
+    ...changed,
+    shown: Object.fromEntries(
+      Object.entries(changed.settings).map(([name, value]) => [name, displayValue(name, value)]),
+    ),
+    warnings: [...(isForStart ? findMisspelt(given) : []), ...(isGuessed ? [unknownSettingsWarning(changed)] : [])],
+  };
+}
+
+function keepChanges(layout: Layout, given: Env): Changed {
+  for (const [name, value] of Object.entries(given)) if (value) checkValue(name, value);
+  lockHome(layout);
+  const file = upgradeHomeFile(layout);
+  const changed = changeSettings(file.settings, given);
+  const missingSettings = file.missingSettings.filter((name) => given[name] === undefined);
+  writeHomeFile(layout, { ...file, settings: changed.settings, missingSettings });
+  return changed;
+}
+
+function unknownSettingsWarning({ settings }: Changed): string {
+  const held = Object.keys(HELD_RETENTION).filter((name) => settings[name] === HELD_RETENTION[name]);
+  const advice = "An earlier release ran this home and kept no settings, so give it those that it had once more.";
+  if (held.length === 0) return advice;
+  return `${advice} No record expires until you set or unset ${held.join(" and ")} with \`paddock config\`.`;
+}
+
+function isRootOf({ clusterSecret }: Partial<HomeFile>, text: string): boolean {
+  if (!clusterSecret) return false;
+  const { publicKey } = deriveAuthority(clusterSecret).certificate;
+  return certificatesIn(text, "PADDOCK_CA").every((pem) => new X509Certificate(pem).publicKey.equals(publicKey));
+}

@@ -1,0 +1,82 @@
+// The settings that a home keeps. They come from the services' own schemas, so a new setting needs no entry here.
+import { closest, distance } from "fastest-levenshtein";
+import type * as z from "zod";
+import { PaddockError } from "#errors";
+import { readSettings } from "#service";
+import { commonSettings } from "../../../../libs/service/src/run-service.ts";
+import { e2bSettings } from "../../../../services/api/src/e2b/settings.ts";
+import { settings as api } from "../../../../services/api/src/settings.ts";
+import { settings as credentialManager } from "../../../../services/credential-manager/src/settings.ts";
+import { settings as nodeManager } from "../../../../services/node-manager/src/settings.ts";
+import { settings as scheduler } from "../../../../services/scheduler/src/settings.ts";
+import { storeSettings } from "../../../../services/snapshot-store/src/settings.ts";
+import { settings as audit } from "../../../../services/subscribers/audit/src/settings.ts";
+import { settings as webhooks } from "../../../../services/subscribers/webhooks/src/settings.ts";
+import { builderSettings } from "../../../../services/template-builder/src/settings.ts";
+import { isPassedOn } from "../root/operator-settings.ts";
+import { releaseSettings } from "../setup/firecracker-release.ts";
+import { homeSettings } from "./home-settings.ts";
+
+const SHAPES: z.ZodRawShape[] = [
+  ...[homeSettings, releaseSettings, commonSettings, api, e2bSettings, scheduler, storeSettings],
+  ...[credentialManager, builderSettings, audit, webhooks, nodeManager],
+];
+
+/** `up` gives each service these, whatever the operator says. */
+const SET_BY_UP =
+  /^PADDOCK_(HEALTH_PORT|(STORE|CREDENTIALS|NODE)_(HOST|PORT|URL)|NODE_(ID|DIR)|UID_BASE|CGROUP|FENCE_TABLE|(BASE|SCRATCH)_TEMPLATE|API_ALSO_LOOPBACK)$/;
+const SECRET = /(SECRET_ACCESS_KEY|_KEY|PASSWORD|TOKEN)$|^OTEL_.*HEADERS$/;
+const MAX_VALUE_BYTES = 100_000;
+const MAX_TYPOS = 2;
+
+const NAMES = [...new Set(SHAPES.flatMap(Object.keys))].filter((name) => isPassedOn(name) && !SET_BY_UP.test(name));
+
+/** Any setting can be given as NAME_FILE. OpenTelemetry's own library checks the names that begin with OTEL_. */
+export function isSetting(name: string): boolean {
+  return /^OTEL_[A-Z0-9_]{1,100}$/.test(name) || NAMES.includes(name.replace(/^(PADDOCK_.*)_FILE$/, "$1"));
+}
+
+/** The setting that a name is probably a misspelling of. */
+export function similarSetting(name: string): string | undefined {
+  const wanted = `PADDOCK_${name
+    .slice(0, 100)
+    .toUpperCase()
+    .replace(/^PADDOCK_/, "")}`;
+  const similar = closest(wanted, NAMES);
+  return distance(wanted, similar) <= MAX_TYPOS ? similar : undefined;
+}
+
+export function checkName(name: string): void {
+  if (isSetting(name)) return;
+  const isOthers = /^PADDOCK_[A-Z0-9_]+$/.test(name) && (SET_BY_UP.test(name) || !isPassedOn(name));
+  const similar = similarSetting(name);
+  const hint = isOthers
+    ? "a client reads it from the environment, or `up` sets it"
+    : similar
+      ? `did you mean ${similar}?`
+      : "docs/settings.md lists them";
+  throw new PaddockError("invalid_argument", `"${name.slice(0, 100)}" is not a setting that a home keeps; ${hint}`);
+}
+
+/** Refuses a value that any service would refuse at its start. */
+export function checkValue(name: string, value: string): void {
+  if (Buffer.byteLength(value) > MAX_VALUE_BYTES || value.includes("\0")) {
+    const message = `bad settings: ${name} must be text of at most ${MAX_VALUE_BYTES} bytes; give more as ${name}_FILE`;
+    throw new PaddockError("invalid_argument", message);
+  }
+  const plainName = name.replace(/_FILE$/, "");
+  if (name !== plainName && !value.startsWith("/")) {
+    throw new PaddockError("invalid_argument", `bad settings: ${name}: must be an absolute path`);
+  }
+  for (const shape of SHAPES) {
+    const schema = shape[plainName];
+    if (schema) readSettings({ [plainName]: schema }, { [name]: value });
+  }
+}
+
+/** The value as it may be printed: without a key or a password, and on one line. */
+export function displayValue(name: string, value: string): string {
+  if (SECRET.test(name) || value.includes("PRIVATE KEY")) return "(hidden)";
+  if (value.includes("\n") || value.length > 1000) return `(${value.length} characters)`;
+  return value.replace(/\/\/.*@/, "//(hidden)@");
+}
