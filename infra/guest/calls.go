@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net"
 	"syscall"
+	"time"
 )
 
 var errTooOld = fail("guest_failed", "this sandbox's agent is too old for the call; stop and wake the sandbox")
@@ -28,10 +29,13 @@ func (s *server) answer(connection net.Conn) {
 	if err == nil && (request.WriteInput != nil || request.File != nil && request.File.Write != nil) {
 		c.input, err = readFrame(c, stdinFrame, maxInputBytes)
 	}
-	go c.listen()
+	go contained(c.listen)()
 	var last reply
 	if err == nil {
-		last, err = s.dispatch(c, request)
+		err = recovering(func() (err error) {
+			last, err = s.dispatch(c, request)
+			return err
+		})
 	}
 	if err != nil {
 		last = reply{Failure: &failure{"guest_failed", err.Error()}}
@@ -41,6 +45,11 @@ func (s *server) answer(connection net.Conn) {
 	if writeReply(c, last) == nil {
 		<-c.hungUp
 	}
+}
+
+// isAborted tells whether the agent has closed the connection. Unlike hungUp, it knows so at once.
+func (c *call) isAborted() bool {
+	return c.SetWriteDeadline(time.Time{}) != nil
 }
 
 func (c *call) listen() {
@@ -74,12 +83,15 @@ func (s *server) dispatch(c *call, r request) (reply, error) {
 	case r.Restore != nil:
 		return isReady, s.restore(c.Conn, r.Restore)
 	case r.SetClock != nil:
+		s.disk.thaw()
 		return done, setClock(r.SetClock.Time)
 	case r.StartUp != nil:
 		return done, s.startUp(c, r.StartUp)
 	case r.Flush != nil:
 		syscall.Sync()
 		return done, nil
+	case r.Quiesce != nil:
+		return done, s.quiesce(c.Conn)
 	case r.File != nil:
 		return done, s.files.answer(c, r.File)
 	case r.ListProcesses != nil:
@@ -94,13 +106,14 @@ func (s *server) dispatch(c *call, r request) (reply, error) {
 		if err != nil {
 			return reply{}, err
 		}
+		attached := p.callID != r.StartProcess.CallID
 		if r.StartProcess.Detached {
-			return reply{Started: p.describe()}, nil
+			return p.started(attached), nil
 		}
-		return p.stream(c, offsets{})
+		return p.stream(c, offsets{}, attached)
 	case r.AttachProcess != nil:
 		from := offsets{r.AttachProcess.StdoutOffset, r.AttachProcess.StderrOffset}
-		return withProcess(r.AttachProcess.ID, func(p *process) (reply, error) { return p.stream(c, from) })
+		return withProcess(r.AttachProcess.ID, func(p *process) (reply, error) { return p.stream(c, from, true) })
 	case r.WaitProcess != nil:
 		return withProcess(r.WaitProcess.ID, func(p *process) (reply, error) { return p.wait(c) })
 	case r.WriteInput != nil:

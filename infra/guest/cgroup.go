@@ -20,17 +20,6 @@ const (
 // A cgroup is the folder that holds one command's whole tree, whatever its members do to sessions and parents.
 type cgroup string
 
-// run calls start with the agent inside the cgroup, so that a child is born there. Go 1.19 has no other way to do so
-// before the child runs.
-func (c cgroup) run(start func()) error {
-	if err := c.write("cgroup.procs", "0"); err != nil {
-		return err
-	}
-	start()
-	warn(cgroup(cgroupRoot).write("cgroup.procs", "0"))
-	return nil
-}
-
 // kill returns once the tree is gone, unless a member is stuck in the kernel.
 func (c cgroup) kill() {
 	waitUntil(10*time.Second, func() bool { return c.write("cgroup.kill", "1") != nil || !c.populated() })
@@ -39,6 +28,12 @@ func (c cgroup) kill() {
 func (c cgroup) populated() bool {
 	events, _ := os.ReadFile(string(c) + "/cgroup.events")
 	return strings.Contains(string(events), "populated 1")
+}
+
+// members gives the ids in "cgroup.procs" or "cgroup.threads".
+func (c cgroup) members(file string) []string {
+	text, _ := os.ReadFile(string(c) + "/" + file)
+	return strings.Fields(string(text))
 }
 
 func (c cgroup) write(file, value string) error {

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"sync"
+	"sync/atomic"
 )
 
 const rememberedChanges = 256
@@ -12,6 +13,8 @@ type fileServer struct {
 	uploads uploadTable
 	watches watchTable
 	changes changeMemory
+	// How many calls are writing to the disk.
+	changing atomic.Int32
 }
 
 // A fileStream carries the replies of one call. They are sent when it is flushed.
@@ -25,6 +28,14 @@ func (s fileStream) send(message fileReply) error {
 }
 
 func (f *fileServer) answer(c *call, r *fileCall) error {
+	if r.Write != nil || r.WriteTree != nil || r.MakeFolder != nil || r.Move != nil || r.Remove != nil {
+		f.changing.Add(1)
+		defer f.changing.Add(-1)
+		// A quiesce that has not counted this call has aborted it.
+		if c.isAborted() {
+			return errHungUp
+		}
+	}
 	out := fileStream{bufio.NewWriterSize(c, 32<<10), c.hungUp}
 	// A connection that fails here also fails the last reply.
 	defer out.Flush()

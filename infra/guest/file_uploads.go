@@ -89,7 +89,7 @@ func (t *uploadTable) find(id, path string) (*upload, error) {
 	case t.byID == nil:
 		t.byID = map[string]*upload{}
 	}
-	t.byID[id] = &upload{path: path, expiry: time.AfterFunc(uploadLinger, func() { t.cancel(id) })}
+	t.byID[id] = &upload{path: path, expiry: time.AfterFunc(uploadLinger, contained(func() { t.cancel(id) }))}
 	return t.byID[id], nil
 }
 

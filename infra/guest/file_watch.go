@@ -46,8 +46,8 @@ func startWatch(r openWatchRequest) (*watch, error) {
 	if w.notifier, err = newNotifier(u, root, r.Recursive, w.record); err != nil {
 		return nil, err
 	}
-	go func() {
-		err := w.notifier.run()
+	go contained(func() {
+		err := recovering(w.notifier.run)
 		if os.IsTimeout(err) {
 			err = errWatchNotFound
 		}
@@ -55,7 +55,7 @@ func startWatch(r openWatchRequest) (*watch, error) {
 		defer w.mutex.Unlock()
 		w.ended = err
 		w.announce()
-	}()
+	})()
 	return w, nil
 }
 

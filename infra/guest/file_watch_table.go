@@ -91,7 +91,7 @@ func (t *watchTable) open(r openWatchRequest, linger time.Duration) error {
 		t.byID = map[string]*watch{}
 	}
 	t.byID[r.WatchID], w.linger, w.idleSince = w, linger, time.Now()
-	w.expiry = time.AfterFunc(linger, func() { _ = t.close(r.WatchID) })
+	w.expiry = time.AfterFunc(linger, contained(func() { _ = t.close(r.WatchID) }))
 	return nil
 }
 
@@ -116,7 +116,7 @@ func (t *watchTable) reading(id string, read func(*watch) error) error {
 	w.readers++
 	w.expiry.Stop()
 	t.mutex.Unlock()
-	err := read(w)
+	err := recovering(func() error { return read(w) })
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if w.readers--; w.readers == 0 && t.byID[id] == w {

@@ -8,10 +8,10 @@ import (
 
 // input is the writing end of a command's standard input.
 type input struct {
-	// Held by the call that is writing. It guards written and closed.
+	// Held by the call that is writing. It guards history and closed.
 	turn    chan struct{}
 	pipe    *os.File
-	written uint64
+	history inputHistory
 	closed  bool
 	// A terminal cannot be closed one way, so the end of its input is typed.
 	isTerminal, midLine bool
@@ -32,10 +32,16 @@ func (in *input) write(request *inputRequest, data []byte, hungUp <-chan struct{
 		return errHungUp
 	}
 	if offset := request.Offset; offset != nil {
-		if *offset > in.written {
-			return fail("invalid_argument", "input offset %d is past the %d bytes written so far", *offset, in.written)
+		written := in.history.end
+		if *offset > written {
+			return fail("invalid_argument", "input offset %d is past the %d bytes written so far", *offset, written)
 		}
-		data = data[smaller(in.written-*offset, uint64(len(data))):]
+		rest, isRepeat := in.history.unwritten(*offset, data)
+		if !isRepeat || request.Close && *offset+uint64(len(data)) < written {
+			const advice = "process %q has had %d bytes of input, and the write at offset %d repeats none of them; attach to it to add more"
+			return fail("idempotency_conflict", advice, request.ID, written, *offset)
+		}
+		data = rest
 	}
 	if len(data) > 0 {
 		if in.closed {
@@ -43,11 +49,14 @@ func (in *input) write(request *inputRequest, data []byte, hungUp <-chan struct{
 		}
 		size, err := in.writeUntil(data, hungUp)
 		if errors.Is(err, os.ErrDeadlineExceeded) {
-			in.written += uint64(size)
+			in.history.add(data[:size])
 			return errHungUp
 		}
+		if fault := (*failure)(nil); errors.As(err, &fault) {
+			return err
+		}
 		// Any other error means that the command reads no more, which is its right.
-		in.written += uint64(len(data))
+		in.history.add(data)
 		in.midLine = data[len(data)-1] != '\n' && data[len(data)-1] != '\r'
 	}
 	if request.Close && in.isTerminal {
@@ -66,7 +75,10 @@ func (in *input) writeUntil(data []byte, hungUp <-chan struct{}) (size int, err 
 	_ = in.pipe.SetWriteDeadline(time.Time{})
 	finished := make(chan struct{})
 	go func() {
-		size, err = in.pipe.Write(data)
+		err = recovering(func() (err error) {
+			size, err = in.pipe.Write(data)
+			return err
+		})
 		close(finished)
 	}()
 	select {

@@ -31,6 +31,7 @@ type request struct {
 	SignalProcess  *signalRequest   `json:"signalProcess"`
 	ResizeTerminal *resizeRequest   `json:"resizeTerminal"`
 	ConnectPort    *portRequest     `json:"connectPort"`
+	Quiesce        *empty           `json:"quiesce"`
 	ReadUsage      *empty           `json:"readUsage"`
 	StartProcess   *startRequest    `json:"startProcess"`
 	AttachProcess  *attachRequest   `json:"attachProcess"`
@@ -94,6 +95,7 @@ type startRequest struct {
 	Detached  bool              `json:"detached"`
 	Terminal  *terminalSize     `json:"terminal"`
 	TimeoutMs uint64            `json:"timeoutMs,string"`
+	CallID    string            `json:"callId"`
 }
 
 type attachRequest struct {
@@ -134,6 +136,7 @@ type processInfo struct {
 	StderrBytes uint64 `json:"stderrBytes,string"`
 	Cwd         string `json:"cwd"`
 	Terminal    bool   `json:"terminal,omitempty"`
+	Attached    bool   `json:"attached,omitempty"`
 }
 
 type exitStatus struct {

@@ -29,6 +29,8 @@ type output struct {
 	unwanted bool
 	// The first pipe is then the terminal, and there is no second.
 	isTerminal bool
+	// Set by a panic that may have lost output. Every stream then ends with it.
+	fault error
 }
 
 func newOutput(pipes [2]*os.File, capacity int, detached bool) (*output, error) {
@@ -43,6 +45,26 @@ func newOutput(pipes [2]*os.File, capacity int, detached bool) (*output, error) 
 	return o, nil
 }
 
+// failOn runs work, and fails the readers if it panics.
+func (o *output) failOn(work func()) {
+	err := recovering(func() error {
+		work()
+		return nil
+	})
+	if err != nil {
+		o.mutex.Lock()
+		defer o.mutex.Unlock()
+		o.fault = err
+		o.wakeReaders()
+	}
+}
+
+func (o *output) failure() error {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	return o.fault
+}
+
 func (o *output) roomIn(i int) uint64 {
 	if o.detached || o.abandoned {
 		return windowBytes
@@ -53,14 +75,14 @@ func (o *output) roomIn(i int) uint64 {
 
 func (o *output) startWaiting() {
 	var timer *time.Timer
-	timer = time.AfterFunc(patience, func() {
+	timer = time.AfterFunc(patience, contained(func() {
 		o.mutex.Lock()
 		defer o.mutex.Unlock()
 		if o.waiting == timer {
 			o.abandoned = true
 			o.room.Broadcast()
 		}
-	})
+	}))
 	o.waiting = timer
 }
 

@@ -52,13 +52,13 @@ func relayPort(host net.Conn, request *portRequest) {
 		return
 	}
 	halves := make(chan error, 2)
-	go func() { halves <- sendToHost(host, local) }()
-	go func() {
-		halves <- sendToPort(local, host)
+	go func() { halves <- recovering(func() error { return sendToHost(host, local) }) }()
+	go contained(func() {
+		halves <- recovering(func() error { return sendToPort(local, host) })
 		// The host sends nothing more, so this returns when it hangs up.
 		_, _ = host.Read(make([]byte, 1))
 		abort(local)
-	}()
+	})()
 	if <-halves != nil || <-halves != nil {
 		abort(local)
 		return

@@ -18,6 +18,11 @@ type process struct {
 	input   *input
 	output  *output
 	timeout *time.Timer
+	// Both are of the start that made it.
+	callID      string
+	fingerprint uint64
+	// What /proc calls the pipe of its standard input, if it has one.
+	inputName string
 	// Nil for a command with pipes.
 	terminal *terminal
 	// Closed once exit is set.
@@ -39,10 +44,16 @@ func (p *process) describe() *processInfo {
 	return &info
 }
 
-func (p *process) stream(c *call, from offsets) (reply, error) {
+func (p *process) started(attached bool) reply {
+	info := p.describe()
+	info.Attached = attached
+	return reply{Started: info}
+}
+
+func (p *process) stream(c *call, from offsets, attached bool) (reply, error) {
 	r := p.output.attach(from)
 	defer p.output.detach(r)
-	if err := writeReply(c, reply{Started: p.describe()}); err != nil {
+	if err := writeReply(c, p.started(attached)); err != nil {
 		return reply{}, err
 	}
 	if err := p.output.send(c, r); err != nil {
@@ -89,6 +100,7 @@ func (p *process) kill(timedOut bool) {
 
 // finish records the end of the command's first process. After a kill, it waits for the whole tree.
 func (p *process) finish(status syscall.WaitStatus) {
+	defer close(p.ended)
 	if p.timeout != nil {
 		p.timeout.Stop()
 	}
@@ -103,7 +115,9 @@ func (p *process) finish(status syscall.WaitStatus) {
 		p.exit = exitStatus{128 + int32(status.Signal()), signalName(status.Signal()), timedOut}
 	}
 	_ = p.input.pipe.Close()
-	p.output.end()
+	if p.terminal == nil {
+		p.output.failOn(p.awaitLateOutput)
+	}
+	p.output.failOn(p.output.end)
 	p.terminal.close()
-	close(p.ended)
 }

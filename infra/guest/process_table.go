@@ -1,6 +1,8 @@
 package main
 
 import (
+	"fmt"
+	"hash/fnv"
 	"os"
 	"os/signal"
 	"strings"
@@ -34,9 +36,13 @@ func newProcessTable(ringBytes int) *processTable {
 func (t *processTable) start(request *startRequest) (*process, error) {
 	// This reads the guest's files, which may be slow, so it runs outside the lock.
 	command, err := resolveCommand(request)
+	fingerprint := request.fingerprint()
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
 	if p := t.byID[request.ID]; p != nil {
+		if p.fingerprint != fingerprint {
+			return nil, fail("idempotency_conflict", "process %.64q is another command; give each command its own id", request.ID)
+		}
 		return p, nil
 	}
 	if err != nil {
@@ -54,8 +60,18 @@ func (t *processTable) start(request *startRequest) (*process, error) {
 		t.cgroups.retire(group)
 		return nil, err
 	}
+	p.callID, p.fingerprint = request.CallID, fingerprint
 	t.byID[request.ID], t.running[int(p.info.Pid)], t.all = p, p, append(t.all, p)
 	return p, nil
+}
+
+// fingerprint is the same for two starts of one command. It leaves out the environment, since that includes the
+// sandbox's, to which a fork may add.
+func (r *startRequest) fingerprint() uint64 {
+	hash := fnv.New64a()
+	isTerminal := r.Terminal != nil
+	fmt.Fprintf(hash, "%q %q %t %t %s", r.Cwd, r.User, isTerminal, isTerminal || r.Stdin, strings.Join(r.Argv, "\x00"))
+	return hash.Sum64()
 }
 
 func (t *processTable) find(id string) (*process, error) {
@@ -83,8 +99,10 @@ func (t *processTable) reapForever() {
 	children := make(chan os.Signal, 1)
 	signal.Notify(children, syscall.SIGCHLD)
 	for {
-		for t.reapOne() {
-		}
+		contained(func() {
+			for t.reapOne() {
+			}
+		})()
 		<-children
 	}
 }
@@ -96,10 +114,10 @@ func (t *processTable) reapOne() bool {
 	pid, _ := syscall.Wait4(-1, &status, syscall.WNOHANG, nil)
 	if p := t.running[pid]; p != nil {
 		delete(t.running, pid)
-		go func() {
+		go contained(func() {
 			p.finish(status)
 			t.retire(p)
-		}()
+		})()
 	}
 	return pid > 0
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"syscall"
 	"time"
-	"unsafe"
 )
 
 // A frame costs far more than its bytes. So a command that writes in bulk gets a wider pipe, and a moment to fill it.
@@ -18,6 +17,10 @@ var discarded [64 << 10]byte
 // pump runs until the pipe's last writer has gone, so that a background child never meets a broken pipe.
 func (o *output) pump(i int) {
 	defer o.pipes[i].Close()
+	o.failOn(func() { o.pumpUntilClosed(i) })
+}
+
+func (o *output) pumpUntilClosed(i int) {
 	raw, err := o.pipes[i].SyscallConn()
 	for open, widened := true, false; open && err == nil; {
 		err = raw.Read(func(fd uintptr) bool {
@@ -61,8 +64,7 @@ func (o *output) end() {
 	for i, pipe := range o.pipes {
 		if raw, err := pipe.SyscallConn(); err == nil {
 			_ = raw.Control(func(fd uintptr) {
-				var left int32
-				_ = ioctl(fd, syscall.TIOCINQ, unsafe.Pointer(&left))
+				left := unreadBytes(fd)
 				if o.isTerminal {
 					// A terminal holds less than this, and counts only part of it.
 					left = maxOutputBytes

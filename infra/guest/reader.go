@@ -58,6 +58,9 @@ func (o *output) wakeReaders() {
 func (o *output) send(c *call, r *reader) error {
 	for {
 		moved, ended, err := o.sendFrames(c, r)
+		if err == nil {
+			err = o.failure()
+		}
 		if err != nil || (ended && !moved) {
 			return err
 		}

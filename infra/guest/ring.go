@@ -23,6 +23,8 @@ func (r *ring) allocate(capacity int) (err error) {
 	if r.memory, err = syscall.Mmap(-1, 0, capacity, syscall.PROT_READ|syscall.PROT_WRITE, flags); err == nil {
 		// A huge page would turn the first byte into 2 MiB.
 		_ = syscall.Madvise(r.memory, syscall.MADV_NOHUGEPAGE)
+		// The start of a command would copy its page tables.
+		_ = syscall.Madvise(r.memory, syscall.MADV_DONTFORK)
 	}
 	return err
 }

@@ -12,6 +12,7 @@ const gcPercent = 50
 type server struct {
 	processes *processTable
 	files     fileServer
+	disk      diskFreezer
 
 	mutex       sync.Mutex
 	connections map[*net.TCPConn]bool
@@ -37,10 +38,10 @@ func (s *server) serve() error {
 			abort(connection)
 		default:
 			s.track(connection)
-			go func() {
+			go contained(func() {
 				defer s.forget(connection)
 				s.answer(connection)
-			}()
+			})()
 		}
 	}
 }
@@ -71,16 +72,27 @@ func (s *server) restore(own net.Conn, request *restoreRequest) error {
 	if request.ID == s.lastRestore {
 		return nil
 	}
-	for connection := range s.connections {
-		if connection != own {
-			abort(connection)
-		}
-	}
+	s.abortOthersLocked(own)
+	s.disk.thaw()
 	if err := applyRestore(request); err != nil {
 		return err
 	}
 	s.lastRestore = request.ID
 	return nil
+}
+
+func (s *server) abortOthers(own net.Conn) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	s.abortOthersLocked(own)
+}
+
+func (s *server) abortOthersLocked(own net.Conn) {
+	for connection := range s.connections {
+		if connection != own {
+			abort(connection)
+		}
+	}
 }
 
 func abort(connection *net.TCPConn) {

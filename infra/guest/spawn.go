@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"strings"
 	"syscall"
@@ -50,17 +51,7 @@ func spawn(request *startRequest, command *command, group cgroup, ringBytes int)
 	if err != nil {
 		return nil, startFailure(command, err)
 	}
-	var pid int
-	if moveErr := group.run(func() {
-		pid, err = syscall.ForkExec(command.path, request.Argv, &syscall.ProcAttr{
-			Dir:   command.cwd,
-			Env:   command.env,
-			Files: theirs[:],
-			Sys:   &syscall.SysProcAttr{Setsid: true, Setctty: pty != nil, Credential: &command.account.Credential},
-		})
-	}); moveErr != nil {
-		err = moveErr
-	}
+	pid, err := forkExec(command, request.Argv, theirs, pty != nil, group)
 	if err != nil {
 		output.release()
 		return nil, startFailure(command, err)
@@ -72,6 +63,9 @@ func spawn(request *startRequest, command *command, group cgroup, ringBytes int)
 		output: output,
 		ended:  make(chan struct{}),
 	}
+	if request.Stdin {
+		p.inputName, _ = os.Readlink(fmt.Sprint("/proc/self/fd/", theirs[0]))
+	}
 	p.info.StartTime = time.Now().UTC()
 	if len(request.Cwd) <= maxListedCwdBytes {
 		p.info.Cwd = request.Cwd
@@ -81,7 +75,7 @@ func spawn(request *startRequest, command *command, group cgroup, ringBytes int)
 	}
 	if request.TimeoutMs > 0 {
 		limit := time.Duration(smaller(request.TimeoutMs, maxTimeoutMs)) * time.Millisecond
-		p.timeout = time.AfterFunc(limit, func() { p.kill(true) })
+		p.timeout = time.AfterFunc(limit, contained(func() { p.kill(true) }))
 	}
 	go output.pump(0)
 	go output.pump(1)

@@ -56,6 +56,34 @@ export function describeCommands(the) {
     for (const result of results) assert.deepEqual([result.pid, String(result.stdout)], [results[0].pid, "x\n"]);
   });
 
+  it("says that a start attached unless it repeats the call, and refuses a known id for another command", async () => {
+    async function attached(callId) {
+      for await (const { kind } of the.guest.start("true", { id: "known", callId, detached: true })) {
+        return kind.value.attached;
+      }
+    }
+    assert.deepEqual([await attached("a"), await attached("a"), await attached("b")], [false, false, true]);
+    for (const other of [{ argv: ["false"] }, { user: "root" }, { cwd: "/tmp" }, { stdin: true }]) {
+      await assert.rejects(the.guest.run("true", { id: "known", ...other }), { code: "idempotency_conflict" });
+    }
+  });
+
+  it("gives what a filter writes after the command's end, every time", async () => {
+    const bash = (line) => the.guest.sh("", { argv: ["bash", "-c", line] });
+    for (let i = 0; i < 10; i++) assert.equal(await bash("exec > >(tee run.log) 2>&1; echo one; echo two"), "one\ntwo");
+    const slow = "python3 -c 'import sys; text = sys.stdin.read(); sum(range(3_000_000)); print(text)'";
+    assert.equal(await bash(`exec > >(${slow} | cat); echo late`), "late");
+  });
+
+  it("waits neither for a child that sleeps nor for one that stays busy", async () => {
+    for (const child of ["sleep 600", "yes", "(while :; do :; done)"]) {
+      const id = child.replace(/\W/g, "");
+      const { stderr, exit } = await the.guest.run(`${child} & echo started >&2`, { id });
+      assert.deepEqual([String(stderr), exit.code], ["started\n", 0]);
+      await the.guest.client.signalProcess({ id }, signal);
+    }
+  });
+
   it("passes input through, once for each offset", async () => {
     const { client, run } = the.guest;
     const data = randomBytes(5 * 2 ** 20);

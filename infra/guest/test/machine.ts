@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { AGENT_PORT } from "#guest-client";
-import { signal } from "./start-guest.ts";
+import { signal, soon } from "./start-guest.ts";
 
 export function describeMachine(the) {
   it("has the base template's tools, and nothing of the host that built it", async () => {
@@ -48,6 +48,28 @@ export function describeMachine(the) {
       await client.writeInput({ id: "limit", data: new Uint8Array(), close: true }, signal);
     }
     await sh("true");
+  });
+
+  it("never enters a command's cgroup", async () => {
+    const controllers = "/sys/fs/cgroup/paddock/cgroup.subtree_control";
+    await the.guest.sh(`echo +pids > ${controllers}`, { user: "root" });
+    const peak = "IFS=: read _ _ own < /proc/self/cgroup; read peak < /sys/fs/cgroup$own/pids.peak; echo $peak";
+    assert.equal(await the.guest.sh(peak), "1");
+    await the.guest.sh(`echo -pids > ${controllers}`, { user: "root" });
+  });
+
+  it("starts a command with no signal blocked or ignored", async () => {
+    const shown = await the.guest.sh("", { argv: ["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"] });
+    assert.deepEqual(shown.match(/\w{16}/g).map(Number), [0, 0]);
+  });
+
+  it("holds back writes from a quiesce until the clock is set", async () => {
+    const { client, run } = the.guest;
+    await client.quiesce(signal);
+    const { pid } = await run("echo x > held", { id: "held", detached: true });
+    await soon(async () => /rwsem/.test(await the.guest.sh(`cat /proc/${pid}/wchan`)));
+    await client.setClock(signal);
+    assert.equal((await client.waitProcess("held", signal)).code, 0);
   });
 
   it("outlives signals and the OOM killer", async () => {

@@ -78,6 +78,10 @@ export function createGuestClient({ dial }: { dial: Dial }): GuestClient {
       expectFrame(await askBriefly(() => ({ case: "flush", value: {} }), signal), "done");
     },
 
+    async quiesce(signal) {
+      expectFrame(await askBriefly(() => ({ case: "quiesce", value: {} }), signal), "done");
+    },
+
     async *startProcess({ timeoutMs = 0, ...command }, signal) {
       const { id, detached = false } = command;
       if (!PROCESS_ID.test(id)) throw invalid('a process id is up to 64 letters, digits, "-" and "_"');

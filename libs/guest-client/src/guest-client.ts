@@ -23,6 +23,8 @@ export interface TerminalSize {
 export interface StartProcessOptions {
   /** Up to 64 letters, digits, "-" and "_". A repeat attaches to the first call's process, from offset 0. */
   id: string;
+  /** The same in each repeat of one call. A process that a call with another id started is `attached`. */
+  callId?: string;
   argv: string[];
   env?: Record<string, string>;
   /** Default, also when empty: the user's home. */
@@ -92,6 +94,11 @@ export interface GuestClient {
   setClock(signal: AbortSignal): Promise<void>;
   /** Writes the guest's page cache to its disk. */
   flush(signal: AbortSignal): Promise<void>;
+  /**
+   * Comes between a flush and a copy of the disk alone. It ends the guest's other calls, and holds back its writes
+   * until `setClock` or `restore`, or for 10 s of its own time.
+   */
+  quiesce(signal: AbortSignal): Promise<void>;
   startProcess(options: StartProcessOptions, signal: AbortSignal): AsyncIterable<ProcessEvent>;
   attachProcess(options: AttachProcessOptions, signal: AbortSignal): AsyncIterable<ProcessEvent>;
   /** Does not count as a reader of the output. */

@@ -10,6 +10,7 @@ const GUEST_CODES: ErrorCode[] = [
   "program_not_found",
   "process_not_found",
   "command_failed",
+  "idempotency_conflict",
   "limit_exceeded",
   "file_not_found",
   "file_exists",
