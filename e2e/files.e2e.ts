@@ -1,5 +1,6 @@
 import { copySuite } from "./files/copy.ts";
 import { fileCallsSuite } from "./files/file-calls.ts";
+import { historiesSuite } from "./files/histories.ts";
 import { mcpSuite } from "./files/mcp.ts";
 import { transfersSuite } from "./files/transfers.ts";
 import { SCALE } from "./inspect.ts";
@@ -17,5 +18,6 @@ describe("an agent's work on files", function () {
   describe("the file calls", () => fileCallsSuite(shared));
   describe("paddock cp", () => copySuite(shared));
   describe("paddock mcp", () => mcpSuite(shared));
+  describe("across a stop, a rollback and a fork", () => historiesSuite(shared));
   describe("transfers", () => transfersSuite(shared));
 });

@@ -4,7 +4,7 @@ import type { Exit } from "#sdk";
 
 export const USAGE_STATUS = 2;
 const TIMED_OUT = 124;
-const NOT_RUN = 125;
+export const PADDOCK_FAILED = 125;
 const NOT_FOUND = 127;
 
 export function signalStatus(signal: NodeJS.Signals): number {
@@ -19,5 +19,5 @@ export function commandStatus(exit: Exit): number {
 export function failureStatus(error: PaddockError, command = ""): number {
   if (error.code === "canceled" && process.exitCode) return Number(process.exitCode);
   if (!["run", "exec", "attach", "shell"].includes(command)) return 1;
-  return error.code === "program_not_found" ? NOT_FOUND : NOT_RUN;
+  return error.code === "program_not_found" ? NOT_FOUND : PADDOCK_FAILED;
 }

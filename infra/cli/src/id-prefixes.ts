@@ -5,9 +5,18 @@ import { type Kind, kindOf, kinds } from "./names.ts";
 
 const WHOLE_ID = /^[a-z]+-[0-9a-z]{16,}$/;
 const MAX_NAMED = 5;
+/** The commands that delete or end something, by their last word. */
+const DESTRUCTIVE = ["rm", "stop", "rollback", "kill", "revoke", "quarantine"];
+/** A shorter text, such as "db", begins a random id too often to be taken for its prefix in such a command. */
+const SAFE_LENGTH = 4;
+
+export interface MatchOptions {
+  destructive?: boolean;
+}
 
 /** Puts whole ids in place of the prefixes in a command's arguments and flags. */
 export async function expandIds(command: Command): Promise<void> {
+  const options = { destructive: DESTRUCTIVE.includes(command.name()) };
   let sandboxId = "";
   for (const [index, argument] of command.registeredArguments.entries()) {
     const kind = kindOf(command, argument.name());
@@ -15,13 +24,13 @@ export async function expandIds(command: Command): Promise<void> {
     if (!kind || given === undefined) continue;
     // A checkpoint's name is no prefix of an id, even if it looks like one.
     if (argument.name() === "snapshot" && !String(given).startsWith("snap-")) continue;
-    const whole = await expand(kind, [given].flat().map(String), sandboxId);
+    const whole = await expand(kind, [given].flat().map(String), sandboxId, options);
     command.processedArgs[index] = argument.variadic ? whole : whole[0];
     if (kind === kinds.sandbox) sandboxId = whole[0] ?? "";
   }
   for (const [name, given] of Object.entries(command.opts())) {
     if (kindOf(command, name) !== kinds.sandbox) continue;
-    const whole = await expand(kinds.sandbox, [given].flat().map(String), "");
+    const whole = await expand(kinds.sandbox, [given].flat().map(String), "", options);
     command.setOptionValue(name, Array.isArray(given) ? whole : whole[0]);
   }
 }
@@ -30,18 +39,28 @@ export async function expandSandboxId(given: string): Promise<string> {
   return (await expand(kinds.sandbox, [given], ""))[0] ?? given;
 }
 
-async function expand(kind: Kind, given: string[], sandboxId: string): Promise<string[]> {
+async function expand(kind: Kind, given: string[], sandboxId: string, options?: MatchOptions): Promise<string[]> {
   if (!kind.idPrefix || given.every((text) => WHOLE_ID.test(text))) return given;
   const known = await kind.list(createPaddock(), sandboxId);
-  return given.map((text) => matchId(kind, text, known));
+  return given.map((text) => matchId(kind, text, known, options));
 }
 
 /** What matches nothing stays as it is, for the API to refuse. */
-export function matchId({ noun, idPrefix = "" }: Omit<Kind, "list">, text: string, known: string[]): string {
+export function matchId(
+  { noun, idPrefix = "" }: Omit<Kind, "list">,
+  text: string,
+  known: string[],
+  { destructive }: MatchOptions = {},
+): string {
   const start = text.startsWith(idPrefix) ? text : idPrefix + text;
   if (known.includes(text) || start === idPrefix) return text;
   const matches = known.filter((id) => id.startsWith(start));
-  if (matches.length <= 1) return matches[0] ?? text;
+  const [only] = matches;
+  if (matches.length === 1 && destructive && start !== text && text.length < SAFE_LENGTH) {
+    const advice = `if you mean ${only}, write ${start} or at least ${SAFE_LENGTH} characters`;
+    throw new PaddockError("invalid_argument", `"${text}" is too short for a command that cannot be undone; ${advice}`);
+  }
+  if (matches.length <= 1) return only ?? text;
   const named = matches.slice(0, MAX_NAMED).join(", ") + (matches.length > MAX_NAMED ? ", …" : "");
   throw new PaddockError("invalid_argument", `"${text}" fits ${matches.length} ${noun}: ${named}; give more of the id`);
 }

@@ -1,5 +1,6 @@
-import type { PaddockError } from "#errors";
+import { idsOfError, type PaddockError } from "#errors";
 import { hasColour, paint } from "./colour.ts";
+import { describeIds } from "./error-ids.ts";
 
 let json = false;
 
@@ -37,10 +38,13 @@ function printableLines(text: string): string {
   return text.split("\n").map(printable).join("\n");
 }
 
-export function printError({ code, message }: PaddockError): void {
-  if (json) return note(JSON.stringify({ error: { code, message } }));
+export function printError(error: PaddockError): void {
+  const { code, message } = error;
+  if (json) return note(JSON.stringify({ error: { code, message, ...idsOfError(error) } }));
   const label = `paddock: ${printable(code)}:`;
   process.stderr.write(`${hasColour(process.stderr) ? paint("red", label) : label} ${printableLines(message)}\n`);
+  const ids = describeIds(error);
+  if (ids) note(`paddock: ${ids}`);
 }
 
 export type Cell = string | number | null | undefined;

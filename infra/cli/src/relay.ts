@@ -1,20 +1,28 @@
 import { PassThrough, pipeline } from "node:stream";
-import { PaddockError } from "#errors";
+import { outputLost, PaddockError } from "#errors";
 import type { Exit, Process } from "#sdk";
-import { commandStatus, signalStatus } from "./exit-status.ts";
+import { commandStatus, PADDOCK_FAILED, signalStatus } from "./exit-status.ts";
 import { handlingSignals } from "./interrupts.ts";
-import { isJson, note, print, write } from "./print.ts";
+import { isJson, note, print, printError, write } from "./print.ts";
 
 const MAX_JSON_BYTES = 64 * 1024 * 1024;
 
 export interface RelayOptions {
   /** Pass this process's standard input on. */
   stdin?: boolean;
+  /** Begin with the oldest output that the guest still has. What it had dropped by then is no failure. */
+  fromOldest?: boolean;
 }
 
-/** Passes a guest process's bytes and exit status through. With --json it collects them into one object. */
-export async function relay(guest: Process, { stdin }: RelayOptions): Promise<void> {
+/**
+ * Passes a guest process's bytes and exit status through. With --json it collects them into one object. After a gap in
+ * the output it goes on to the command's end, and then fails.
+ */
+export async function relay(guest: Process, { stdin, fromOldest }: RelayOptions): Promise<void> {
   const collected = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[], bytes: 0 };
+  const missed = { stdout: 0, stderr: 0 };
+  const begun = { stdout: !fromOldest, stderr: !fromOldest };
+  let gap: PaddockError | undefined;
   let inputError: unknown;
   if (stdin) {
     feed(guest).catch((error) => {
@@ -25,7 +33,10 @@ export async function relay(guest: Process, { stdin }: RelayOptions): Promise<vo
   let exit: Exit;
   try {
     for await (const { stream, data, missedBytes } of guest) {
-      if (missedBytes > 0) note(`paddock: ${missedBytes} bytes of ${stream} had left the sandbox's buffer`);
+      missed[stream] += missedBytes;
+      if (missedBytes > 0 && begun[stream]) gap = outputLost(missed[stream], stream);
+      else if (missedBytes > 0) note(`paddock: ${missedBytes} bytes of ${stream} had left the sandbox's buffer`);
+      begun[stream] = true;
       if (isJson()) {
         collected[stream].push(data);
         collected.bytes += data.length;
@@ -41,9 +52,10 @@ export async function relay(guest: Process, { stdin }: RelayOptions): Promise<vo
     throw inputError ?? error;
   }
   const [stdout, stderr] = [collected.stdout, collected.stderr].map((chunks) => Buffer.concat(chunks).toString());
-  if (isJson()) await print({ id: guest.id, ...exit, stdout, stderr });
+  if (isJson()) await print({ id: guest.id, ...exit, stdout, stderr, missedBytes: missed.stdout + missed.stderr });
   else if (exit.timedOut) note("paddock: the command ran out of time and was killed");
-  process.exitCode = commandStatus(exit);
+  if (gap) printError(gap);
+  process.exitCode = gap ? PADDOCK_FAILED : commandStatus(exit);
 }
 
 /** Starts a command and relays it. It gets this process's signals; a third one kills it. */

@@ -24,6 +24,12 @@ describe("a prefix of an id", () => {
     );
   });
 
+  it("needs its kind or four characters in a destructive command, so that a word deletes nothing", () => {
+    const toDelete = (text) => matchId(kinds.sandbox, text, ["sbx-db3k9w0c"], { destructive: true });
+    assert.throws(() => toDelete("db"), { code: "invalid_argument", message: /write sbx-db or/ });
+    assert.deepEqual(["sbx-db", "db3k", "web"].map(toDelete), ["sbx-db3k9w0c", "sbx-db3k9w0c", "web"]);
+  });
+
   it("gives way to a whole id that its user chose", () => {
     assert.equal(matchId(kinds.process, "a", ["proc-a1", "a"]), "a");
   });

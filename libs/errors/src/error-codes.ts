@@ -57,6 +57,7 @@ export const errorCodes = {
   process_not_found: "NotFound",
   program_not_found: "NotFound",
   command_failed: "FailedPrecondition",
+  output_lost: "DataLoss",
 
   // Ports
   port_closed: "FailedPrecondition",

@@ -1,2 +1,11 @@
 export { type ErrorCode, errorCodes, isErrorCode, type RpcStatus } from "./error-codes.ts";
-export { hasCode, messageOf, PaddockError, toPaddockError } from "./paddock-error.ts";
+export { outputLost } from "./output-lost.ts";
+export {
+  type ErrorIds,
+  hasCode,
+  idsOfError,
+  messageOf,
+  PaddockError,
+  toPaddockError,
+  withIds,
+} from "./paddock-error.ts";

@@ -3,8 +3,9 @@ import { Code, ConnectError } from "@connectrpc/connect";
 import type { Connection } from "./connection.ts";
 
 export interface DataCall {
-  headers: { authorization: string };
+  headers: Record<string, string>;
   signal?: AbortSignal;
+  onHeader?(headers: Headers): void;
 }
 
 const TTL_MS = 15 * 60_000;
@@ -12,12 +13,12 @@ const TTL_MS = 15 * 60_000;
 /** One sandbox's data routes. Holds its token, and renews it when it is half spent or refused. */
 export class Attachment {
   readonly connection: Connection;
-  readonly #sandboxId: string;
+  readonly sandboxId: string;
   #token = { value: "", renewAt: 0 };
 
   constructor(connection: Connection, sandboxId: string) {
     this.connection = connection;
-    this.#sandboxId = sandboxId;
+    this.sandboxId = sandboxId;
   }
 
   /** One attempt. A refused call did nothing, so it is repeated with a new token. */
@@ -39,15 +40,20 @@ export class Attachment {
     }
   }
 
+  /** The next call first asks for a new token. */
+  forgetToken(): void {
+    this.#token.renewAt = 0;
+  }
+
   #forgetIfRefused(error: unknown): void {
     if (!(error instanceof ConnectError && error.code === Code.Unauthenticated)) throw error;
-    this.#token.renewAt = 0;
+    this.forgetToken();
   }
 
   async #authorize(signal?: AbortSignal): Promise<DataCall> {
     if (Date.now() >= this.#token.renewAt) {
       const { createAttachment } = this.connection.rpc.sandboxes;
-      const request = { sandboxId: this.#sandboxId, ttl: durationFromMs(TTL_MS) };
+      const request = { sandboxId: this.sandboxId, ttl: durationFromMs(TTL_MS) };
       const { token } = await this.connection.call(createAttachment, request, { signal });
       // By our own clock, which need not agree with the server's.
       this.#token = { value: token, renewAt: Date.now() + TTL_MS / 2 };

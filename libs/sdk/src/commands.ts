@@ -27,7 +27,7 @@ export interface CommandOptions extends CallOptions {
 }
 
 export interface StartOptions extends CommandOptions {
-  /** Names the process. A repeat attaches to the first call's. Default: a new id. */
+  /** Names the process. A repeat attaches to the first call's, and another command is refused. Default: a new id. */
   id?: string;
   /** Keep standard input open for `write`. Otherwise it is empty. */
   stdin?: boolean;

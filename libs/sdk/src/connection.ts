@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import type { Agent } from "node:http";
 import { type Client, createClient, type Interceptor, type Transport } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
-import { hasCode, PaddockError } from "#errors";
+import { hasCode, PaddockError, toPaddockError, withIds } from "#errors";
 import { createReplicas } from "#links";
 import { AuditLogService } from "#proto/api/v1/audit_log_pb";
 import { ContainmentService } from "#proto/api/v1/containment_pb";
@@ -25,8 +25,9 @@ import { UsageService } from "#proto/api/v1/usage_pb";
 import { WebhookDeliveryService, WebhookService } from "#proto/api/v1/webhook_pb";
 import { continueTrace, type Traceparent } from "./continue-trace.ts";
 import type { Endpoint } from "./find-endpoint.ts";
+import { idsOf } from "./operations.ts";
 import { createRetrier, type Retrier } from "./retrier.ts";
-import { failureError } from "./translate-error.ts";
+import { correctStatus, failureError } from "./translate-error.ts";
 
 export interface CallOptions {
   /** Ends the wait. An operation that the server has accepted goes on. */
@@ -70,6 +71,8 @@ export interface Rpc {
 type Method<Request, Response> = (request: Request, options: CallOptions & { timeoutMs: number }) => Promise<Response>;
 
 const CALL_TIMEOUT_MS = 60_000;
+/** Three of the server's keep-alives. */
+const SILENCE_MS = 75_000;
 const MAX_MESSAGE_BYTES = 64 * 1024 * 1024;
 
 export class Connection {
@@ -79,11 +82,19 @@ export class Connection {
   readonly processes: Client<typeof ProcessService>;
   readonly files: Client<typeof FileService>;
   readonly retrier: Retrier;
+  /** How long a data call may hear nothing before its connection counts as dead. */
+  readonly silenceMs: number;
 
   /** Undefined: Node's own, which a program may have pointed at a proxy. */
   readonly agent: Agent | undefined;
 
-  constructor({ url: urls, apiKey, ca }: Endpoint, retryMs: number, traceparent?: Traceparent) {
+  constructor(
+    { url: urls, apiKey, ca }: Endpoint,
+    retryMs: number,
+    traceparent?: Traceparent,
+    silenceMs: number = SILENCE_MS,
+  ) {
+    this.silenceMs = silenceMs;
     const traced = continueTrace(traceparent);
     const isPlain = !urls.includes(",") && !(ca || process.env.PADDOCK_CA || process.env.PADDOCK_CA_FILE);
     const replicas = isPlain ? undefined : createReplicas({ urls, ca });
@@ -134,37 +145,53 @@ export class Connection {
     request: NoInfer<Request>,
     options: ChangeOptions = {},
   ): Promise<Response> {
-    return this.call(method, { ...request, idempotencyKey: options.idempotencyKey || randomUUID() }, options);
+    const idempotencyKey = options.idempotencyKey || randomUUID();
+    return this.call(method, { ...request, idempotencyKey }, options).catch((error) => {
+      throw withIds(toPaddockError(error), {
+        idempotencyKey,
+        sandboxId: (request as { sandboxId?: string }).sandboxId,
+      });
+    });
   }
 
   /** Asks for a change and waits for its operation. */
   async change<Request>(
     method: Method<Request, { operation?: Operation }>,
     request: NoInfer<Request>,
-    options?: ChangeOptions,
+    options: ChangeOptions = {},
   ): Promise<Operation> {
-    return this.wait((await this.accept(method, request, options)).operation, options);
+    const keyed = { signal: options.signal, idempotencyKey: options.idempotencyKey || randomUUID() };
+    return this.wait((await this.accept(method, request, keyed)).operation, keyed);
   }
 
-  /** Throws the operation's failure. */
-  async wait(accepted: Operation | undefined, options?: CallOptions): Promise<Operation> {
-    let operation = accepted;
-    while (operation && !operation.done) {
-      const request = { operationId: operation.id };
-      ({ operation } = await this.call(this.rpc.operations.waitOperation, request, options).catch((error) => {
-        if (!hasCode(error, "deadline_exceeded", "canceled")) throw error;
-        // A slow operation or a dead connection: a call that returns at once tells which.
-        return this.call(this.rpc.operations.getOperation, request, options);
-      }));
+  /** Throws the operation's failure. Every error has the operation's ids, and the idempotency key in `options`. */
+  async wait(accepted: Operation | undefined, options?: ChangeOptions): Promise<Operation> {
+    let operation = required(accepted);
+    try {
+      while (!operation.done) {
+        const request = { operationId: operation.id };
+        const answer = await this.call(this.rpc.operations.waitOperation, request, options).catch((error) => {
+          if (!hasCode(error, "deadline_exceeded", "canceled")) throw error;
+          // A slow operation or a dead connection: a call that returns at once tells which.
+          return this.call(this.rpc.operations.getOperation, request, options);
+        });
+        operation = required(answer.operation);
+      }
+      if (operation.failure) throw failureError(operation.failure);
+      return operation;
+    } catch (error) {
+      throw withIds(toPaddockError(error), { ...idsOf(operation), idempotencyKey: options?.idempotencyKey });
     }
-    if (!operation) throw new PaddockError("internal", "the server's answer has no operation");
-    if (operation.failure) throw failureError(operation.failure);
-    return operation;
   }
 }
 
 export function operationInfo({ id, kind, traceId }: Operation): OperationInfo {
   return { id, kind, traceId };
+}
+
+function required(operation: Operation | undefined): Operation {
+  if (!operation) throw new PaddockError("internal", "the server's answer has no operation");
+  return operation;
 }
 
 // HTTP/1.1 passes any proxy, gives each stream its own flow control, and keeps no idle program alive.
@@ -173,7 +200,7 @@ function createTransport(baseUrl: string, agent: Agent | undefined, ...intercept
     baseUrl,
     nodeOptions: { agent },
     httpVersion: "1.1",
-    interceptors,
+    interceptors: [...interceptors, correctStatus],
     acceptCompression: [],
     readMaxBytes: MAX_MESSAGE_BYTES,
   });

@@ -11,6 +11,7 @@ import { type Endpoint, findEndpoint } from "./find-endpoint.ts";
 import { createNodes, createPools, type Nodes, type Pools } from "./fleet.ts";
 import { createKeys, type Keys } from "./keys.ts";
 import { createNatsUsers, type NatsUsers } from "./nats-users.ts";
+import { type OperationResult, operationResult } from "./operations.ts";
 import { allPages } from "./pages.ts";
 import { Sandbox } from "./sandbox.ts";
 import { type SandboxInfo, type SandboxState, sandboxInfo, toStateValue } from "./sandbox-info.ts";
@@ -48,6 +49,8 @@ export interface Paddock {
   create(options?: CreateOptions): Promise<Sandbox>;
   /** A sandbox that exists. This makes no call. */
   sandbox(id: string): Sandbox;
+  /** Waits for an operation, such as the `operationId` of an error, and throws its failure. */
+  wait(operationId: string, options?: CallOptions): Promise<OperationResult>;
   /** Newest first. */
   list(options?: SandboxFilter & CallOptions): Promise<SandboxInfo[]>;
   /** Deletes all that match, and gives their ids. The filter must have a label or an ancestor. */
@@ -88,6 +91,10 @@ export function createPaddock(options: PaddockOptions = {}): Paddock {
     url: connection.url,
     create: (options = {}) => createSandbox(connection, options),
     sandbox: (id) => new Sandbox(connection, id),
+    async wait(operationId, options) {
+      const { operation } = await connection.call(connection.rpc.operations.getOperation, { operationId }, options);
+      return operationResult(await connection.wait(operation, options));
+    },
     async list(options = {}) {
       const filter = toFilter(options);
       const pages = await allPages((page) => connection.call(listSandboxes, { ...page, filter }, options));

@@ -1,7 +1,8 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
 import type { ExitStatus, Process, ProcessEvent, StartProcessRequestSchema } from "#proto/api/v1/process_pb";
-import type { Attachment, DataCall } from "./attachment.ts";
+import type { DataCall } from "./attachment.ts";
+import type { DataSession } from "./data-session.ts";
 import type { Signals } from "./retrier.ts";
 import { fromTimestamp } from "./units.ts";
 
@@ -37,7 +38,7 @@ export interface ProcessInfo {
 
 export type Offsets = Record<Output["stream"], number>;
 export type StartRequest = MessageInitShape<typeof StartProcessRequestSchema>;
-export type Happening = { started: ProcessInfo } | { output: Output } | { exit: Exit };
+export type Happening = { started: ProcessInfo; attached: boolean } | { output: Output } | { exit: Exit };
 
 export interface FollowOptions {
   processId: string;
@@ -48,21 +49,21 @@ export interface FollowOptions {
 }
 
 /** Follows a process to its exit over as many connections as it takes. It gives `started` once, and no byte twice. */
-export async function* followProcess(attachment: Attachment, options: FollowOptions): AsyncGenerator<Happening, void> {
-  const { processes, retrier } = attachment.connection;
+export async function* followProcess(session: DataSession, options: FollowOptions): AsyncGenerator<Happening, void> {
+  const { processes } = session.connection;
   const { processId, start } = options;
   const next = { ...options.from };
   let started = false;
 
-  async function* open(call: DataCall): AsyncGenerator<{ event?: ProcessEvent }> {
+  async function* open(call: DataCall): AsyncGenerator<{ event?: ProcessEvent; timeline?: number }> {
     const from = { processId, stdoutOffset: BigInt(next.stdout), stderrOffset: BigInt(next.stderr) };
     const messages = start && !started ? processes.startProcess(start, call) : processes.attachProcess(from, call);
     // The exit is held back until the stream has ended, which frees its connection for the next call.
     let exit: ProcessEvent | undefined;
     try {
-      for await (const { event } of messages) {
+      for await (const { event, timeline } of messages) {
         if (event?.kind.case === "exited") exit = event;
-        else yield { event };
+        else yield { event, timeline };
       }
     } catch (error) {
       if (!exit) throw error;
@@ -71,11 +72,11 @@ export async function* followProcess(attachment: Attachment, options: FollowOpti
     yield { event: exit };
   }
 
-  for await (const { event } of retrier.stream((signal) => attachment.stream(open, signal), options.signals)) {
+  for await (const { event } of session.stream(open, options.signals)) {
     const kind = event?.kind;
     if (kind?.case === "started" && !started) {
       started = true;
-      yield { started: processInfo(kind.value) };
+      yield { started: processInfo(kind.value), attached: kind.value.attached };
     } else if (kind?.case === "stdout" || kind?.case === "stderr") {
       const sent = Number(kind.value.offset);
       const offset = Math.max(sent, next[kind.case]);

@@ -1,8 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { hasCode, PaddockError } from "#errors";
-import type { Attachment } from "./attachment.ts";
+import { hasCode, PaddockError, toPaddockError, withIds } from "#errors";
+import type { Attachment, DataCall } from "./attachment.ts";
 import { type TerminalSize, toTerminalSize } from "./commands.ts";
 import type { CallOptions } from "./connection.ts";
+import { DataSession } from "./data-session.ts";
 import { type Exit, followProcess, type Happening, type Offsets, type Output, type StartRequest } from "./output.ts";
 import { ProcessInput } from "./process-input.ts";
 
@@ -20,6 +21,8 @@ interface Origin {
 export class Process implements AsyncIterable<Output>, AsyncDisposable {
   readonly id: string;
   readonly #attachment: Attachment;
+  /** Offsets into its output and input hold on one timeline only. */
+  readonly #session: DataSession;
   readonly #input: ProcessInput;
   readonly #signal?: AbortSignal;
   readonly #offsets: Offsets;
@@ -29,13 +32,15 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
   #reading?: Promise<void>;
   #exit?: Exit;
   #terminal = false;
+  #attached = true;
 
   /** @internal */
   constructor(attachment: Attachment, { id, from, start, signal }: Origin) {
     this.id = id;
     this.#attachment = attachment;
+    this.#session = new DataSession(attachment);
     // Several clients can type in one terminal, so none of them knows how much input it has had.
-    this.#input = new ProcessInput(attachment, id, start !== undefined && !start.command?.terminal);
+    this.#input = new ProcessInput(this.#session, id, start !== undefined && !start.command?.terminal);
     this.#signal = signal;
     this.#offsets = { stdout: 0, stderr: 0, ...from };
   }
@@ -45,7 +50,10 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
     const process = new Process(attachment, origin);
     const stream = process.#follow(origin.start);
     const { value: first } = await stream.next();
-    if (first && "started" in first) process.#terminal = first.started.terminal;
+    if (first && "started" in first) {
+      process.#terminal = first.started.terminal;
+      process.#attached = !origin.start || first.attached;
+    }
     if (origin.start?.detach) await stream.return();
     else process.#unread = stream;
     return process;
@@ -54,6 +62,11 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
   /** Whether it runs in a terminal. */
   get terminal(): boolean {
     return this.#terminal;
+  }
+
+  /** Whether it was there already. A `start` with its id has then started nothing. */
+  get attached(): boolean {
+    return this.#attached;
   }
 
   /** How far the loops have read. `sandbox.attach` goes on from there, also in another program. */
@@ -85,31 +98,32 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
     return this.#exit;
   }
 
-  /** Returns once the process's input has taken the bytes. Writes keep their order. */
+  /** Returns once the process's input has taken the bytes. Writes keep their order, and none follows a failed one. */
   write(data: string | Uint8Array, { signal = this.#signal }: CallOptions = {}): Promise<void> {
-    return this.#input.write(typeof data === "string" ? Buffer.from(data) : data, { close: false, signal });
+    const bytes = typeof data === "string" ? Buffer.from(data) : data;
+    return this.#input.write(bytes, { close: false, terminal: this.#terminal, signal });
   }
 
   /** In a terminal this types Ctrl-D, and the input stays open. */
   closeInput({ signal = this.#signal }: CallOptions = {}): Promise<void> {
-    return this.#input.write(new Uint8Array(), { close: true, signal });
+    return this.#input.write(new Uint8Array(), { close: true, terminal: this.#terminal, signal });
   }
 
   /** Gives its terminal a new size. */
   async resize(size: TerminalSize, { signal = this.#signal }: CallOptions = {}): Promise<void> {
-    const { processes, retrier } = this.#attachment.connection;
+    const { processes } = this.#attachment.connection;
     const request = { processId: this.id, size: toTerminalSize(size) };
-    await retrier.call(() => this.#attachment.call((call) => processes.resizeTerminal(request, call), signal), signal);
+    await new DataSession(this.#attachment).call((call) => processes.resizeTerminal(request, call), signal);
   }
 
   /** Signals the process group, or a terminal's foreground job. "SIGKILL" ends the whole tree. */
   async kill(name = "SIGKILL", { signal }: CallOptions = {}): Promise<void> {
-    const { processes, retrier } = this.#attachment.connection;
+    // A session of its own also reaches the copy of the process that a rollback has brought back.
+    const session = new DataSession(this.#attachment);
     const request = { processId: this.id, signal: name };
-    const send = (): Promise<unknown> =>
-      this.#attachment.call((call) => processes.signalProcess(request, call), signal);
+    const send = (call: DataCall): Promise<unknown> => session.connection.processes.signalProcess(request, call);
     // A second signal of another kind could mean more than the first.
-    await (name === "SIGKILL" ? retrier.call(send, signal) : retrier.once(send, signal));
+    await (name === "SIGKILL" ? session.call(send, signal) : session.once(send, signal));
   }
 
   /** Lets go of the connection, and leaves the command running. A loop or a wait in progress fails as "canceled". */
@@ -131,9 +145,13 @@ export class Process implements AsyncIterable<Output>, AsyncDisposable {
     }
   }
 
-  #follow(start?: StartRequest): AsyncGenerator<Happening, void> {
+  async *#follow(start?: StartRequest): AsyncGenerator<Happening, void> {
     const signals = [this.#connected.signal, this.#signal];
-    return followProcess(this.#attachment, { processId: this.id, from: this.#offsets, start, signals });
+    try {
+      yield* followProcess(this.#session, { processId: this.id, from: this.#offsets, start, signals });
+    } catch (error) {
+      throw withIds(toPaddockError(error), { sandboxId: this.#attachment.sandboxId, processId: this.id });
+    }
   }
 
   async *#read(): AsyncGenerator<Output, void> {

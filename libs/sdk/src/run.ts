@@ -1,4 +1,4 @@
-import { PaddockError } from "#errors";
+import { outputLost, PaddockError } from "#errors";
 import type { CommandOptions } from "./commands.ts";
 import type { Exit } from "./output.ts";
 import type { Process } from "./process.ts";
@@ -38,9 +38,8 @@ export async function runToEnd(process: Process, options: RunOptions): Promise<R
     let total = 0;
     for await (const { stream, data, missedBytes } of process) {
       total += data.length;
-      if (missedBytes > 0)
-        throw tooMuch(`${missedBytes} bytes of ${stream} were dropped while no reader was connected`);
-      if (total > maxOutputBytes) throw tooMuch(`the command wrote more than ${maxOutputBytes} bytes`);
+      if (missedBytes > 0) throw outputLost(missedBytes, stream);
+      if (total > maxOutputBytes) throw tooMuch(maxOutputBytes);
       chunks[stream].push(data);
     }
   } catch (error) {
@@ -58,6 +57,7 @@ export async function runToEnd(process: Process, options: RunOptions): Promise<R
   }) as RunResult;
 }
 
-function tooMuch(what: string): PaddockError {
+function tooMuch(maxBytes: number): PaddockError {
+  const what = `the command wrote more than ${maxBytes} bytes`;
   return new PaddockError("limit_exceeded", `${what}; use start() and read the output as it comes`);
 }

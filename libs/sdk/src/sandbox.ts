@@ -1,5 +1,5 @@
-import { randomBytes } from "node:crypto";
-import { hasCode, PaddockError } from "#errors";
+import { randomBytes, randomUUID } from "node:crypto";
+import { hasCode, PaddockError, toPaddockError, withIds } from "#errors";
 import { Attachment } from "./attachment.ts";
 import { type AttachOptions, type Command, type StartOptions, toCommand } from "./commands.ts";
 import {
@@ -10,7 +10,9 @@ import {
   operationInfo,
 } from "./connection.ts";
 import { type QuarantineOptions, quarantine, type ReleaseOptions, release } from "./containment.ts";
+import { DataSession } from "./data-session.ts";
 import { Files } from "./files/files.ts";
+import { operationResult } from "./operations.ts";
 import { type ProcessInfo, processInfo } from "./output.ts";
 import { createSandboxPolicy, type SandboxPolicy } from "./policy.ts";
 import { createPorts, type Ports } from "./ports.ts";
@@ -20,7 +22,6 @@ import { type RunOptions, type RunResult, runToEnd } from "./run.ts";
 import { type SandboxInfo, sandboxInfo } from "./sandbox-info.ts";
 import { type ForkOptions, forkRequest, timers, type UpdateOptions } from "./sandbox-options.ts";
 import { readStats, type SandboxStats } from "./stats.ts";
-import { failureError } from "./translate-error.ts";
 
 export interface WakeOptions extends ChangeOptions {
   /** Default: a compatible node with room, preferring one that has the data. */
@@ -89,18 +90,18 @@ export class Sandbox implements AsyncDisposable {
     try {
       return await runToEnd(await this.start(command, { ...options, id, stdin: options.stdin !== undefined }), options);
     } catch (error) {
-      if (options.signal?.aborted || hasCode(error, "limit_exceeded")) {
+      if (options.signal?.aborted || hasCode(error, "limit_exceeded", "output_lost")) {
         const cleanUp = { signal: AbortSignal.timeout(CLEAN_UP_MS) };
         await new Process(this.#attachment, { id }).kill("SIGKILL", cleanUp).catch(() => {});
       }
-      throw error;
+      throw withIds(toPaddockError(error), { sandboxId: this.id, processId: id });
     }
   }
 
   /** Returns once the command has started. Unless it is detached, it slows down to the pace of its reader. */
   async start(command: Command, options: StartOptions = {}): Promise<Process> {
     const { id = newProcessId(), stdin, detach, signal } = options;
-    const start = { command: toCommand(command, options), processId: id, stdin, detach };
+    const start = { command: toCommand(command, options), processId: id, callId: randomUUID(), stdin, detach };
     return Process.connect(this.#attachment, { id, start, signal });
   }
 
@@ -118,11 +119,8 @@ export class Sandbox implements AsyncDisposable {
 
   /** The running processes that Paddock started, and the latest that ended. */
   async processes({ signal }: CallOptions = {}): Promise<ProcessInfo[]> {
-    const { processes, retrier } = this.#connection;
-    const list = await retrier.call(
-      () => this.#attachment.call((call) => processes.listProcesses({}, call), signal),
-      signal,
-    );
+    const { processes } = this.#connection;
+    const list = await new DataSession(this.#attachment).call((call) => processes.listProcesses({}, call), signal);
     return list.processes.map(processInfo);
   }
 
@@ -151,15 +149,11 @@ export class Sandbox implements AsyncDisposable {
     return this.#connection.change(this.#rpc.wakeSandbox, request, options).then(operationInfo);
   }
 
-  /** Makes children with its memory, processes and files. It throws only when no child started. */
+  /** Makes children with its memory, processes and files. An error has `childIds` if it leaves any. */
   async fork(options: ForkOptions = {}): Promise<ForkResult> {
-    const { children } = await this.#connection.change(this.#rpc.forkSandbox, forkRequest(this.id, options), options);
-    const result: ForkResult = { sandboxes: [], failures: [] };
-    for (const { sandboxId, failure } of children) {
-      if (failure) result.failures.push({ id: sandboxId, error: failureError(failure) });
-      else result.sandboxes.push(new Sandbox(this.#connection, sandboxId));
-    }
-    return result;
+    const operation = await this.#connection.change(this.#rpc.forkSandbox, forkRequest(this.id, options), options);
+    const { childIds, failures } = operationResult(operation);
+    return { sandboxes: childIds.map((id) => new Sandbox(this.#connection, id)), failures };
   }
 
   /** Gives the id of the snapshot, for `rollback` or as the template of a new sandbox. */

@@ -1,13 +1,26 @@
-import { Code, ConnectError } from "@connectrpc/connect";
-import { type ErrorCode, isErrorCode, PaddockError, toPaddockError } from "#errors";
+import { type DescMessage, type MessageShape, toBinary } from "@bufbuild/protobuf";
+import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
+import { type ErrorCode, isErrorCode, messageOf, PaddockError, toPaddockError } from "#errors";
 import { type Failure, FailureSchema } from "#proto/events/v1/types_pb";
 
-// For errors that the RPC layer or a proxy made. Any other status means that the connection failed.
-const codesOfStatus: Partial<Record<Code, ErrorCode>> = {
+/** For an error without Paddock's code, which the RPC layer or a proxy made. */
+const codesOfStatus: Record<Code, ErrorCode> = {
+  [Code.Aborted]: "unavailable",
+  [Code.AlreadyExists]: "internal",
+  [Code.Canceled]: "unavailable",
+  [Code.DataLoss]: "internal",
   [Code.DeadlineExceeded]: "deadline_exceeded",
+  [Code.FailedPrecondition]: "wrong_state",
+  [Code.Internal]: "internal",
+  [Code.InvalidArgument]: "invalid_argument",
+  [Code.NotFound]: "invalid_argument",
+  [Code.OutOfRange]: "invalid_argument",
   [Code.PermissionDenied]: "permission_denied",
   [Code.ResourceExhausted]: "limit_exceeded",
   [Code.Unauthenticated]: "unauthenticated",
+  [Code.Unavailable]: "unavailable",
+  [Code.Unimplemented]: "invalid_argument",
+  [Code.Unknown]: "internal",
 };
 
 /** A code that is newer than this SDK becomes "internal", and keeps its message. */
@@ -24,14 +37,56 @@ export function translateError(cause: unknown, url: string): PaddockError {
   const [failure] = cause.findDetails(FailureSchema);
   if (failure) return failureError(failure, { cause });
   const message = cause.rawMessage;
-  const code = message.startsWith("serialize") ? "invalid_argument" : codesOfStatus[cause.code];
-  if (code) return new PaddockError(code, message, { cause });
-  if (cause.code === Code.Unimplemented) {
-    const advice = "check the URL and the server's version";
-    return new PaddockError("invalid_argument", `${url} does not serve this call (${message}); ${advice}`, { cause });
+  // Connect gives most errors of a socket or of TLS one of these two statuses, and keeps the error as the cause.
+  const isOfSocket = cause.cause !== undefined && (cause.code === Code.Internal || cause.code === Code.Unknown);
+  const code = isOfSocket ? "unavailable" : codesOfStatus[cause.code];
+  if (code === "unavailable") {
+    const advice = /certificate/i.test(message)
+      ? "check the host's name, and give the root to trust as PADDOCK_CA"
+      : "check the URL, or start it with `paddock up`";
+    return new PaddockError(code, `cannot reach Paddock at ${url} (${message}); ${advice}`, { cause });
   }
-  const advice = /certificate/i.test(message)
-    ? "check the host's name, and give the root to trust as PADDOCK_CA"
-    : "check the URL, or start it with `paddock up`";
-  return new PaddockError("unavailable", `cannot reach Paddock at ${url} (${message}); ${advice}`, { cause });
+  if (cause.code === Code.Unimplemented || cause.code === Code.NotFound) {
+    const advice = "check the URL and the server's version";
+    return new PaddockError(code, `${url} does not serve this call (${message}); ${advice}`, { cause });
+  }
+  if (code !== "internal") return new PaddockError(code, message, { cause });
+  return new PaddockError(code, `the call to ${url} failed (${message}); check the URL and any proxy`, { cause });
+}
+
+/** Gives the right status to two errors that Connect makes in the client, and that would read as the server's. */
+export const correctStatus: Interceptor = (next) => async (request) => {
+  const sent: MessageShape<DescMessage>[] = request.stream ? [] : [request.message];
+  async function* noted<T extends MessageShape<DescMessage>>(messages: AsyncIterable<T>): AsyncIterable<T> {
+    for await (const message of messages) {
+      sent[0] = message;
+      yield message;
+    }
+  }
+  try {
+    const response = await next(request.stream ? { ...request, message: noted(request.message) } : request);
+    return response.stream ? { ...response, message: untilCut(response.message) } : response;
+  } catch (error) {
+    if (error instanceof ConnectError && error.code === Code.Internal) checkEncodes(request.method.input, sent);
+    throw error;
+  }
+};
+
+function checkEncodes(schema: DescMessage, messages: MessageShape<DescMessage>[]): void {
+  try {
+    for (const message of messages) toBinary(schema, message);
+  } catch (error) {
+    throw new ConnectError(messageOf(error), Code.InvalidArgument);
+  }
+}
+
+/** Connect calls a stream that ends too early an invalid argument. Unlike a server's error, that has no headers. */
+async function* untilCut<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
+  try {
+    yield* messages;
+  } catch (error) {
+    const isCut =
+      error instanceof ConnectError && error.code === Code.InvalidArgument && [...error.metadata].length === 0;
+    throw isCut ? new ConnectError(error.rawMessage, Code.Aborted) : error;
+  }
 }

@@ -1,56 +1,13 @@
 // The SDK against a scripted server, behind a relay that can cut every connection. e2e/ has it against the real one.
 import assert from "node:assert/strict";
-import { connect, createServer } from "node:net";
 import { PaddockError } from "#errors";
-import { EventService } from "#proto/api/v1/event_pb";
-import { OperationService } from "#proto/api/v1/operation_pb";
-import { ProcessService } from "#proto/api/v1/process_pb";
-import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { createPaddock } from "#sdk";
 import { freePorts } from "#servers";
-import { createLogger, createRpcServer, listen } from "#service";
 import { eventually } from "#testbed";
-
-const host = "127.0.0.1";
-const started = { event: { kind: { case: "started", value: { id: "p" } } } };
-const exited = (code) => ({ event: { kind: { case: "exited", value: { code } } } });
-const stdout = (offset, text) => ({
-  event: { kind: { case: "stdout", value: { offset: BigInt(offset), data: Buffer.from(text) } } },
-});
-const done = { operation: { id: "op", sandboxId: "sbx", done: true } };
-const closed = ({ signal }) => new Promise((resolve) => signal.addEventListener("abort", resolve));
+import { closed, done, exited, host, scriptedServers, started, stdout } from "./scripted-server.ts";
 
 describe("the SDK", () => {
-  const releases = [];
-  const sockets = new Set();
-  const cut = () => {
-    for (const socket of sockets) socket.destroy();
-  };
-  afterEach(async () => {
-    cut();
-    for (const release of releases.splice(0)) await release();
-  });
-
-  async function serve({ sandboxes = {}, operations = {}, processes = {}, events = {} }) {
-    let tokens = 0;
-    const server = await createRpcServer({
-      ...{ host, port: 0, log: createLogger("test", "silent"), readMaxBytes: 2 ** 22 },
-      routes: (router) =>
-        router
-          .service(SandboxService, { createAttachment: () => ({ token: `token-${++tokens}` }), ...sandboxes })
-          .service(OperationService, operations)
-          .service(ProcessService, processes)
-          .service(EventService, events),
-    });
-    const relay = createServer((near) => {
-      const far = connect(server.port, host);
-      for (const socket of [near, far]) sockets.add(socket.on("error", () => {}));
-      near.pipe(far).pipe(near);
-      near.on("close", () => far.destroy());
-    });
-    releases.push(server.close, () => relay.close());
-    return createPaddock({ url: `http://${host}:${await listen(relay, { host, port: 0 })}`, apiKey: "key" });
-  }
+  const { serve, cut } = scriptedServers();
 
   it("repeats a create whose answer was lost, under the same idempotency key", async () => {
     const keys = [];

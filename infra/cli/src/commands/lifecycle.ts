@@ -1,9 +1,9 @@
 import type { Command } from "commander";
-import { PaddockError } from "#errors";
 import { type ChangeOptions, type CheckpointOptions, createPaddock, type Sandbox, type WakeOptions } from "#sdk";
-import { type ChildFlags, childOptions, envOption, keyOption, labelOption } from "../flags.ts";
-import { isJson, print, printError } from "../print.ts";
+import { envOption, keyOption, labelOption } from "../flags.ts";
+import { isJson, print } from "../print.ts";
 import { notEmpty, parseDuration, wholeNumber } from "../values.ts";
+import { fork } from "./fork.ts";
 
 export function addLifecycleCommands(program: Command): void {
   const add = (usage: string, description: string): Command =>
@@ -54,22 +54,4 @@ async function change(id: string, act: (sandbox: Sandbox) => Promise<unknown>): 
   const sandbox = createPaddock().sandbox(id);
   await act(sandbox);
   if (isJson()) await print(await sandbox.info());
-}
-
-async function fork(
-  id: string,
-  flags: ChildFlags & ChangeOptions & { count?: number; timeout?: number },
-): Promise<void> {
-  const { count, timeout: timeoutMs, idempotencyKey } = flags;
-  const source = createPaddock().sandbox(id);
-  const { sandboxes, failures } = await source.fork({ ...childOptions(flags), count, timeoutMs, idempotencyKey });
-  await print(
-    {
-      sandboxes: isJson() && (await Promise.all(sandboxes.map((child) => child.info()))),
-      failures: failures.map(({ id, error }) => ({ id, code: error.code, message: error.message })),
-    },
-    sandboxes.map((child) => child.id),
-  );
-  for (const { id, error } of failures) printError(new PaddockError(error.code, `child ${id}: ${error.message}`));
-  if (failures.length > 0) process.exitCode = 1;
 }

@@ -89,7 +89,7 @@ export function addProcessCommands(program: Command): void {
       ) => {
         const guest = await createPaddock().sandbox(id).attach(processId, flags);
         if (guest.terminal && isInteractive()) sayIfLeft(id, await joinTerminal(guest, { redraw: true }));
-        else await relay(guest, flags);
+        else await relay(guest, { ...flags, fromOldest: !flags.stdoutOffset && !flags.stderrOffset });
       },
     );
 

@@ -2,6 +2,7 @@ import type { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import type { CallToolResult, ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
 import * as z from "zod";
 import { toPaddockError } from "#errors";
+import { describeIds } from "../error-ids.ts";
 
 export interface Tool<Shape extends z.ZodRawShape> {
   description: string;
@@ -26,8 +27,9 @@ export function addTool<Shape extends z.ZodRawShape>(server: McpServer, name: st
       const result = await tool.run(input as z.output<z.ZodObject<Shape>>, signal);
       return { content: [{ type: "text", text: JSON.stringify(result) }], structuredContent: result };
     } catch (cause) {
-      const { code, message } = toPaddockError(cause);
-      return { content: [{ type: "text", text: `${code}: ${message}` }], isError: true };
+      const error = toPaddockError(cause);
+      const text = [`${error.code}: ${error.message}`, describeIds(error)].filter(Boolean).join("; ");
+      return { content: [{ type: "text", text }], isError: true };
     }
   });
 }

@@ -17,6 +17,8 @@ export interface Excerpted {
   text: string;
   /** The bytes that `text` lacks. */
   cut?: { offset: number; bytes: number };
+  /** How many of those the guest had dropped before they were read. Nothing has them. */
+  missedBytes?: number;
   /** Where the stream goes on. */
   nextOffset: number;
 }
@@ -27,8 +29,10 @@ export class Excerpt {
   /** It ends at `#end`, and has no gap. */
   #tail = Buffer.alloc(0);
   #end = 0;
+  #missedBytes = 0;
 
   add({ data, offset }: { data: Uint8Array; offset: number }): void {
+    this.#missedBytes += offset - this.#end;
     const room = offset === this.#head.length ? END_BYTES - offset : 0;
     this.#head = Buffer.concat([this.#head, data.subarray(0, room)]);
     const before = offset === this.#end ? [this.#tail] : [];
@@ -44,7 +48,10 @@ export class Excerpt {
     const head = wholeCharacters(this.#head);
     const tail = this.#tail.subarray([0, 1, 2].find((at) => !continues(this.#tail[at])) ?? 3);
     const cut = { offset: head.length, bytes: nextOffset - tail.length - head.length };
-    const mark = `\n[${cut.bytes} bytes cut; read_output has them from offset ${cut.offset}]\n`;
-    return { text: `${head}${mark}${tail}`, cut, nextOffset };
+    const missedBytes = this.#missedBytes || undefined;
+    const where = missedBytes
+      ? `${missedBytes} of them are lost, so send such output to a file; read_output has the latest`
+      : `read_output has them from offset ${cut.offset}`;
+    return { text: `${head}\n[${cut.bytes} bytes cut; ${where}]\n${tail}`, cut, missedBytes, nextOffset };
   }
 }

@@ -27,7 +27,7 @@ export function addFileTools(server: McpServer, allowance: Allowance): void {
   });
 
   addTool(server, "write_file", {
-    description: "Replaces a file in one step, and makes the folders above it.",
+    description: "Replaces a file in one step, and makes the folders above it. A call has at most 48 MiB.",
     input: { ...file, content: z.string(), encoding: z.enum(["utf8", "base64"]).default("utf8") },
     hints: { ...DESTROYS, idempotentHint: true },
     async run({ sandbox, path, user, content, encoding }, signal) {

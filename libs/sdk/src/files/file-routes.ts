@@ -9,6 +9,7 @@ import type {
   WriteFileRequestSchema,
 } from "#proto/api/v1/file_pb";
 import type { Attachment, DataCall } from "../attachment.ts";
+import { DataSession } from "../data-session.ts";
 import type { Signals } from "../retrier.ts";
 import { type Chunks, inParts } from "./in-parts.ts";
 
@@ -16,22 +17,26 @@ type FileClient = Client<typeof FileService>;
 
 const CLEAN_UP_MS = 2000;
 
-/** FileService, with the retries, pages and parts that it needs. Every call is made safe to repeat. */
+/**
+ * FileService, with the retries, pages and parts that it needs. Every call is made safe to repeat. All calls of one
+ * instance stay on one timeline, so each piece of work gets its own.
+ */
 export class FileRoutes {
-  readonly #attachment: Attachment;
+  readonly #session: DataSession;
 
   constructor(attachment: Attachment) {
-    this.#attachment = attachment;
+    this.#session = new DataSession(attachment);
   }
 
   call<T>(send: (files: FileClient, call: DataCall) => Promise<T>, signal?: AbortSignal): Promise<T> {
-    const { files, retrier } = this.#attachment.connection;
-    return retrier.call(() => this.#attachment.call((call) => send(files, call), signal), signal);
+    return this.#session.call((call) => send(this.#session.connection.files, call), signal);
   }
 
-  stream<T>(open: (files: FileClient, call: DataCall) => AsyncIterable<T>, signals: Signals): AsyncGenerator<T, void> {
-    const { files, retrier } = this.#attachment.connection;
-    return retrier.stream((signal) => this.#attachment.stream((call) => open(files, call), signal), signals);
+  stream<T extends { timeline?: number }>(
+    open: (files: FileClient, call: DataCall) => AsyncIterable<T>,
+    signals: Signals,
+  ): AsyncGenerator<T, void> {
+    return this.#session.stream((call) => open(this.#session.connection.files, call), signals);
   }
 
   async *list(

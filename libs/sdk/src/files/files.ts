@@ -32,11 +32,11 @@ const MAX_LISTED = 100_000;
 
 /** A sandbox's files. A relative path starts at the user's home. */
 export class Files {
-  readonly #routes: FileRoutes;
+  readonly #attachment: Attachment;
 
   /** @internal */
   constructor(attachment: Attachment) {
-    this.#routes = new FileRoutes(attachment);
+    this.#attachment = attachment;
   }
 
   async read(path: string, options: ReadOptions = {}): Promise<Uint8Array> {
@@ -57,7 +57,7 @@ export class Files {
 
   /** Reads at the pace of the loop, and goes on after a broken connection, a pause or a suspend. */
   async *stream(path: string, { user, offset, length, signal }: RangeOptions = {}): AsyncGenerator<Uint8Array, void> {
-    yield* this.#routes.read(
+    yield* this.#newRoutes().read(
       { path, user, offset: toBytes("offset", offset), length: toBytes("length", length) },
       signal,
     );
@@ -81,11 +81,11 @@ export class Files {
       attributes: toTextMap("attributes", options.attributes),
       expectedSize: BigInt(whole ? whole.length : 0),
     };
-    return fileInfo(await this.#routes.write(request, whole ? [whole] : (content as Chunks), signal));
+    return fileInfo(await this.#newRoutes().write(request, whole ? [whole] : (content as Chunks), signal));
   }
 
   async stat(path: string, { user, followLink, signal }: StatOptions = {}): Promise<FileInfo> {
-    const { entry } = await this.#routes.call(
+    const { entry } = await this.#newRoutes().call(
       (files, call) => files.statFile({ path, user, followLink }, call),
       signal,
     );
@@ -104,12 +104,12 @@ export class Files {
 
   /** By name, each folder before its content. Up to 100,000 entries. */
   async list(path = ".", { user, depth, signal }: ListOptions = {}): Promise<FileInfo[]> {
-    return collect(this.#routes.list({ path, user, depth: toCount("depth", depth) }, signal));
+    return collect(this.#newRoutes().list({ path, user, depth: toCount("depth", depth) }, signal));
   }
 
   /** All that is below a folder, in the order of `list`, fetched as the loop goes. It follows no link. */
   async *walk(path = ".", { user, depth = ALL_LEVELS, signal }: ListOptions = {}): AsyncGenerator<FileInfo, void> {
-    for await (const entry of this.#routes.list({ path, user, depth: toCount("depth", depth) }, signal)) {
+    for await (const entry of this.#newRoutes().list({ path, user, depth: toCount("depth", depth) }, signal)) {
       yield fileInfo(entry);
     }
   }
@@ -124,7 +124,7 @@ export class Files {
       user,
     };
     if (request.pattern === "") throw new PaddockError("invalid_argument", 'a pattern ends with a name, such as "*.c"');
-    return collect(this.#routes.list(request, signal)).catch((error) => {
+    return collect(this.#newRoutes().list(request, signal)).catch((error) => {
       if (hasCode(error, "file_not_found")) return [];
       throw error;
     });
@@ -133,34 +133,38 @@ export class Files {
   /** Makes the folders above it too. Gives false if it was there already. */
   async makeFolder(path: string, { user, mode, signal }: FileOptions & { mode?: number } = {}): Promise<boolean> {
     const request = { path, user, mode: toCount("mode", mode, 0), idempotencyKey: randomUUID() };
-    return (await this.#routes.call((files, call) => files.makeFolder(request, call), signal)).created;
+    return (await this.#newRoutes().call((files, call) => files.makeFolder(request, call), signal)).created;
   }
 
   /** Renames within one file system, and replaces a file that is at the destination. */
   async move(path: string, destination: string, { user, signal }: FileOptions = {}): Promise<FileInfo> {
     const request = { path, destination, user, idempotencyKey: randomUUID() };
-    return fileInfo((await this.#routes.call((files, call) => files.moveFile(request, call), signal)).entry);
+    return fileInfo((await this.#newRoutes().call((files, call) => files.moveFile(request, call), signal)).entry);
   }
 
   /** A folder that is not empty needs `recursive`. */
   async remove(path: string, { user, recursive, signal }: FileOptions & { recursive?: boolean } = {}): Promise<void> {
     const request = { path, user, recursive, idempotencyKey: randomUUID() };
-    await this.#routes.call((files, call) => files.removeFile(request, call), signal);
+    await this.#newRoutes().call((files, call) => files.removeFile(request, call), signal);
   }
 
   /** Returns once the folder is watched, so no change that follows is left out. */
   watch(path = ".", options: WatchOptions = {}): Promise<Watch> {
-    return startWatch(this.#routes, path, options);
+    return startWatch(this.#newRoutes(), path, options);
   }
 
   /** Copies a local file or tree to exactly `guestPath`, with modes, times and links. Folders are merged. */
   upload(localPath: string, guestPath: string, options: CopyOptions = {}): Promise<CopyResult> {
-    return copying([localPath, guestPath], () => upload(this.#routes, localPath, guestPath, options));
+    return copying([localPath, guestPath], () => upload(this.#newRoutes(), localPath, guestPath, options));
   }
 
   /** The reverse of `upload`. Whatever the guest sends, nothing is written outside `localPath`. */
   download(guestPath: string, localPath: string, options: DownloadOptions = {}): Promise<CopyResult> {
-    return copying([localPath, guestPath], () => download(this.#routes, guestPath, localPath, options));
+    return copying([localPath, guestPath], () => download(this.#newRoutes(), guestPath, localPath, options));
+  }
+
+  #newRoutes(): FileRoutes {
+    return new FileRoutes(this.#attachment);
   }
 }
 

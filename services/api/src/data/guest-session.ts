@@ -16,16 +16,32 @@ const ENDINGS: unknown[] = ["sandboxLost", "sandboxFailed", "sandboxDeleted"];
 
 type GuestCall<T> = (guest: GuestClient, signal: AbortSignal, route: Route) => T;
 
+export interface SessionOptions {
+  /** The timeline of the client's earlier calls. Default: that of the first connection. */
+  timeline?: number;
+  /** Whether the first connection wakes the sandbox. No later one does. Default: true. */
+  wakes?: boolean;
+  onConnect?(timeline: number): void;
+}
+
 /** A client's call on one sandbox's agent, which outlasts the connections that carry it. */
 export class GuestSession {
-  /** Set once the guest may have seen the call. */
   #timeline: number | undefined;
+  /** Set once the guest may have seen the call. */
+  #hasConnected = false;
 
   constructor(
     private readonly parts: Parts,
     private readonly caller: Caller,
     private readonly signal: AbortSignal,
-  ) {}
+    private readonly options: SessionOptions = {},
+  ) {
+    this.#timeline = options.timeline;
+  }
+
+  get timeline(): number | undefined {
+    return this.#timeline;
+  }
 
   /** Opens the stream again each time that its connection breaks, so `open` must be safe to repeat. */
   async *stream<T>(open: GuestCall<AsyncIterable<T>>, repeatable = true): AsyncIterable<T> {
@@ -76,17 +92,18 @@ export class GuestSession {
 
   /** For cleaning up after this session, with a signal of its own. It wakes nothing. Undefined if nothing was sent. */
   afterwards(signal: AbortSignal): GuestSession | undefined {
-    if (this.#timeline === undefined) return undefined;
-    const session = new GuestSession(this.parts, this.caller, signal);
-    session.#timeline = this.#timeline;
-    return session;
+    if (!this.#hasConnected) return undefined;
+    return new GuestSession(this.parts, this.caller, signal, { timeline: this.#timeline, wakes: false });
   }
 
   async #connect(attemptSignal: AbortSignal): Promise<{ guest: GuestClient; route: Route }> {
-    const { parts, caller, signal } = this;
-    const route = await reach(parts, { caller, signal, timeline: this.#timeline });
+    const { parts, caller, signal, options } = this;
+    const wakes = !this.#hasConnected && options.wakes !== false;
+    const route = await reach(parts, { caller, signal, timeline: this.#timeline, wakes });
     const { socket } = await parts.nodes.ask(route, { signal: attemptSignal });
     this.#timeline = route.sandbox.timeline;
+    this.#hasConnected = true;
+    options.onConnect?.(this.#timeline);
     return { guest: createGuestClient({ dial: async () => socket }), route };
   }
 }

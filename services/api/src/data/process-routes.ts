@@ -1,16 +1,16 @@
 import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
 import * as z from "zod";
-import { PaddockError } from "#errors";
+import { outputLost, PaddockError } from "#errors";
 import type { StartProcessOptions } from "#guest-client";
-import type { ProcessEvent, ProcessService } from "#proto/api/v1/process_pb";
+import type { ProcessService } from "#proto/api/v1/process_pb";
 import { newId } from "#service";
 import { callerOf } from "../auth/authenticate.ts";
 import { type CommandRecorder, createCommandRecorder } from "../commands/record-command.ts";
 import { argv, between, check, cwd, env, line, milliseconds, user } from "../inputs.ts";
-import { keptAlive } from "../keep-alive.ts";
 import type { Parts } from "../parts.ts";
+import { clientSession, streamOf } from "./client-session.ts";
 import { followProcess } from "./follow-process.ts";
-import { GuestSession } from "./guest-session.ts";
+import type { GuestSession } from "./guest-session.ts";
 
 const MIB = 1024 * 1024;
 const MAX_RUN_OUTPUT_BYTES = 8 * MIB;
@@ -26,8 +26,7 @@ const command = z.object(
 );
 
 export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> {
-  const sessionOf = (context: HandlerContext): GuestSession =>
-    new GuestSession(parts, callerOf(context), context.signal);
+  const sessionOf = (context: HandlerContext): GuestSession => clientSession(parts, context);
   const recorderOf = (context: HandlerContext): CommandRecorder => createCommandRecorder(parts, callerOf(context));
 
   function startOptions(request: object): StartProcessOptions {
@@ -36,20 +35,18 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
     return { ...options, id: given.processId || newId("proc"), timeoutMs };
   }
 
-  async function* start(
-    request: { stdin: boolean; detach: boolean },
-    context: HandlerContext,
-  ): AsyncIterable<ProcessEvent> {
-    const options = { ...startOptions(request), stdin: request.stdin, detached: request.detach };
-    yield* followProcess(sessionOf(context), recorderOf(context), { id: options.id, start: options });
-  }
-
   return {
-    startProcess: (request, context) => keptAlive(start(request, context)),
+    startProcess(request, context) {
+      const callId = check(request, { callId: line(64) }).callId || newId("call");
+      const start = { ...startOptions(request), callId, stdin: request.stdin, detached: request.detach };
+      const session = sessionOf(context);
+      return streamOf(session, followProcess(session, recorderOf(context), { id: start.id, start }));
+    },
 
     attachProcess(request, context) {
       const { processId: id, ...offsets } = check(request, { processId, stdoutOffset: offset, stderrOffset: offset });
-      return keptAlive(followProcess(sessionOf(context), recorderOf(context), { id, ...offsets }));
+      const session = sessionOf(context);
+      return streamOf(session, followProcess(session, recorderOf(context), { id, ...offsets }));
     },
 
     async runProcess(request, context) {
@@ -59,6 +56,7 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
       const session = sessionOf(context);
       const output = { stdout: [] as Uint8Array[], stderr: [] as Uint8Array[] };
       const bytes = { stdout: 0, stderr: 0 };
+      let failure: PaddockError | undefined;
       for await (const { kind } of followProcess(session, recorderOf(context), { id, start: options })) {
         if (kind.case === "started" && options.stdin) {
           // Not awaited, as the command may write before it reads. A fault of the sandbox ends the stream as well.
@@ -70,13 +68,17 @@ export function processRoutes(parts: Parts): ServiceImpl<typeof ProcessService> 
           return { stdout: Buffer.concat(output.stdout), stderr: Buffer.concat(output.stderr), exit: kind.value };
         }
         if (kind.case !== "stdout" && kind.case !== "stderr") continue;
-        const whole = kind.value.offset === BigInt(bytes[kind.case]);
+        const missed = kind.value.offset - BigInt(bytes[kind.case]);
         output[kind.case].push(kind.value.data);
         bytes[kind.case] += kind.value.data.length;
-        if (!whole || bytes.stdout + bytes.stderr > MAX_RUN_OUTPUT_BYTES) break;
+        if (missed > 0n) failure = outputLost(missed, kind.case);
+        if (failure || bytes.stdout + bytes.stderr > MAX_RUN_OUTPUT_BYTES) break;
       }
       await session.call((guest, signal) => guest.signalProcess({ id }, signal));
-      throw new PaddockError("limit_exceeded", "the command wrote more than 8 MiB, and was killed; use StartProcess");
+      throw (
+        failure ??
+        new PaddockError("limit_exceeded", "the command wrote more than 8 MiB, and was killed; use StartProcess")
+      );
     },
 
     async writeInput(request, context) {

@@ -10,12 +10,24 @@ import { ownSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
 import { waitForOperation } from "../wait-for-operation.ts";
 
-/**
- * Waits until the caller's sandbox runs. A new call wakes it. One that goes on, and so gives the `timeline` on which
- * it began, does not: an open stream must not undo a pause.
- */
-export function reach(parts: Parts, call: { caller: Caller; signal: AbortSignal; timeline?: number }): Promise<Route> {
-  const { caller, signal, timeline } = call;
+export interface ReachOptions {
+  caller: Caller;
+  signal: AbortSignal;
+  /** The timeline on which the caller's work began. It cannot go on in another. */
+  timeline?: number;
+  /** False for a call that goes on after a broken connection: an open stream must not undo a pause. */
+  wakes: boolean;
+}
+
+/** The sandbox's processes were replaced, so what a call has read or written so far is of another history. */
+export class TimelineEnded extends PaddockError {
+  constructor(sandboxId: string) {
+    super("process_not_found", `the process ended when sandbox ${sandboxId} was stopped, rebooted or rolled back`);
+  }
+}
+
+/** Waits until the caller's sandbox runs. */
+export function reach(parts: Parts, { caller, signal, timeline, wakes }: ReachOptions): Promise<Route> {
   const { sandboxId } = caller;
   return parts.changes.until(sandboxStream(sandboxId), signal, async () => {
     const route = await findRoute(parts.state.sql, sandboxId);
@@ -25,13 +37,10 @@ export function reach(parts: Parts, call: { caller: Caller; signal: AbortSignal;
     const broken = state === SandboxState.FAILED || state === SandboxState.LOST;
     if (isDeleting(sandbox) || (broken && doing !== "wake" && doing !== "rollback")) throw goneError(sandbox);
     if (timeline !== undefined && (timeline !== sandbox.timeline || state === SandboxState.STOPPED)) {
-      throw new PaddockError(
-        "process_not_found",
-        `the process ended when sandbox ${sandboxId} was stopped or rolled back`,
-      );
+      throw new TimelineEnded(sandboxId);
     }
     if (state === SandboxState.RUNNING && doing !== "rollback") return route;
-    if (doing || timeline !== undefined) return undefined;
+    if (doing || !wakes) return undefined;
     if (spec?.manualWake) {
       throw new PaddockError("wrong_state", `sandbox ${sandboxId} is ${stateName(state)}; wake it first`);
     }

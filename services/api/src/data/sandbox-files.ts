@@ -1,10 +1,11 @@
-import { type ErrorCode, hasCode, PaddockError } from "#errors";
+import { type ErrorCode, PaddockError } from "#errors";
 import type { FileAnswer, FileCall, FileRequest } from "#guest-client";
 import { type FileChange, FileChangeKind, type FileEntry, type ReadEvent } from "#proto/api/v1/file_pb";
 import { type Chunks, inParts } from "#sdk/in-parts";
 import { newId } from "#service";
 import { fileInputs } from "./file-inputs.ts";
 import type { GuestSession } from "./guest-session.ts";
+import { TimelineEnded } from "./reach.ts";
 
 /** FileService's calls on one sandbox. Each checks its request, and outlasts a pause, a suspend and a move. */
 export interface SandboxFiles {
@@ -76,7 +77,7 @@ export function sandboxFiles(session: GuestSession): SandboxFiles {
           yield event;
         }
       } catch (error) {
-        throw explainEnd(error, "file_changed");
+        throw explainEnd(error, "wrong_state");
       }
     },
 
@@ -154,8 +155,8 @@ function entryOf({ entries: [entry] }: Pick<FileAnswer, "entries">): FileEntry {
   throw new PaddockError("guest_failed", "the guest agent described no file; stop and wake the sandbox, or replace it");
 }
 
-/** A session reports a stop or a rollback as the end of a process. */
+/** A session words the end of a timeline as that of a process. */
 function explainEnd(error: unknown, code: ErrorCode): unknown {
-  if (!hasCode(error, "process_not_found")) return error;
-  return new PaddockError(code, "the sandbox was stopped or rolled back during the call; begin again");
+  if (!(error instanceof TimelineEnded)) return error;
+  return new PaddockError(code, "the sandbox was stopped, rebooted or rolled back during the call; begin again");
 }

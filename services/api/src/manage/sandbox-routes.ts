@@ -40,6 +40,10 @@ export function sandboxRoutes(parts: Parts): Partial<ServiceImpl<typeof SandboxS
       });
       // A repeated request makes none.
       const sandbox = made?.id === operation.sandboxId ? made : await findOwnSandbox(parts, operation, context);
+      if (isDeleting(sandbox) && !operation.failure) {
+        const what = `this idempotency key made sandbox ${sandbox.id}, which has since been deleted`;
+        throw new PaddockError("sandbox_gone", `${what}; give a new key for a new sandbox`);
+      }
       return { operation, sandbox: sandboxView(sandbox) };
     },
 

@@ -1,7 +1,7 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
-import { PaddockError } from "#errors";
+import { outputLost, PaddockError } from "#errors";
 import type { ExitStatus, Process as NativeProcess, ProcessEvent } from "#proto/api/v1/process_pb";
 import {
   type Process,
@@ -37,12 +37,13 @@ export const processRoutes: ServiceImpl<typeof Process> = {
       timeout: timeoutMs === undefined ? undefined : durationFromMs(Math.max(1, timeoutMs)),
       terminal: pty && sizeOf(pty),
     };
-    yield* translate(processesOf(context).startProcess({ command, stdin }));
+    yield* translateEvents(processesOf(context).startProcess({ command, stdin }), { stdout: 0n, stderr: 0n });
   },
 
   async *connect({ process }, context) {
     const { id: processId, stdoutBytes: stdoutOffset, stderrBytes: stderrOffset } = await find(context, process);
-    yield* translate(processesOf(context).attachProcess({ processId, stdoutOffset, stderrOffset }));
+    const stream = processesOf(context).attachProcess({ processId, stdoutOffset, stderrOffset });
+    yield* translateEvents(stream, { stdout: stdoutOffset, stderr: stderrOffset });
   },
 
   list: async (_, context) => ({
@@ -122,11 +123,22 @@ async function write(context: HandlerContext, process: NativeProcess, given: Pro
   }
 }
 
-async function* translate(stream: AsyncIterable<{ event?: ProcessEvent }>): AsyncIterable<{ event: { event: Event } }> {
+/** E2B's events have no offsets and so cannot show a gap. A stream that has one ends with an error. */
+export async function* translateEvents(
+  stream: AsyncIterable<{ event?: ProcessEvent }>,
+  from: Record<"stdout" | "stderr", bigint>,
+): AsyncIterable<{ event: { event: Event } }> {
+  const next = { ...from };
   let process: NativeProcess | undefined;
   try {
     for await (const { event } of stream) {
-      if (event?.kind.case === "started") process = event.kind.value;
+      const kind = event?.kind;
+      if (kind?.case === "started") process = kind.value;
+      if (kind?.case === "stdout" || kind?.case === "stderr") {
+        const { offset, data } = kind.value;
+        if (offset > next[kind.case]) throw outputLost(offset - next[kind.case], kind.case);
+        next[kind.case] = offset + BigInt(data.length);
+      }
       // Clients insist that the start comes first, before any keep-alive.
       if (process) yield { event: { event: eventOf(event, process) } };
     }
