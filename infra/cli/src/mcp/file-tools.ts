@@ -32,11 +32,7 @@ export function addFileTools(server: McpServer, allowance: Allowance): void {
     hints: { ...DESTROYS, idempotentHint: true },
     async run({ sandbox, path, user, content, encoding }, signal) {
       const bytes = Buffer.from(content, encoding);
-      // Node passes over what is not base64.
-      if (
-        encoding === "base64" &&
-        bytes.toString("base64url") !== content.replace(/[\s=]/g, "").replaceAll("+", "-").replaceAll("/", "_")
-      ) {
+      if (encoding === "base64" && !isBase64Of(content, bytes)) {
         throw new PaddockError("invalid_argument", "the content is not base64");
       }
       const written = await allowance.find(sandbox).files.write(path, bytes, { user, signal });
@@ -97,6 +93,14 @@ export function addFileTools(server: McpServer, allowance: Allowance): void {
       return { entries, nextOffset: seen, more: false };
     },
   });
+}
+
+/** Node's decoder passes over what is not base64. This makes no copy of the text, which may be large. */
+function isBase64Of(text: string, bytes: Buffer): boolean {
+  if (/[^\w+/=\s-]/.test(text)) return false;
+  let digits = 0;
+  for (const [run] of text.matchAll(/[^\s=]+/g)) digits += run.length;
+  return digits === Math.ceil((bytes.length * 4) / 3);
 }
 
 function isText(bytes: Buffer): boolean {
