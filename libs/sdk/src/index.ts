@@ -32,6 +32,7 @@ export {
   scopes,
 } from "./keys.ts";
 export type { NatsUserInfo, NatsUsers, NewNatsUser } from "./nats-users.ts";
+export type { OperationResult } from "./operations.ts";
 export type { Exit, Output, ProcessInfo } from "./output.ts";
 export type {
   CredentialRule,

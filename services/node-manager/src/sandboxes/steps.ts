@@ -186,6 +186,22 @@ async function newMachine(
   });
 }
 
+/** Puts every write that has returned on the disk, and lets no other return until the next thaw. */
+async function settleDisk(
+  { log }: NodeParts,
+  held: HeldSandbox,
+  { guest }: Machine,
+  signal: AbortSignal,
+): Promise<void> {
+  held.gate.shut();
+  await guest.flush(signal);
+  // An agent of the first release refuses this. The shut gate and the flush still keep what its clients have written.
+  await guest.quiesce(signal).catch((err: unknown) => {
+    signal.throwIfAborted();
+    log.warn({ err, sandboxId: held.entry.sandboxId }, "a guest did not hold back its writes");
+  });
+}
+
 async function save(
   parts: NodeParts,
   held: HeldSandbox,
@@ -207,7 +223,7 @@ async function save(
     if (!withMemory) {
       // Only a running guest can write its page cache out.
       if (wasPaused) await thaw(parts, held, machine);
-      await inSpan("node.flush", {}, () => machine.guest.flush(signal));
+      await inSpan("node.flush", {}, () => settleDisk(parts, held, machine, signal));
     }
     result.freezeTime = timestampNow();
     await freeze(held, machine, signal);
