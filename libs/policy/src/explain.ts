@@ -52,7 +52,10 @@ export function explain(decider: Decider, { url: text, method = "GET", address }
     port,
     name: showsName ? name : undefined,
   };
-  const request: Flow = { ...connection, request: { method: method.toUpperCase(), path: url.pathname } };
+  const websocket = url.protocol.startsWith("ws");
+  if (websocket && method.toUpperCase() !== "GET")
+    throw new PaddockError("invalid_argument", "a WebSocket begins with a GET; leave the method out");
+  const request: Flow = { ...connection, request: { method: method.toUpperCase(), path: url.pathname, websocket } };
   let verdict = name === undefined ? undefined : decider.decideLookup(name);
   if (!verdict || verdict.allowed) verdict = decider.decide(connection);
   const inspected = verdict.allowed && verdict.inspect;

@@ -9,7 +9,9 @@ const ports = some([443, 8443], 2);
 const methods = some(["GET", "POST"], 2);
 const pathPrefix = fc.constantFrom("", "", "/a", "/A", "/a/b", "/a%2Fb");
 const host = fc.constantFrom("a.test", "a.test", "b.a.test", "*.a.test", "*.test");
+const websocket = maybe(undefined, true, false);
 const named = fc.record({ host, ports, methods, pathPrefix });
+const granting = fc.record({ host, ports, methods, pathPrefix, websocket });
 const whole = fc.record({ host, ports });
 const ranged = fc.record({ cidr: fc.constantFrom("203.0.113.0/24", "203.0.113.0/25", "0.0.0.0/0"), ports });
 const exempt = fc.record({ host, ports, exempt: fc.constant(true) });
@@ -20,12 +22,13 @@ const credential = fc.record({
   pathPrefix,
   secret: fc.constantFrom("one", "two"),
   value: fc.constant("Bearer {secret}"),
+  websocket,
   maxUses: maybe(undefined, 1, 2),
 });
 
 const draft = fc.record({
   defaultEffect: fc.constantFrom(Effect.DENY, Effect.DENY, Effect.DENY, Effect.ALLOW),
-  allow: fc.array(fc.oneof(named, named, whole, ranged, exempt), { maxLength: 4 }),
+  allow: fc.array(fc.oneof(granting, granting, whole, ranged, exempt), { maxLength: 4 }),
   deny: fc.array(fc.oneof(named, named, whole, ranged), { maxLength: 2 }),
   credentials: fc.array(credential, { maxLength: 2 }),
 });

@@ -42,7 +42,10 @@ describe("policy diff", function () {
 
   it("tells a new method from a new path", () => {
     const reading = allowing("host: a.test, methods: [GET], pathPrefix: /repos");
-    assert.deepEqual(diff(reading, allowing("host: a.test, pathPrefix: /repos")), ["method POST https://a.test/repos"]);
+    assert.deepEqual(diff(reading, allowing("host: a.test, pathPrefix: /repos")), [
+      "method POST https://a.test/repos",
+      "websocket GET wss://a.test/repos",
+    ]);
     assert.deepEqual(diff(reading, allowing("host: a.test, methods: [GET]")), ["reach GET https://a.test/"]);
   });
 
@@ -62,6 +65,7 @@ describe("policy diff", function () {
       diffPolicies(read(adding(before)), read(adding(after))).map((each) => each.before);
     assert.deepEqual(diff(adding("methods: [GET]"), adding("methods: [GET, PUT]")), [
       'credential PUT https://a.test/ with the secret "key"',
+      "websocket GET wss://a.test/",
     ]);
     assert.deepEqual(widened("maxUses: 3", "maxUses: 4"), ["maxUses was 3"]);
     assert.deepEqual(widened("maxUses: 3", "maxUses: 2"), []);
@@ -98,8 +102,9 @@ function kindsAt(old, next, flow) {
     if (!was.allowed) return flow.protocol === "tcp" ? ["reach"] : [];
     return was.inspect && !is.inspect ? ["uninspected"] : [];
   }
-  const allowedBefore = (method) => old.decide({ ...flow, request: { ...flow.request, method } }).allowed;
-  const kinds = was.allowed ? [] : [world.methods.some(allowedBefore) ? "method" : "reach"];
+  const allowedBefore = (method) => old.decide({ ...flow, request: { path: flow.request.path, method } }).allowed;
+  const upgraded = flow.request.websocket && allowedBefore("GET");
+  const kinds = was.allowed ? [] : [upgraded ? "websocket" : world.methods.some(allowedBefore) ? "method" : "reach"];
   const [earlier] = was.allowed ? old.credentialsFor(flow) : [];
   const isCovered = ({ secret, id, maxUses }) =>
     earlier?.secret === secret && (!earlier.maxUses || (earlier.id === id && maxUses <= earlier.maxUses));
@@ -113,7 +118,9 @@ const everyFlow = world.names.flatMap((name) => [
       ...(name ? ["tls"] : ["tcp", "tls", "http"]).map((protocol) => ({ protocol, name, address, port })),
       ...["tls", "http"].flatMap((protocol) =>
         (name ? world.paths : ["/"]).flatMap((path) =>
-          world.methods.map((method) => ({ protocol, name, address, port, request: { method, path } })),
+          [...world.methods.map((method) => ({ method, path })), { method: "GET", path, websocket: true }].map(
+            (request) => ({ protocol, name, address, port, request }),
+          ),
         ),
       ),
     ]),
@@ -147,7 +154,7 @@ describe("policy analysis, against the decision function", function () {
       for (const kind of tried.size > 0 ? tried : ["nothing"]) seen.add(kind);
     });
     fc.assert(property, { seed: 8, numRuns });
-    assert.equal(seen.size, 6, `the policies showed only ${[...seen]}`);
+    assert.equal(seen.size, 7, `the policies showed only ${[...seen]}`);
   });
 
   it("removing all the rules that check calls dead allows and denies nothing more", () => {

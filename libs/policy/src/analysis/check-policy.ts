@@ -1,6 +1,7 @@
 import { type CredentialRule, Effect, type Policy, type Rule } from "#proto/events/v1/policy_pb";
 import { toRange } from "../decision/addresses.ts";
 import { matchesHost, PRIVATE_RANGES } from "../decision/index.ts";
+import { onlyReads, READING_METHODS } from "../decision/websockets.ts";
 import { findDeadRules } from "./dead-rules.ts";
 import { type Finding, SEVERITIES } from "./finding.ts";
 import { isReachable, isWithin } from "./ranges.ts";
@@ -8,7 +9,6 @@ import { whyShared } from "./shared-domains.ts";
 
 type Remark = Omit<Finding, "rule">;
 
-const READING_METHODS = ["GET", "HEAD", "OPTIONS", "QUERY", "PROPFIND", "REPORT", "SEARCH"];
 /** A range with a shorter prefix than the first is wide, and from the second on it is very wide. */
 const [WIDE_BITS, VERY_WIDE_BITS] = [24, 16];
 
@@ -52,11 +52,15 @@ function* checkRange({ cidr, ports }: Rule): Generator<Remark> {
   }
 }
 
-function* checkHost({ host, exempt }: Rule): Generator<Remark> {
+function* checkHost({ host, exempt, methods, websocket }: Rule): Generator<Remark> {
   const shared = host.startsWith("*.") && whyShared(host.slice(2));
   if (shared) {
     const message = `${host} covers ${shared}, where anybody can get a name and receive data; name your own hosts`;
     yield { code: "shared-wildcard", severity: "high", message };
+  }
+  if (websocket && onlyReads({ methods })) {
+    const message = `the methods at ${host} only read, but a WebSocket carries data both ways; keep it to the path that needs it`;
+    yield { code: "websocket", severity: "low", message };
   }
   if (exempt) {
     const message = `only the SNI of ${host} is checked, so other sites on its servers can be reached; remove "intercept: false" unless the client pins a certificate`;
@@ -71,6 +75,7 @@ function* checkCredential(rule: CredentialRule, uninspectedWay: string | undefin
     yield { code: "credential-uninspected", severity: "medium", message };
   }
   const writing = methods.filter((method) => !READING_METHODS.includes(method));
+  if (rule.websocket) writing.push("WebSockets");
   const severity = writing.length > 0 && pathPrefix === "" ? "high" : "medium";
   if (pathPrefix === "") {
     const message = `the secret "${secret}" is not limited to a path at ${host}; give a "pathPrefix"`;

@@ -5,7 +5,7 @@ import { Budget } from "./budget.ts";
 import { distinct, sampleNames } from "./samples.ts";
 import { createSiteFinder, meteredDecider, type Site } from "./sites.ts";
 
-const KINDS = ["credential", "reach", "method", "uninspected", "lookup"] as const;
+const KINDS = ["credential", "reach", "method", "websocket", "uninspected", "lookup"] as const;
 const MAX_STEPS = 300_000_000;
 
 /** Something that the new policy allows and the old one did not. */
@@ -14,6 +14,7 @@ export interface Widening {
    * - credential: a secret goes with a request that it did not go with, or on looser terms.
    * - reach: a connection, or a path at which no method was allowed.
    * - method: another method at a path that was allowed.
+   * - websocket: a WebSocket at a path where only a plain GET was allowed.
    * - uninspected: a connection whose requests were checked is passed through unread.
    * - lookup: a name may be resolved. It is left out for a rule that also gives reach.
    */
@@ -76,13 +77,15 @@ function* compareAt(site: Site, pair: Pair): Generator<Widening> {
   }
   for (const protocol of protocols) {
     for (const path of site.paths) {
-      const flows = site.methods.map((method) => ({ protocol, name, address, port, request: { method, path } }));
+      const requests = site.methods.map((method) => ({ method, path, websocket: false }));
+      if (site.websockets) requests.push({ method: "GET", path, websocket: true });
+      const flows = requests.map((request) => ({ protocol, name, address, port, request }));
       yield* compareRequests(flows, site, pair);
     }
   }
 }
 
-/** The flows differ in their method alone. */
+/** The flows differ in their method alone, or in being a WebSocket. The first is a plain GET. */
 function* compareRequests(flows: Flow[], site: Site, { old, next, credentials }: Pair): Generator<Widening> {
   let wasReachable: boolean | undefined;
   for (const flow of flows) {
@@ -91,7 +94,14 @@ function* compareRequests(flows: Flow[], site: Site, { old, next, credentials }:
     const was = old.decide(flow);
     if (!was.allowed) {
       wasReachable ??= flows.some((other) => old.decide(other).allowed);
-      yield widening(wasReachable ? "method" : "reach", is.rule, `denied by ${was.rule}`, flow, site);
+      const upgraded = flow.request?.websocket && flows[0] && old.decide(flows[0]).allowed;
+      yield widening(
+        upgraded ? "websocket" : wasReachable ? "method" : "reach",
+        is.rule,
+        `denied by ${was.rule}`,
+        flow,
+        site,
+      );
     }
     for (const rule of next.credentialsFor(flow)) {
       const earlier = old.credentialsFor(flow).find(({ header }) => header.toLowerCase() === rule.header.toLowerCase());
@@ -119,7 +129,7 @@ function widening(kind: Widening["kind"], rule: string, before: string, flow: Fl
   const { protocol, name, address, port, request } = flow;
   const scheme = protocol === "tls" ? "https" : protocol;
   const usual = (scheme === "https" && port === 443) || (scheme === "http" && port === 80);
-  const url = `${scheme}://${name ?? address}${usual ? "" : `:${port}`}${request?.path ?? ""}`;
+  const url = `${request?.websocket ? scheme.replace("http", "ws") : scheme}://${name ?? address}${usual ? "" : `:${port}`}${request?.path ?? ""}`;
   const example = [request?.method, url, name && ranged && `at ${address}`].filter(Boolean).join(" ");
   return { kind, rule, example, before, flow };
 }

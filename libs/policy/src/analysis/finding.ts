@@ -9,6 +9,7 @@ export interface Finding {
     | "private-range"
     | "shared-wildcard"
     | "exemption"
+    | "websocket"
     | "credential-uninspected"
     | "credential-every-path"
     | "credential-writes"

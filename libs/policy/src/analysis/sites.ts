@@ -1,6 +1,7 @@
 import { equals } from "@bufbuild/protobuf";
 import { type Policy, PolicySchema, type Rule } from "#proto/events/v1/policy_pb";
 import { createDecider, type Decider, matchesHost, PRIVATE_RANGES } from "../decision/index.ts";
+import { singlesOutWebSockets } from "../decision/websockets.ts";
 import type { Budget } from "./budget.ts";
 import { distinct, sampleAddresses, sampleMethods, samplePaths, samplePorts } from "./samples.ts";
 
@@ -13,6 +14,8 @@ export interface Site {
   ranged: boolean;
   paths: string[];
   methods: string[];
+  /** A rule here tells a WebSocket from a GET. */
+  websockets: boolean;
 }
 
 /** What a decision costs beyond its rules. */
@@ -75,13 +78,17 @@ export function createSiteFinder(
     for (const port of samplePorts(portLists)) {
       const applies = ({ host, ports }: Rule): boolean =>
         name !== undefined && host !== "" && (ports.length === 0 || ports.includes(port));
-      const grants = [...granting.filter(applies), ...credentials.filter((rule) => rule.port === port)];
+      const keyed = credentials.filter((rule) => rule.port === port);
+      const grants = [...granting.filter(applies), ...keyed];
       const denies = denying.filter(applies);
-      budget.spend(BASE_STEPS * grants.length * denies.length);
-      const paths = samplePaths(grants.map(prefixOf), denies.map(prefixOf));
+      // Beside another credential, a credential's prefix also restricts, and does so in its wide reading.
+      const restricting = [...denies, ...(before.credentials.length > 1 || after.credentials.length > 1 ? keyed : [])];
+      budget.spend(BASE_STEPS * grants.length * restricting.length);
+      const paths = samplePaths(grants.map(prefixOf), restricting.map(prefixOf));
+      const websockets = grants.some(singlesOutWebSockets);
       const methods = sampleMethods([...grants, ...denies].map((rule) => rule.methods));
       for (const found of addressesAt(port)[name === undefined ? "nameless" : "named"]) {
-        yield { name, address: found.address, port, ranged: isRanged(found), paths, methods };
+        yield { name, address: found.address, port, ranged: isRanged(found), paths, methods, websockets };
       }
     }
   };

@@ -50,7 +50,10 @@ export class Traffic {
     destination.unread ||= allowed && target.protocol === EgressProtocol.TLS;
     if (!destination.host || !target.method) return;
     const methods = [target.method, target.methodOverride].filter(Boolean);
-    destination.paths.add(prefixFor(target.path), attempt(() => normaliseMethods(methods, [])) ?? "any");
+    destination.paths.add(prefixFor(target.path), {
+      methods: attempt(() => normaliseMethods(methods, [])) ?? "any",
+      websocket: target.websocket,
+    });
   }
 
   #destinationOf(target: EgressTarget): Destination | undefined {

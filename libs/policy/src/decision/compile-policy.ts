@@ -3,6 +3,7 @@ import { inRange, parseAddress, type Range, toRange } from "./addresses.ts";
 import { type Denial, deny, type Flow, type Permit, type Verdict } from "./flow.ts";
 import { matchesHost } from "./names.ts";
 import { isUnder, normalisePath, widenPath } from "./paths.ts";
+import { opensWebSocket } from "./websockets.ts";
 
 interface CompiledRule extends Rule {
   label: string;
@@ -63,7 +64,8 @@ export function compilePolicy(policy: Policy, kind: "policy" | "ceiling"): Compi
     if (ranged) return permit(ranged.label);
 
     const path = normalisePath(request?.path ?? "");
-    const named = allows.filter((rule) => byName(rule) && (!request || byRequest(rule, path)));
+    const grants = (rule: Rule): boolean => byRequest(rule, path) && (!request?.websocket || opensWebSocket(rule));
+    const named = allows.filter((rule) => byName(rule) && (!request || grants(rule)));
     const chosen = named.find((rule) => rule.exempt) ?? named[0];
     if (chosen) {
       return { ...permit(chosen.label), byName: true, inspect: watched || !chosen.exempt || flow.protocol === "http" };
@@ -84,7 +86,8 @@ export function compilePolicy(policy: Policy, kind: "policy" | "ceiling"): Compi
 
 function describe({ name, address, port, request }: Flow): string {
   const where = (name ?? address) ? `${name ?? address}:${port}` : `port ${port}, where no name is shown,`;
-  return request ? `${request.method} ${request.path.slice(0, 100)} at ${where}` : where;
+  if (!request) return where;
+  return `${request.websocket ? "WebSocket" : request.method} ${request.path.slice(0, 100)} at ${where}`;
 }
 
 /** A host that is allowed already was narrowed on purpose, so the suggestion for it is narrow too. */
@@ -93,5 +96,6 @@ function suggestRule({ name, address, port, request }: Flow, hostIsAllowed: bool
   const ports = port === 80 || port === 443 ? "" : `, ports: [${port}]`;
   if (!request || !hostIsAllowed) return `host: ${name}${ports}`;
   const prefix = request.path.split("/", 3).join("/").slice(0, 100);
-  return `host: ${name}${ports}, methods: [${request.method}], pathPrefix: ${JSON.stringify(prefix)}`;
+  const websocket = request.websocket ? ", websocket: true" : "";
+  return `host: ${name}${ports}, methods: [${request.method}], pathPrefix: ${JSON.stringify(prefix)}${websocket}`;
 }

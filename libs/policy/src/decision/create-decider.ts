@@ -1,9 +1,12 @@
 import { equals } from "@bufbuild/protobuf";
 import { type CredentialRule, CredentialRuleSchema, type Policy } from "#proto/events/v1/policy_pb";
 import { compilePolicy } from "./compile-policy.ts";
+import { compileCredentialLimits } from "./credential-limits.ts";
+import { findUnknownField } from "./features.ts";
 import { deny, type Flow, type Verdict } from "./flow.ts";
 import { createGuardrails, type GuardrailOptions, type Guardrails } from "./guardrails.ts";
 import { isUnder, normalisePath, pathFault } from "./paths.ts";
+import { opensWebSocket } from "./websockets.ts";
 
 export interface DeciderOptions extends GuardrailOptions {
   /** In normal form, as is the ceiling. */
@@ -23,10 +26,17 @@ export interface Decider {
   guardrails: Guardrails;
 }
 
+const UNKNOWN_POLICY = deny(
+  "protocol:unknown-policy",
+  "the policy or the ceiling has a restriction that this release does not know, so nothing is allowed; upgrade Paddock",
+);
+
 export function createDecider({ policy, ceiling, ...ranges }: DeciderOptions): Decider {
   const guardrails = createGuardrails(ranges);
   const own = compilePolicy(policy, "policy");
   const above = ceiling && compilePolicy(ceiling, "ceiling");
+  const credentialLimits = compileCredentialLimits(policy.credentials);
+  const unknown = findUnknownField(policy) ?? (ceiling && findUnknownField(ceiling));
 
   function decide(flow: Flow): Verdict {
     const verdict = decideOneMethod(flow);
@@ -47,17 +57,19 @@ export function createDecider({ policy, ceiling, ...ranges }: DeciderOptions): D
   function decideOneMethod(flow: Flow): Verdict {
     const guarded = flow.address === undefined ? undefined : guardrails(flow.address);
     if (guarded) return guarded;
+    if (unknown) return UNKNOWN_POLICY;
     const fault = flow.request && pathFault(flow.request.path);
     if (fault) return deny("protocol:ambiguous-path", `the path is ambiguous: ${fault}`);
     const verdict = both(own.decide(flow), above?.decide(flow));
     // A secret goes only into intercepted TLS, and only to an address of its own host.
-    const credentialed = policy.credentials.some((rule) => isAtHost(rule, flow));
-    return verdict.allowed && credentialed ? { ...verdict, byName: true, inspect: true } : verdict;
+    if (!verdict.allowed || !policy.credentials.some((rule) => isAtHost(rule, flow))) return verdict;
+    const limited = flow.request && credentialLimits(flow.request, credentialsFor(flow));
+    return limited ?? { ...verdict, byName: true, inspect: true };
   }
 
   function credentialsFor(flow: Flow): CredentialRule[] {
     const chosen = new Map<string, CredentialRule>();
-    for (const rule of policy.credentials.filter((each) => credentialCovers(each, flow))) {
+    for (const rule of policy.credentials.filter((each) => matchesRequest(each, flow))) {
       const header = rule.header.toLowerCase();
       if (rule.pathPrefix.length > (chosen.get(header)?.pathPrefix.length ?? -1)) chosen.set(header, rule);
     }
@@ -83,12 +95,18 @@ export function createDecider({ policy, ceiling, ...ranges }: DeciderOptions): D
     });
   }
 
-  const decideLookup = (name: string): Verdict => both(own.decideLookup(name), above?.decideLookup(name));
+  const decideLookup = (name: string): Verdict =>
+    unknown ? UNKNOWN_POLICY : both(own.decideLookup(name), above?.decideLookup(name));
   return { decide, decideLookup, credentialsFor, withheldCredentials, guardrails };
 }
 
 /** Whether a request is one that the rule's secret is for. */
 export function credentialCovers(rule: CredentialRule, flow: Flow): boolean {
+  return matchesRequest(rule, flow) && (!flow.request?.websocket || opensWebSocket(rule));
+}
+
+/** A WebSocket matches as its GET does, so that it cannot pass from a rule that refuses it to a wider one. */
+function matchesRequest(rule: CredentialRule, flow: Flow): boolean {
   const { request } = flow;
   if (!request || !isAtHost(rule, flow) || !rule.methods.includes(request.method)) return false;
   return !pathFault(request.path) && isUnder(normalisePath(request.path), rule.pathPrefix);

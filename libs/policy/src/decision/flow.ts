@@ -13,6 +13,8 @@ export interface Flow {
     path: string;
     /** Another method that a header asks for. The server may act on either, so both must be allowed. */
     methodOverride?: string | undefined;
+    /** It asks to become a WebSocket, which is the only change of protocol that a gateway relays. */
+    websocket?: boolean | undefined;
   };
 }
 

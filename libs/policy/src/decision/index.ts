@@ -1,6 +1,7 @@
 // The part of `#policy` that a gateway needs. It is a room of its own so that a gateway loads no YAML parser.
 export { formatRange, parseAddress, parseRange } from "./addresses.ts";
 export { createDecider, credentialCovers, type Decider, type DeciderOptions } from "./create-decider.ts";
+export { featuresOf, findUnknownField, POLICY_FEATURES } from "./features.ts";
 export { type Denial, deny, type Flow, type Permit, type Verdict } from "./flow.ts";
 export {
   createGuardrails,

@@ -3,7 +3,14 @@ import { type CredentialRule, CredentialRuleSchema } from "#proto/events/v1/poli
 import { parseRange } from "../decision/addresses.ts";
 import { HOP_HEADERS } from "../decision/headers.ts";
 import { Fault, type Place, quote } from "./fault.ts";
-import { checkLength, checkPort, normaliseHost, normaliseMethods, normalisePrefix } from "./normalise-fields.ts";
+import {
+  checkLength,
+  checkPort,
+  checkWebSocket,
+  normaliseHost,
+  normaliseMethods,
+  normalisePrefix,
+} from "./normalise-fields.ts";
 
 export const SECRET_NAME: RegExp = /^[A-Za-z0-9][\w.-]{0,127}$/;
 /** The end of the year 9999. */
@@ -31,9 +38,11 @@ export function normaliseCredential(given: CredentialRule, place: Place): Creden
     secret: given.secret.trim(),
     maxUses: given.maxUses,
     expireTime: given.expireTime,
+    websocket: given.websocket,
   });
   rule.id = given.id || defaultCredentialId(rule);
 
+  checkWebSocket(rule, place);
   if (rule.host.startsWith("*")) fail("host", "a credential needs an exact host, not a wildcard");
   if (rule.methods.includes("TRACE")) fail("methods", "a credential cannot go with TRACE, which echoes the request");
   if (!/^[\w!#$%&'*+.^`|~-]+$/.test(rule.header))

@@ -64,6 +64,11 @@ export function normaliseMethods(methods: string[], place: Place): string[] {
   throw new Fault([...place, index], `${quote(unknown)} is not an HTTP method; ${suggest(unknown, METHODS)}`);
 }
 
+export function checkWebSocket({ methods, websocket }: { methods: string[]; websocket?: boolean }, place: Place): void {
+  if (websocket && methods.length > 0 && !methods.includes("GET"))
+    throw new Fault([...place, "websocket"], 'a WebSocket begins with a GET; add that to "methods"');
+}
+
 export function normalisePrefix(written: string, place: Place): string {
   const text = checkLength(written, place).trim();
   if (text === "") return "";

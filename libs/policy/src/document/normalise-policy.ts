@@ -1,12 +1,14 @@
 import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
 import { Effect, type Policy, PolicySchema, type Rule, RuleSchema } from "#proto/events/v1/policy_pb";
+import { findUnknownField } from "../decision/features.ts";
 import { matchesHost } from "../decision/names.ts";
 import { Fault, type Place } from "./fault.ts";
 import { POLICY_LIMITS } from "./limits.ts";
 import { normaliseCredential } from "./normalise-credential.ts";
 import {
   checkCount,
+  checkWebSocket,
   normaliseCidr,
   normaliseHost,
   normaliseMethods,
@@ -29,6 +31,11 @@ export function normalisePolicy(policy: MessageInitShape<typeof PolicySchema> = 
 
 export function normaliseOrFault(given: Policy): Policy {
   for (const list of ["allow", "deny", "credentials"] as const) checkCount(given[list], POLICY_LIMITS.rules, [list]);
+  const unknown = findUnknownField(given);
+  if (unknown) {
+    const advice = "it may be a restriction, so it is not ignored; upgrade Paddock, or leave the field out";
+    throw new Fault(unknown.place, `field ${unknown.number} is not known to this release; ${advice}`);
+  }
   if (!(given.defaultEffect in Effect)) throw new Fault(["default"], 'the default is "deny" or "allow"');
   if (!/^[ -~]{0,200}$/.test(given.denialHint)) {
     throw new Fault(["denialHint"], "the hint takes up to 200 printable ASCII characters");
@@ -64,9 +71,18 @@ function normaliseRule(given: Rule, place: Place): Rule {
     methods: normaliseMethods(given.methods, [...place, "methods"]),
     pathPrefix: normalisePrefix(given.pathPrefix, [...place, "pathPrefix"]),
     exempt: given.exempt,
+    websocket: given.websocket,
   });
   const allowsHost = place[0] === "allow" && rule.host !== "";
-  const narrowing = rule.methods.length > 0 ? "methods" : rule.pathPrefix && "pathPrefix";
+  if (place[0] === "deny" && rule.websocket !== undefined) {
+    const advice = 'to deny WebSockets alone, put "websocket: false" on the rule that allows the host';
+    throw new Fault([...place, "websocket"], `a deny rule covers the WebSockets of its paths already; ${advice}`);
+  }
+  checkWebSocket(rule, place);
+  const narrowing =
+    (rule.methods.length > 0 && "methods") ||
+    (rule.pathPrefix && "pathPrefix") ||
+    (rule.websocket !== undefined && "websocket");
   if (narrowing && rule.cidr) throw new Fault([...place, narrowing], `"${narrowing}" needs a "host" rule, not "cidr"`);
   if (rule.exempt && !allowsHost)
     throw new Fault([...place, "intercept"], "only an allowed host can be exempt from interception");

@@ -92,13 +92,14 @@ function readPolicy(reader: YamlReader, root: unknown): Policy {
     (node, place) =>
       reader.isEmpty(node) ? [] : reader.list(read, POLICY_LIMITS.rules)(node, place);
 
-  const shared = { host: text, methods: some(text), pathPrefix: text };
+  const flag = choice({ true: true, false: false, yes: true, no: false });
+  const shared = { host: text, methods: some(text), pathPrefix: text, websocket: flag };
   const rule = reader.fields(
     {
       ...shared,
       cidr: text,
       ports: some(positive),
-      intercept: choice({ true: true, false: false, yes: true, no: false }),
+      intercept: flag,
     },
     "- host: example.com",
   );

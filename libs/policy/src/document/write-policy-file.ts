@@ -28,16 +28,17 @@ export function writePolicyFile(policy: Policy): string {
   return document.toString({ flowCollectionPadding: false, lineWidth: 0 });
 }
 
-function writeRule({ host, cidr, ports, methods, pathPrefix, exempt }: Rule): Record<string, unknown> {
-  return withoutEmpty({ host, cidr, ports, methods, pathPrefix, intercept: exempt ? false : undefined });
+function writeRule({ host, cidr, ports, methods, pathPrefix, websocket, exempt }: Rule): Record<string, unknown> {
+  return withoutEmpty({ host, cidr, ports, methods, pathPrefix, websocket, intercept: exempt ? false : undefined });
 }
 
 function writeCredential(rule: CredentialRule): Record<string, unknown> {
-  const { host, pathPrefix, methods, header, value, username, secret, maxUses } = rule;
+  const { host, pathPrefix, methods, websocket, header, value, username, secret, maxUses } = rule;
   const id = rule.id === defaultCredentialId(rule) ? undefined : rule.id;
   const port = rule.port === 443 ? undefined : rule.port;
   const expires = rule.expireTime && timestampDate(rule.expireTime).toISOString();
-  return withoutEmpty({ id, host, port, pathPrefix, methods, header, value, username, secret, maxUses, expires });
+  const scope = { id, host, port, pathPrefix, methods, websocket };
+  return withoutEmpty({ ...scope, header, value, username, secret, maxUses, expires });
 }
 
 function withoutEmpty(fields: Record<string, unknown>): Record<string, unknown> {

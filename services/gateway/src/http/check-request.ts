@@ -7,10 +7,10 @@ const AUTHORITY = /^([^:]+)(?::(\d{1,5}))?$/;
 const METHOD = /^[A-Z][A-Z-]{0,19}$/;
 
 /** The request as the policy sees it. It does not have the request's host yet. */
-export function flowOf({ connection, method, target }: Exchange): Flow {
+export function flowOf({ connection, method, target, websocket }: Exchange): Flow {
   // A target that is no path may be a URL with a password, which must not reach a record.
   const path = target.startsWith("/") ? (target.split("?", 1)[0] ?? "") : "";
-  return { ...connection.flow, request: { method, path } };
+  return { ...connection.flow, request: { method, path, websocket: websocket && method === "GET" } };
 }
 
 /** Refuses what two readers could take differently. Returns the host's name, and the Host header to send on. */

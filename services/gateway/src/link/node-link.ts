@@ -2,6 +2,7 @@ import { EventEmitter, once } from "node:events";
 import type { Server, Socket } from "node:net";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { MAX_FROM_GATEWAY_BYTES, MAX_TO_GATEWAY_BYTES, readFrames, writeFrame } from "#gateway-link";
+import { POLICY_FEATURES } from "#policy/decision";
 import { type Configure, FromGatewaySchema, type ToGateway, ToGatewaySchema } from "#proto/gateway/v1/link_pb";
 
 type Statement = MessageInitShape<typeof FromGatewaySchema>["kind"];
@@ -70,7 +71,8 @@ export class NodeLink {
       else orders.resetConnections();
       // Streams pass a destruction on to their sockets within this turn of the event loop.
       const socket = this.#socket;
-      setImmediate(() => this.#socket === socket && this.send({ case: "done", value: {} }, id));
+      const done = { policyFeatures: [...POLICY_FEATURES] };
+      setImmediate(() => this.#socket === socket && this.send({ case: "done", value: done }, id));
       return;
     }
     const settle = this.#questions.get(id);

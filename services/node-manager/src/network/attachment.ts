@@ -1,14 +1,16 @@
 import type { Socket } from "node:net";
 import { PaddockError } from "#errors";
 import type { Cgroup } from "#host";
+import { featuresOf } from "#policy/decision";
 import type { Worker } from "#proto/gateway/v1/link_pb";
 import type { KeyedQueue, Logger } from "#service";
 import { recordOf } from "./check-records.ts";
 import { divertTraffic, type GuestListeners, openListeners } from "./divert.ts";
 import { GatewayLink } from "./gateway-link.ts";
 import { GatewayProcess } from "./gateway-process.ts";
+import { knownRules } from "./known-rules.ts";
 import type { NetworkCallbacks, NetworkedVm, SandboxRules, VmNetwork } from "./network.ts";
-import { METER_RULES, openTrafficMeter, type TrafficMeter } from "./traffic-meter.ts";
+import { openTrafficMeter, type TrafficMeter } from "./traffic-meter.ts";
 import { watchDrops } from "./watch-drops.ts";
 
 /** What the attachments of a node share. */
@@ -28,6 +30,8 @@ export interface Site {
 export const GATEWAY_UID_OFFSET = 32_768;
 /** A guest that makes its gateway fail again and again gets a new one only this often. */
 const RESTART_GAP_MS = 1000;
+/** A gateway that is about to be killed is not waited for long. */
+const LAST_ORDER_MS = 500;
 
 /** One VM's network. Either the listeners wait for a packet, or a gateway runs and is linked. Changes take turns. */
 export class Attachment implements VmNetwork {
@@ -51,12 +55,12 @@ export class Attachment implements VmNetwork {
   ) {
     this.#site = site;
     this.#vm = vm;
-    this.#rules = rules;
     this.#callbacks = callbacks;
     this.#process = new GatewayProcess(site, vm.id);
     this.#takeDrops = watchDrops(vm.namespace);
     this.#meter = openTrafficMeter(vm.namespace);
     this.#log = site.log.child({ vm: vm.id });
+    this.#rules = knownRules(rules, this.#log);
   }
 
   begin(): Promise<void> {
@@ -64,11 +68,7 @@ export class Attachment implements VmNetwork {
       const running = await this.#process.connect();
       if (running) {
         await this.#takeOver(running);
-        // The release that started it may have had no meter.
-        await Promise.all([
-          this.#site.raiseFence(),
-          this.#vm.namespace.run("nft", ["-f", "-"], { input: METER_RULES }),
-        ]);
+        await this.#site.raiseFence();
       } else {
         await Promise.all([this.#process.remove(), divertTraffic(this.#vm.namespace)]);
         this.#listen();
@@ -78,12 +78,13 @@ export class Attachment implements VmNetwork {
   }
 
   setPolicy(rules: SandboxRules): Promise<void> {
-    if (rules.generation !== this.#rules.generation || rules.revision >= this.#rules.revision) this.#rules = rules;
+    if (rules.generation !== this.#rules.generation || rules.revision >= this.#rules.revision)
+      this.#rules = knownRules(rules, this.#log);
     return this.configure();
   }
 
   configure(): Promise<void> {
-    return this.#inTurn(() => this.#order("configure"));
+    return this.#inTurn(() => this.#configure());
   }
 
   async resetConnections(): Promise<void> {
@@ -109,8 +110,7 @@ export class Attachment implements VmNetwork {
   stop(): Promise<void> {
     return this.#site.queue.run(this.#vm.id, async () => {
       if (this.#ended) return;
-      // For its last records. It is about to be killed, so its word is not waited for long.
-      await Promise.all([this.#link?.order({ case: "resetConnections", value: {} }, 500), this.reportDrops()]);
+      await Promise.all([this.#collectLastRecords(), this.reportDrops()]);
       await this.reportTraffic(Date.now());
       this.#letGo();
       await this.#process.remove();
@@ -181,7 +181,18 @@ export class Attachment implements VmNetwork {
         if (this.#link === link) await this.#restart();
       }),
     );
-    return this.#order("configure");
+    return this.#configure();
+  }
+
+  /** A gateway of an earlier release runs on until it would misread its policy. It states its features as it confirms. */
+  async #configure(): Promise<void> {
+    const lacking = (): string[] => this.#link?.lacks(featuresOf(this.#rules.policy, this.#rules.ceiling)) ?? [];
+    if (lacking().length === 0) await this.#order("configure");
+    const features = lacking();
+    if (features.length === 0) return;
+    this.#log.info({ features }, "a gateway lacks features that its policy needs; the next packet starts another");
+    await this.#collectLastRecords();
+    await this.#replace();
   }
 
   /** A gateway that does not confirm is killed, which closes its connections just as well. */
@@ -193,13 +204,21 @@ export class Attachment implements VmNetwork {
     if (this.#link && !(await this.#link.order(kind, this.#site.deadlineMs))) await this.#restart();
   }
 
+  async #collectLastRecords(): Promise<void> {
+    await this.#link?.order({ case: "resetConnections", value: {} }, LAST_ORDER_MS);
+  }
+
   async #restart(): Promise<void> {
+    const output = await this.#process.lastWords();
+    await this.#replace();
+    this.#log.warn({ output }, "a gateway ended or hung; the next packet starts another");
+  }
+
+  async #replace(): Promise<void> {
     this.#listeners?.close();
     this.#link?.close();
-    const output = await this.#process.lastWords();
     await this.#process.remove();
     this.#link = undefined;
-    this.#log.warn({ output }, "a gateway ended or hung; the next packet starts another");
     this.#listen();
   }
 }

@@ -41,6 +41,8 @@ export class GatewayLink {
   readonly #controller = new AbortController();
   readonly #orders = new Map<number, (done: boolean) => void>();
   readonly #open = { secret: 0, intermediate: 0, udpFlows: 0 };
+  /** As the gateway stated them with its last confirmation. */
+  #features: string[] | undefined;
   #lastId = 0;
   /** When what was received so far will have been paid for, at the allowed rate. */
   #paidAt = 0;
@@ -77,6 +79,11 @@ export class GatewayLink {
     });
   }
 
+  /** Those of the features that the gateway is known not to have. */
+  lacks(features: string[]): string[] {
+    return features.filter((feature) => this.#features && !this.#features.includes(feature));
+  }
+
   close(): void {
     this.#socket.destroy();
   }
@@ -89,8 +96,10 @@ export class GatewayLink {
   #receive({ id, kind }: FromGateway): void {
     const { callbacks, rules } = this.#options;
     this.#charge(kind.case === "records" ? 1 + kind.value.records.length : 1);
-    if (kind.case === "done") this.#orders.get(id)?.(true);
-    else if (kind.case === "activity") callbacks.onActivity();
+    if (kind.case === "done") {
+      this.#features = kind.value.policyFeatures;
+      this.#orders.get(id)?.(true);
+    } else if (kind.case === "activity") callbacks.onActivity();
     else if (kind.case === "records")
       callbacks.onRecords(checkRecords(kind.value.records.slice(0, MAX_BATCH), rules().revision));
     else if (kind.case === "secret")
