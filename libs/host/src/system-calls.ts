@@ -1,4 +1,4 @@
-// The system calls that Node lacks. No other file loads koffi.
+// The system calls that Node lacks. No other file loads koffi into this process.
 import { createRequire } from "node:module";
 import { constants } from "node:os";
 import { getSystemErrorName } from "node:util";
@@ -17,6 +17,7 @@ const signatures = {
   ioctl: "int ioctl(int fd, unsigned long request, void *argument)",
   lseek: "int64_t lseek(int fd, int64_t offset, int whence)",
   mkfifo: "int mkfifo(const char *path, uint32_t mode)",
+  syscall: "long syscall(long number, long first, long second, const filter_program *third)",
 };
 type CallName = keyof typeof signatures;
 
@@ -25,9 +26,14 @@ let native: { errno: () => number; poll: typeof Koffi.node.poll; calls: Record<C
 /** Loaded on first use, so that a process which only imports `#host` needs no native code. */
 function load(): NonNullable<typeof native> {
   const koffi: typeof Koffi = createRequire(import.meta.url)("koffi");
+  koffi.struct("filter_program", { length: "uint16_t", code: "void *" });
   const libc = koffi.load("libc.so.6");
   const calls = Object.entries(signatures).map(([name, signature]) => [name, libc.func(signature)]);
   return { errno: () => koffi.errno(), poll: koffi.node.poll, calls: Object.fromEntries(calls) };
+}
+
+export function koffiPath(): string {
+  return createRequire(import.meta.url).resolve("koffi");
 }
 
 /** Returns the call's result, or the negated errno. */
@@ -57,6 +63,13 @@ export function seek(fd: number, offset: number, what: "data" | "hole"): number 
 
 export function makeFifo(path: string): void {
   systemCall("mkfifo", path, 0o600);
+}
+
+/** Adds a seccomp program to the calling thread, which its later children inherit. It cannot be removed. */
+export function filterThisThread(code: Buffer): void {
+  // Without the flag, kernels before 5.16 would also slow the thread down with mitigations.
+  const [seccomp, setFilter, keepSpeculation] = [317, 1, 4];
+  systemCall("syscall", seccomp, setFilter, keepSpeculation, { length: code.length / 8, code });
 }
 
 /** Calls back while a descriptor is readable, and reads nothing. Call the result before closing the descriptor. */

@@ -3,6 +3,8 @@ import { createServer } from "node:net";
 import { DESCRIPTORS } from "#gateway-link";
 import { runGateway } from "./run-gateway.ts";
 
+if (process.getuid?.() === 0) throw new Error("a gateway runs only in the confinement that a node-manager gives it");
+
 // A gateway has no settings and opens no file. It inherits its sockets, and learns the rest over the link.
 runGateway({
   link: createServer().listen({ fd: DESCRIPTORS.link }),

@@ -1,11 +1,11 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, openSync, rmSync } from "node:fs";
-import { readFile, rm } from "node:fs/promises";
+import { mkdir, readFile, rm } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import { DESCRIPTORS, printable } from "#gateway-link";
-import { type Cgroup, type CgroupLimits, listenOnPath } from "#host";
+import { type Cgroup, type CgroupLimits, confinedNode, listenOnPath } from "#host";
 import type { GuestListeners } from "./divert.ts";
 
 export const CGROUP_PREFIX = "gateway-";
@@ -16,6 +16,8 @@ const NODE_FLAGS = [
   "--max-semi-space-size=8",
   "--single-threaded-gc",
   "--v8-pool-size=1",
+  // A distribution's Node would look for the machine's roots, in files that a gateway cannot see.
+  "--use-bundled-ca",
 ];
 /** Joins the cgroups. No core file may hold a secret, and the log cannot fill the disk. */
 const LAUNCHER =
@@ -33,9 +35,10 @@ export class GatewayProcess {
     this.#cgroup = cgroup.child(CGROUP_PREFIX + id);
   }
 
-  /** The program is its standard input and the sockets are inherited, so it needs no right to any file. */
+  /** The program is its standard input and the sockets are inherited, so its root can be empty. */
   async start({ program, uid, listeners }: { program: string; uid: number; listeners: GuestListeners }): Promise<void> {
-    await this.#cgroup.create(LIMITS);
+    const root = resolve(this.#dir, "empty");
+    await Promise.all([this.#cgroup.create(LIMITS), mkdir(root, { recursive: true, mode: 0o555 })]);
     const opened: number[] = [];
     const own = (fd: number): number => {
       opened.push(fd);
@@ -53,16 +56,7 @@ export class GatewayProcess {
         link: own(listenOnPath(this.#socketPath(own(openSync(this.#dir, "r"))))),
       };
       for (const name of ["tcp", "dns", "udp", "link"] as const) stdio[DESCRIPTORS[name]] = sockets[name];
-      const confined = [
-        "setpriv",
-        `--reuid=${uid}`,
-        `--regid=${uid}`,
-        "--clear-groups",
-        "--inh-caps=-all",
-        "--bounding-set=-all",
-        "--no-new-privs",
-      ];
-      const command = [...confined, process.execPath, ...NODE_FLAGS, "--input-type=module"];
+      const command = confinedNode({ uid, root, flags: NODE_FLAGS });
       const child = spawn("/bin/sh", ["-c", LAUNCHER, "gateway", ...this.#cgroup.joinFiles, "--", ...command], {
         cwd: "/",
         env: { PATH: "/usr/sbin:/usr/bin:/sbin:/bin" },

@@ -1,7 +1,7 @@
 import { mkdir, rm } from "node:fs/promises";
 import { equals } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
-import { type Cgroup, topCgroup } from "#host";
+import { type Cgroup, forbidIoUring, topCgroup } from "#host";
 import { WorkerSchema } from "#proto/gateway/v1/link_pb";
 import { createKeyedQueue, type Logger, repeat, type SettingsOf } from "#service";
 import { Attachment, GATEWAY_UID_OFFSET, type Site } from "./attachment.ts";
@@ -32,6 +32,7 @@ const ORDER_MS = 10_000;
 
 /** Changes nothing on the machine until the first gateway starts. */
 export async function openNetwork({ dir, settings, program, log }: NetworkOptions): Promise<Network> {
+  forbidIoUring();
   await mkdir(dir, { recursive: true, mode: 0o700 });
   const cgroup = await topCgroup(settings.PADDOCK_CGROUP);
   const first = settings.PADDOCK_UID_BASE + GATEWAY_UID_OFFSET;
