@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, statSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { connect as connectTcp } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -10,7 +10,7 @@ import { jetstreamManager } from "@nats-io/jetstream";
 import { busCredentials, ensureStreams, openConnection } from "#bus";
 import { natsAnswers } from "#servers";
 import { eventually, startServer } from "#testbed";
-import { deriveAuthority, enterCluster, issueServer } from "#trust";
+import { deriveAuthority, enterCluster, issueServer, readJoinToken } from "#trust";
 import { initCluster } from "../src/cluster/init.ts";
 import { readClusterKeys } from "../src/cluster/keys.ts";
 
@@ -48,6 +48,22 @@ describe("paddock cluster init", function () {
       files.filter((name) => statSync(join(dir, name)).mode & 0o077),
       ["ca.pem"],
     );
+  });
+
+  it("writes a join token that lasts a day, and a new one when it is run again later", () => {
+    const token = () =>
+      readJoinToken(
+        JSON.parse(read("cluster.json")).clusterSecret,
+        parseEnv(read("node-manager.env")).PADDOCK_JOIN_TOKEN,
+      );
+    init();
+    const first = token();
+    assert.equal(first.expireMs - first.issueMs, 86_400_000);
+    const keys = JSON.parse(read("cluster.json"));
+    writeFileSync(join(dir, "cluster.json"), JSON.stringify({ ...keys, joinToken: { id: first.id, issueMs: 1 } }));
+    init();
+    assert.ok(token().id !== first.id && token().expireMs >= first.expireMs);
+    assert.deepEqual({ ...JSON.parse(read("cluster.json")), joinToken: keys.joinToken }, keys);
   });
 
   it("keeps the keys when it is run again with other hosts", () => {

@@ -34,7 +34,7 @@ export interface JoinTokenOptions extends CallOptions {
   node?: string;
   /** In place of a name: any number of machines may join with it. */
   reusable?: boolean;
-  /** 0: it never expires. Default: a day. */
+  /** Up to 90 days. Default: a day. */
   lifetimeMs?: number;
 }
 

@@ -1,5 +1,5 @@
 export { findProgram } from "./find-program.ts";
-export { JETSTREAM_DISABLED, type NatsOptions, natsAnswers, natsCommand, natsConfig } from "./nats.ts";
+export { type NatsOptions, natsAnswers, natsCommand, natsConfig } from "./nats.ts";
 export { freePorts, isPortFree } from "./ports.ts";
 export {
   type Account,

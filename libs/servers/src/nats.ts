@@ -12,9 +12,6 @@ export interface NatsOptions {
   trust: object;
 }
 
-/** The server logs this after a write has met a full disk, and then runs on without JetStream until it is restarted. */
-export const JETSTREAM_DISABLED = ", will be DISABLED";
-
 /** The part of the configuration that one machine and a cluster have in common. The server reads JSON. */
 export function natsConfig({ dir, trust }: Omit<NatsOptions, "port">): object {
   return {

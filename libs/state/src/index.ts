@@ -39,7 +39,7 @@ export {
   lockIdentities,
   type NodeIdentity,
 } from "./fleet/identities.ts";
-export { nodeLabelsOf } from "./fleet/labels.ts";
+export { labelsOfNode, nodeLabelsOf } from "./fleet/labels.ts";
 export {
   findLargestNode,
   findNode,

@@ -7,5 +7,13 @@ export {
   type ServerKeys,
   serviceName,
 } from "./authority.ts";
-export { type JoinToken, joinProof, readJoinToken, rootInJoinToken, signJoinToken } from "./join-token.ts";
+export {
+  DEFAULT_JOIN_TOKEN_MS,
+  type JoinToken,
+  joinProof,
+  LONGEST_JOIN_TOKEN_MS,
+  readJoinToken,
+  rootInJoinToken,
+  signJoinToken,
+} from "./join-token.ts";
 export { packKeys, serverKeysSetting, urlsSetting } from "./settings.ts";

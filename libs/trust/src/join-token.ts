@@ -8,10 +8,11 @@ export interface JoinToken {
   /** The one name that may join with it. Empty: any that is free. */
   nodeId: string;
   issueMs: number;
-  /** 0: never. */
   expireMs: number;
 }
 
+export const DEFAULT_JOIN_TOKEN_MS = 86_400_000;
+export const LONGEST_JOIN_TOKEN_MS = 90 * DEFAULT_JOIN_TOKEN_MS;
 const PREFIX = "pdj_";
 
 /** The token is signed and not stored. It carries the cluster's root, by which a new node knows the API. */
@@ -21,13 +22,14 @@ export function signJoinToken(secret: string, token: JoinToken): string {
   return `${PREFIX}${claims}.${signature(secret, claims)}.${root}`;
 }
 
-/** Checks the signature, and nothing else. */
+/** Checks only the signature. The first release signed tokens with no end, which get the longest lifetime too. */
 export function readJoinToken(secret: string, text: string): JoinToken {
   const [claims = "", signed = ""] = text.slice(PREFIX.length).split(".");
   if (!text.startsWith(PREFIX) || !sameText(signed, signature(secret, claims))) {
     throw new PaddockError("unauthenticated", "the join token is not this cluster's; `paddock node token` makes one");
   }
-  return JSON.parse(Buffer.from(claims, "base64url").toString());
+  const token: JoinToken = JSON.parse(Buffer.from(claims, "base64url").toString());
+  return { ...token, expireMs: Math.min(token.expireMs || Infinity, token.issueMs + LONGEST_JOIN_TOKEN_MS) };
 }
 
 /** As PEM. */

@@ -4,6 +4,7 @@ import { MAX_PARTS } from "#snapshot-format";
 import { admitNodes, openState, storeSpans } from "#state";
 import { enterCluster, issueServer, serviceName } from "#trust";
 import { openBackend } from "./backends/open-backend.ts";
+import { claimBackend } from "./catalogue/claim-backend.ts";
 import { collectGarbage } from "./catalogue/collect-garbage.ts";
 import { takeInTemplates } from "./catalogue/take-in-templates.ts";
 import { measureStore } from "./measure-store.ts";
@@ -26,7 +27,10 @@ await runService({ name: "snapshot-store", settings: storeSettings }, async ({ s
   measureStore(state.sql);
 
   const catalogue = { state, backend, settings };
-  await takeInTemplates(catalogue, signal);
+  await claimBackend(catalogue);
+  let waiting = await takeInTemplates(catalogue, signal);
+  if (waiting.length > 0)
+    log.warn({ waiting }, "the store is full, so these names keep their earlier templates for now");
   const server = await createRpcServer({
     host: settings.PADDOCK_STORE_HOST,
     port: settings.PADDOCK_STORE_PORT,
@@ -43,6 +47,9 @@ await runService({ name: "snapshot-store", settings: storeSettings }, async ({ s
   });
   defer(server.close);
   const everyMs = settings.PADDOCK_GC_INTERVAL_SECONDS * 1000;
-  const collecting = repeat({ name: "garbage collection", everyMs, signal, log }, () => collectGarbage(catalogue));
+  const collecting = repeat({ name: "garbage collection", everyMs, signal, log }, async () => {
+    await collectGarbage(catalogue);
+    if (waiting.length > 0) waiting = await takeInTemplates(catalogue, signal);
+  });
   defer(() => collecting);
 });

@@ -20,12 +20,13 @@ export function nodeRoutes(catalogue: Catalogue): (router: ConnectRouter) => voi
   return (router) =>
     router.service(SnapshotStoreService, {
       async locate({ snapshotId }, context) {
-        const found = await findObject(catalogue, snapshotId);
+        const nodeId = callingNode(context);
+        const found = await findObject(catalogue, snapshotId, nodeId);
         if (found) return found;
         const uploading = await askForSnapshot(catalogue, snapshotId);
         wants.wake();
         const wait = { forMs: LOCATE_WAIT_MS, signal: context.signal };
-        return (await commits.until(wait, () => findObject(catalogue, snapshotId))) ?? { uploading };
+        return (await commits.until(wait, () => findObject(catalogue, snapshotId, nodeId))) ?? { uploading };
       },
       grant: async (request, context) => ({ url: await grantPart(catalogue, request, callingNode(context)) }),
       async beginUpload(request, context) {
@@ -46,14 +47,15 @@ export function nodeRoutes(catalogue: Catalogue): (router: ConnectRouter) => voi
       },
       async poll(request, context) {
         const { snapshotIds, cursor } = request;
-        await notePoll(state.sql, callingNode(context), request);
+        const nodeId = callingNode(context);
+        await notePoll(state.sql, nodeId, request);
         if (cursor !== undefined) {
           const wait = { forMs: settings.PADDOCK_GC_INTERVAL_SECONDS * 1000, signal: context.signal };
           await wants.until(wait, async () => (await isWantedSince(state.sql, cursor)) || undefined);
           // The node may have been revoked during the wait.
           await admitNode(state.sql, settings.PADDOCK_CLUSTER_SECRET, "the store", context.requestHeader);
         }
-        return judge(state.sql, snapshotIds);
+        return judge(state.sql, nodeId, snapshotIds);
       },
     });
 }

@@ -44,6 +44,22 @@ describe("the snapshot store as a service", function () {
     assert.ok(await store.stored(id));
   });
 
+  it("leaves its folder's reserve free, and starts although a new template must wait for room", async () => {
+    const { store, a } = rig;
+    const { id } = await saveFresh();
+    const next = await makeTemplate(join(store.dir, "next"));
+    const base = async () => (await store.sql`select digest from templates where name = 'base:latest'`)[0].digest;
+    const filler = join(store.objectsDir, "filler");
+    await run("fallocate", ["--length", "460MiB", filler]);
+    await assert.rejects(a.upload(id), { code: "disk_full" });
+    await store.start({ PADDOCK_BASE_TEMPLATE: next.dir });
+    assert.equal(await base(), store.template.digest);
+    await rm(filler);
+    await eventually(async () => (await base()) === next.digest);
+    await store.start();
+    await a.upload(id);
+  });
+
   it("says node_lost when the only node with a snapshot is silent", async () => {
     const { id } = await saveFresh();
     await Promise.all([rig.a.storage.close(), rig.b.restart(IMPATIENT)]);

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { newId } from "#service";
 import { eventually } from "#testbed";
 import { DISK_BYTES, gate, hashesOf, hashOf, MIB, save, signal, useRig } from "./rig/index.ts";
+import { accessSuite } from "./suites/access.ts";
 import { faultsSuite } from "./suites/faults.ts";
 import { grantsSuite } from "./suites/grants.ts";
 
@@ -116,6 +117,7 @@ for (const backend of ["folder", "s3"] as const) {
       const { store, a } = rig;
       const { id } = await save(store, await a.volume(store.template.digest));
       await a.upload(id);
+      await store.place(id, "node-a");
       const { object } = await a.client.rpc.locate({ snapshotId: id });
       assert.equal(object?.key.length, 32);
       // Random data passes through zstd as it is.
@@ -135,5 +137,6 @@ for (const backend of ["folder", "s3"] as const) {
 
     faultsSuite(rig);
     grantsSuite(rig);
+    if (backend === "folder") describe("what a node may read and write", () => accessSuite(rig));
   });
 }

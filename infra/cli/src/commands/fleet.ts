@@ -48,10 +48,10 @@ export function addFleetCommands(program: Command): void {
     .command("token [node]")
     .description("print a token with which a machine joins the cluster under that name")
     .option("--reusable", "in place of a name: any number of machines may join with it")
-    .option("--ttl <time>", "when it expires, or never (default: 1d)", parseDuration)
+    .option("--ttl <time>", "when it expires, within 90d (default: 1d)", parseDuration)
     .action(async (name: string | undefined, { reusable, ttl }: { reusable?: boolean; ttl?: number }) => {
       const made = await createPaddock().nodes.createToken({ node: name, reusable, lifetimeMs: ttl });
-      if (!isJson()) note(`${made.id} expires: ${made.expireTime?.toISOString() ?? "never"}`);
+      if (!isJson()) note(`${made.id} expires: ${made.expireTime?.toISOString()}`);
       await print(made, [made.token]);
     });
   node

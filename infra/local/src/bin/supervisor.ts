@@ -6,7 +6,6 @@ import { messageOf } from "#errors";
 import {
   ensureSchemas,
   initPostgres,
-  JETSTREAM_DISABLED,
   natsAnswers,
   natsCommand,
   postgresAnswers,
@@ -30,7 +29,7 @@ async function stop(status: number): Promise<void> {
 process.on("SIGTERM", () => stop(0));
 try {
   await mkdir(nats.dir, { recursive: true });
-  servers.push(keep({ name: "nats", argv: await natsCommand(nats), env, restartOn: JETSTREAM_DISABLED }));
+  servers.push(keep({ name: "nats", argv: await natsCommand(nats), env }));
   await initPostgres(postgres);
   await removeStaleLock(postgres);
   const database = keep({ name: "postgres", argv: postgresCommand(postgres), env, stopSignal: "INT" });

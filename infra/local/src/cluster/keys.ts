@@ -8,6 +8,8 @@ import { layoutOf } from "../home/layout.ts";
 import { newApiKey, randomHex } from "../root/open-home.ts";
 
 const FORMAT = 1;
+/** A repeat of `cluster init` within this time writes the same join token, and a later one a new one. */
+const RENEW_TOKEN_AFTER_MS = 3_600_000;
 
 /** A home has the same, so its data can move to a cluster. */
 const sharedSchema = z.object({
@@ -39,13 +41,18 @@ export function ensureClusterKeys(dir: string, home?: string): ClusterKeys {
       ...{ apiKey: newApiKey(), clusterSecret: randomHex(32), storeKey: randomHex(32) },
       ...{ secretsKeys: [randomHex(32)], databasePassword: randomHex(24) },
     };
-    const joinToken = { id: newId("join"), issueMs: Date.now() };
-    writeJson(path, { version: FORMAT, ...keys, joinToken }, { mode: 0o600, sync: true });
+    writeWithNewToken(path, keys);
   }
   const keys = readClusterKeys(dir);
   if (inherited && inherited.clusterSecret !== keys.clusterSecret) {
     throw new PaddockError("invalid_argument", `${path} holds the keys of another cluster; choose an empty folder`);
   }
+  return Date.now() - keys.joinToken.issueMs < RENEW_TOKEN_AFTER_MS ? keys : writeWithNewToken(path, keys);
+}
+
+function writeWithNewToken(path: string, shared: z.infer<typeof sharedSchema>): ClusterKeys {
+  const keys: ClusterKeys = { version: FORMAT, ...shared, joinToken: { id: newId("join"), issueMs: Date.now() } };
+  writeJson(path, keys, { mode: 0o600, sync: true });
   return keys;
 }
 

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { Issuer } from "#certificates";
 import { urlOfOwner } from "#servers";
 import { builderToken, type SubscriberName, subscriberToken } from "#service";
-import { issueServer, packKeys, serviceName, signJoinToken } from "#trust";
+import { DEFAULT_JOIN_TOKEN_MS, issueServer, packKeys, serviceName, signJoinToken } from "#trust";
 import type { Env } from "../root/operator-settings.ts";
 import { schemaOwnerOf } from "../root/plan-subscribers.ts";
 import { type Address, HEALTH_PORTS, PORTS, type Service, urlsOf } from "./addresses.ts";
@@ -62,7 +62,11 @@ export function serviceSettings(keys: ClusterKeys, authority: Issuer, places: Pl
     "node-manager": {
       ...{ ...api, ...bus, ...credentials },
       PADDOCK_STORE_URL: urlsOf("https", places.store),
-      PADDOCK_JOIN_TOKEN: signJoinToken(secret, { ...keys.joinToken, nodeId: "", expireMs: 0 }),
+      PADDOCK_JOIN_TOKEN: signJoinToken(secret, {
+        ...keys.joinToken,
+        nodeId: "",
+        expireMs: keys.joinToken.issueMs + DEFAULT_JOIN_TOKEN_MS,
+      }),
       PADDOCK_NODE_PORT: String(PORTS["node-manager"]),
     },
   };

@@ -1,6 +1,5 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { join } from "node:path";
-import { createInterface } from "node:readline";
 import { type Child, writeChildren } from "../home/children-file.ts";
 import { identify } from "../home/process-id.ts";
 import { createLogFile } from "./log-file.ts";
@@ -11,8 +10,6 @@ export interface Program {
   env: Record<string, string>;
   /** It is also sent if this process dies. Default: "TERM". */
   stopSignal?: "TERM" | "INT";
-  /** The program is of no more use once it has printed this on standard error, and is started again. */
-  restartOn?: string;
 }
 
 export interface Kept {
@@ -43,7 +40,7 @@ export function createKeeper(logDir: string): (program: Program) => Kept {
     }
   };
 
-  return ({ name, argv, env, stopSignal = "TERM", restartOn }) => {
+  return ({ name, argv, env, stopSignal = "TERM" }) => {
     const log = createLogFile(join(logDir, `${name}.log`));
     const child: Child = { name, deaths: 0 };
     let current: ChildProcess | undefined;
@@ -60,9 +57,6 @@ export function createKeeper(logDir: string): (program: Program) => Kept {
       });
       spawned.stdout?.on("data", log);
       spawned.stderr?.on("data", log);
-      if (restartOn && spawned.stderr) {
-        createInterface(spawned.stderr).on("line", (line) => line.includes(restartOn) && spawned.kill("SIGKILL"));
-      }
       current = spawned;
       child.process = identify(spawned.pid);
       publish();

@@ -1,6 +1,7 @@
 import { readdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { paginateListObjectsV2 } from "@aws-sdk/client-s3";
+import { MARKER_PREFIX } from "../../../../services/snapshot-store/src/catalogue/claim-backend.ts";
 import type { Stage } from "./stage.ts";
 import { orNothing } from "./watch-vms.ts";
 
@@ -41,7 +42,7 @@ export async function readStore(stage: Stage): Promise<StoreContents> {
     strays: [
       ...rows.filter(({ id }) => !wantedIds.has(id)).map(({ id }) => `the store keeps ${id}, which nothing holds`),
       ...[...sizes.keys()]
-        .filter((objectId) => !rows.some((row) => row.objectId === objectId))
+        .filter((objectId) => !objectId.startsWith(MARKER_PREFIX) && !rows.some((row) => row.objectId === objectId))
         .map((objectId) => `the store has the object ${objectId}, which is of no snapshot`),
     ],
   };

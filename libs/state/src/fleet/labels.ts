@@ -2,6 +2,7 @@ import type { Labels } from "#domain";
 import type { Projection, Sql } from "#event-log";
 import { projectEvents } from "../event-codec.ts";
 import { tenantStream } from "../tenants/tenants.ts";
+import { nodeStream } from "./nodes.ts";
 
 /** By stream: the labels that a node has, and those that a tenant is kept to. */
 export const labelProjection: Projection = {
@@ -18,7 +19,15 @@ export const labelProjection: Projection = {
 };
 
 /** What a node must have to take the tenant's sandboxes. */
-export async function nodeLabelsOf(sql: Sql, tenant: string): Promise<Labels> {
-  const [row] = await sql<{ labels: Labels }[]>`select labels from node_labels where stream = ${tenantStream(tenant)}`;
+export function nodeLabelsOf(sql: Sql, tenant: string): Promise<Labels> {
+  return labelsIn(sql, tenantStream(tenant));
+}
+
+export function labelsOfNode(sql: Sql, nodeId: string): Promise<Labels> {
+  return labelsIn(sql, nodeStream(nodeId));
+}
+
+async function labelsIn(sql: Sql, stream: string): Promise<Labels> {
+  const [row] = await sql<{ labels: Labels }[]>`select labels from node_labels where stream = ${stream}`;
   return row?.labels ?? {};
 }

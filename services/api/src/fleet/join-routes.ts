@@ -68,7 +68,7 @@ function provenKey({ nodeId, publicKey, signature }: JoinRequest, token: string)
 async function checkToken(sql: Sql, { id, nodeId: only, expireMs }: JoinToken, nodeId: string): Promise<void> {
   const refuse = (problem: string): PaddockError =>
     new PaddockError("unauthenticated", `the join token ${id} ${problem}; \`paddock node token\` makes a new one`);
-  if (expireMs && expireMs <= Date.now()) throw refuse(`expired at ${new Date(expireMs).toISOString()}`);
+  if (expireMs <= Date.now()) throw refuse(`expired at ${new Date(expireMs).toISOString()}`);
   if (await isJoinTokenRevoked(sql, id)) throw refuse("was revoked");
   if (only && only !== nodeId) throw refuse(`is for ${only}, and this is ${nodeId}`);
 }

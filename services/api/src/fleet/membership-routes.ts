@@ -7,7 +7,7 @@ import { PaddockError } from "#errors";
 import type { NodeService } from "#proto/api/v1/node_pb";
 import { newId } from "#service";
 import { findNode, isJoinTokenRevoked, joinTokenStream, lockIdentities, nodeStream } from "#state";
-import { signJoinToken } from "#trust";
+import { DEFAULT_JOIN_TOKEN_MS, LONGEST_JOIN_TOKEN_MS, signJoinToken } from "#trust";
 import { callerOf } from "../auth/authenticate.ts";
 import { check, id, milliseconds } from "../inputs.ts";
 import { type Mutation, mutate } from "../manage/mutate.ts";
@@ -19,8 +19,6 @@ export type MembershipRoutes = Pick<
   "createJoinToken" | "revokeJoinToken" | "revokeNode"
 >;
 
-const DAY_MS = 86_400_000;
-const MAX_LIFETIME_MS = 36_500 * DAY_MS;
 const tokenId = z.string().regex(/^join-\w{16}$/, "must be a join token's id, such as join-4k9w0c2hq7m1x8zr");
 
 /** Who may be a node. */
@@ -32,10 +30,14 @@ export function membershipRoutes(parts: Parts): MembershipRoutes {
         const message = "a join token is reusable, or for one name of up to 63 small letters, digits and hyphens";
         throw new PaddockError("invalid_argument", message);
       }
-      const { lifetime: lifetimeMs = DAY_MS } = check(request, { lifetime: milliseconds(MAX_LIFETIME_MS) });
+      const { lifetime: lifetimeMs = DEFAULT_JOIN_TOKEN_MS } = check(request, { lifetime: milliseconds(Infinity) });
+      if (lifetimeMs === 0 || lifetimeMs > LONGEST_JOIN_TOKEN_MS) {
+        const message = "a join token must expire, within 90 days; nodes that have joined do not need it";
+        throw new PaddockError("invalid_argument", message);
+      }
       const issueMs = Date.now();
-      const token = { id: newId("join"), nodeId, issueMs, expireMs: lifetimeMs && issueMs + lifetimeMs };
-      const value = { tokenId: token.id, nodeId, expireTime: lifetimeMs ? timestampFromMs(token.expireMs) : undefined };
+      const token = { id: newId("join"), nodeId, issueMs, expireMs: issueMs + lifetimeMs };
+      const value = { tokenId: token.id, nodeId, expireTime: timestampFromMs(token.expireMs) };
       const { actor, tenant } = callerOf(context);
       await parts.state.transact(actor, ({ record }) =>
         record({ stream: joinTokenStream(token.id), tenant }, { case: "joinTokenCreated", value }),

@@ -47,6 +47,23 @@ export function joinTests(rig: Rig) {
     assert.equal(await admit("ash", await join("ash", good)), "ash");
   });
 
+  it("lets no token last for ever, not even one that says so, and keeps the nodes that joined with it", async () => {
+    const DAY_MS = 86_400_000;
+    for (const lifetimeMs of [0, 91 * DAY_MS]) {
+      const asked = rig.operator.nodes.createToken({ reusable: true, lifetimeMs });
+      await assert.rejects(asked, { code: "invalid_argument", message: /90 days/ });
+    }
+    const secret = rig.env.PADDOCK_CLUSTER_SECRET;
+    const claims = readJoinToken(secret, (await reusable()).token);
+    const eternal = (ageDays) => ({
+      token: signJoinToken(secret, { ...claims, issueMs: Date.now() - ageDays * DAY_MS, expireMs: 0 }),
+    });
+    const key = newKey();
+    await assert.rejects(join("lime", eternal(91), key), { code: "unauthenticated", message: /expired/ });
+    await join("lime", eternal(89), key);
+    assert.equal(await admit("lime", await join("lime", eternal(91), key)), "lime");
+  });
+
   it("opens no other route with a join token", async () => {
     const { token } = await reusable();
     await assert.rejects(rig.as({ secret: token }).nodes.list(), { code: "unauthenticated" });

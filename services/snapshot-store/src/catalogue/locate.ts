@@ -4,16 +4,25 @@ import type { LocateResponseSchema } from "#proto/node/v1/store_pb";
 import { findNeededSnapshots } from "#state";
 import { type Catalogue, HASH_BYTES, type ObjectRow } from "./catalogue.ts";
 import { unwrapDataKey } from "./data-keys.ts";
+import { requireReadable } from "./node-access.ts";
 
 export type Location = MessageInitShape<typeof LocateResponseSchema>;
 
-export async function findObject({ state, settings }: Catalogue, snapshotId: string): Promise<Location | undefined> {
+/** Gives the object's key, so it throws unless the node's work needs the snapshot. */
+export async function findObject(
+  { state, settings }: Catalogue,
+  snapshotId: string,
+  nodeId: string,
+): Promise<Location | undefined> {
+  await requireReadable(state.sql, nodeId, snapshotId);
   const [row] = await state.sql<
     (ObjectRow & { format: number; partHashes: Buffer; storedBytes: string; streamBytes: string })[]
   >`
     select o.*, stored_bytes, stream_bytes from stored_snapshots s join store_objects o on o.id = s.object_id
     where s.id = ${snapshotId}`;
   if (!row) return undefined;
+  await state.sql`update store_objects set reader_ids = reader_ids || ${nodeId}::text
+    where id = ${row.id} and ${nodeId} <> all(reader_ids)`;
   const partHashes = Array.from({ length: row.partHashes.length / HASH_BYTES }, (_, index) =>
     row.partHashes.subarray(index * HASH_BYTES, (index + 1) * HASH_BYTES),
   );

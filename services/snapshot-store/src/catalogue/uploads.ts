@@ -6,6 +6,7 @@ import { findNeededSnapshots, findStoredSnapshots, type StateTransaction, snapsh
 import { type Catalogue, changeCatalogue, HASH_BYTES, type ObjectRow } from "./catalogue.ts";
 import { chooseBase } from "./choose-base.ts";
 import { newDataKey } from "./data-keys.ts";
+import { keepPossibleBases, requireBooter, requireMaker } from "./node-access.ts";
 
 type Upload = Pick<ObjectRow, "nodeId" | "snapshotId" | "tenant" | "template" | "booted">;
 type Contents = Omit<ObjectContents, "$typeName">;
@@ -24,7 +25,10 @@ export async function beginUpload(
   const { sql } = catalogue.state;
   if ((await findStoredSnapshots(sql, [upload.snapshotId])).size > 0) return undefined;
   await requireNeeded(sql, upload);
-  return openObject(catalogue, upload, await chooseBase(catalogue, { ...upload, ancestorIds }));
+  const { nodeId, snapshotId } = upload;
+  const tenant = await (upload.booted ? requireBooter(sql, upload) : requireMaker(sql, nodeId, snapshotId));
+  const bases = await keepPossibleBases(sql, nodeId, ancestorIds);
+  return openObject(catalogue, { ...upload, tenant }, await chooseBase(catalogue, { ...upload, ancestorIds: bases }));
 }
 
 /** The row pins the base. */

@@ -7,18 +7,25 @@ export async function notePoll(sql: Sql, nodeId: string, { bootedIds, uploadingI
   // A booted snapshot stays in the store for as long as its node goes on naming it.
   await sql`insert into store_nodes values (${nodeId}, ${bootedIds}::text[], now())
     on conflict (node_id) do update set booted_ids = excluded.booted_ids, seen_at = now()`;
-  await sql`update store_wants set answered_at = now() where snapshot_id = any(${uploadingIds}::text[])`;
+  await sql`update store_wants set answered_at = now() where snapshot_id in
+    (select id from snapshots where id = any(${uploadingIds}::text[]) and node_id = ${nodeId})`;
 }
 
 export async function isWantedSince(sql: Sql, cursor: bigint): Promise<boolean> {
   return (await sql`select from store_wants where serial > ${String(cursor)} limit 1`).length > 0;
 }
 
-export async function judge(sql: Sql, snapshotIds: string[]): Promise<MessageInitShape<typeof PollResponseSchema>> {
+/** The answer names no snapshot that the node did not name or make. */
+export async function judge(
+  sql: Sql,
+  nodeId: string,
+  snapshotIds: string[],
+): Promise<MessageInitShape<typeof PollResponseSchema>> {
   const needed = await findNeededSnapshots(sql, snapshotIds);
   const stored = await findStoredSnapshots(sql, snapshotIds);
   const wants = await sql<{ snapshotId: string; serial: string; open: boolean }[]>`
-    select snapshot_id, serial, not exists (select from stored_snapshots where id = snapshot_id) as open
+    select snapshot_id, serial, not exists (select from stored_snapshots where id = snapshot_id)
+      and exists (select from snapshots where id = snapshot_id and node_id = ${nodeId}) as open
     from store_wants order by serial`;
   // A node keeps what it has no verdict on, which after a restore may be the only copy of something newer.
   const pending = await isRestorePending(sql);
@@ -28,7 +35,7 @@ export async function judge(sql: Sql, snapshotIds: string[]): Promise<MessageIni
       snapshotId,
       needed: needed.has(snapshotId),
       stored: stored.has(snapshotId),
-      baseId: stored.get(snapshotId)?.baseId,
+      baseId: stored.get(stored.get(snapshotId)?.baseId ?? "")?.id,
       streamBytes: BigInt(stored.get(snapshotId)?.streamBytes ?? 0),
     })),
     wantedIds: wants.filter(({ open }) => open).map(({ snapshotId }) => snapshotId),

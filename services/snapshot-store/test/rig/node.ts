@@ -4,6 +4,7 @@ import { createReadStream } from "node:fs";
 import { open, readdir, rm, truncate, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { createLogger, newId, nodeToken, readSettings } from "#service";
+import { findNeededSnapshots } from "#state";
 import { openStorage, releaseStorage, storageSettings, type Volume } from "../../../node-manager/src/storage/index.ts";
 import { createStoreClient } from "../../../node-manager/src/storage/store-client.ts";
 import { MIB, type Store } from "./store.ts";
@@ -38,7 +39,12 @@ export async function startNode(
     dir,
     storage: await openStorage(optionsWith()),
     client: createStoreClient(optionsWith()),
-    volume: (snapshotId: string) => node.storage.createVolume({ id: newId("vol"), snapshotId, signal }),
+    /** Clones a snapshot as for a sandbox on this node, unless nothing has kept that snapshot. */
+    async volume(snapshotId: string) {
+      const isKept = (await findNeededSnapshots(store.sql, [snapshotId])).size > 0 || (await store.stored(snapshotId));
+      const takeAway = isKept ? await store.place(snapshotId, nodeId) : undefined;
+      return node.storage.createVolume({ id: newId("vol"), snapshotId, signal }).finally(takeAway);
+    },
     upload: (id: string) => node.storage.upload(id, signal),
     cachedIds: async () => (await node.storage.status()).cachedIds.sort(),
     list: (folder: "snapshots" | "volumes" | "incoming") => readdir(join(dir, "btrfs", folder)),
@@ -81,9 +87,9 @@ export async function save(
   options: { atMib?: number; mib?: number; diskOnly?: boolean; bootedKey?: string } = {},
 ) {
   const { atMib = 4, mib = 0.25, bootedKey } = options;
-  const id = newId("snap");
+  const id = newId(bootedKey ? "boot" : "snap");
   const saved = { id, kind: "", hashes: [] as string[] };
-  if (!bootedKey) await store.hold(id);
+  if (!bootedKey) await store.hold(id, volume.diskPath.match(/node-\w+/g)?.at(-1));
   await scribble(volume.diskPath, atMib, mib);
   saved.hashes.push(await hashOf(volume.diskPath));
   await volume.snapshot({

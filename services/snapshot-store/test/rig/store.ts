@@ -7,6 +7,7 @@ import { join } from "node:path";
 import { connectDatabase } from "#event-log";
 import { run } from "#host";
 import { freePorts } from "#servers";
+import { newId } from "#service";
 import { eventually, startNats, startPostgres, startS3 } from "#testbed";
 import { folderObjects, s3Objects } from "./objects.ts";
 import { startProxy } from "./proxy.ts";
@@ -101,7 +102,20 @@ export async function startStore(backend: "folder" | "s3", releases: (() => unkn
     ...{ dir, objectsDir, env, sql, proxy, template, start, stored },
     stop: () => stop(),
     storedIds: async () => (await sql`select id from stored_snapshots order by depth, id`).map(({ id }) => id),
-    hold: (id: string) => sql`insert into snapshot_holds values (${id}, 'test') on conflict do nothing`,
+    /** Writes what the log would have of a checkpoint that the node has made. */
+    async hold(id: string, nodeId = "node-a") {
+      await sql`insert into snapshot_holds values (${id}, 'test') on conflict do nothing`;
+      await sql`insert into snapshots values (${id}, 'acme', 'test', ${nodeId}) on conflict do nothing`;
+    },
+    /** Puts a sandbox that holds the snapshot on the node. Returns what takes it away again. */
+    async place(id: string, nodeId: string) {
+      const holder = newId("sbx");
+      await sql`insert into sandboxes
+        (id, tenant, state, node_id, cpus, memory_mib, labels, lineage, create_time, busy, creator, record)
+        values (${holder}, 'acme', 'creating', ${nodeId}, 1, 1, '{}', '{}', now(), false, '', '')`;
+      await sql`insert into snapshot_holds values (${id}, ${holder})`;
+      return async () => void (await sql`delete from snapshot_holds where holder = ${holder}`);
+    },
     release: (...ids: string[]) => sql`delete from snapshot_holds where snapshot_id = any(${ids}::text[])`,
   };
 }

@@ -83,6 +83,7 @@ export function faultsSuite(rig: Rig) {
       return answered.opened;
     };
     const leaving = new AbortController();
+    await rig.store.place(id, "node-b");
     const left = b.storage.createVolume({ id: newId("vol"), snapshotId: id, signal: leaving.signal });
     const staying = b.volume(id);
     await asked.opened;

@@ -9,7 +9,11 @@ import type { Rig } from "../rig/index.ts";
 /** What a node can and cannot do with what the store gives it. */
 export function grantsSuite(rig: Rig) {
   const grant = async (objectId: string, write: boolean) => (await rig.a.client.rpc.grant({ objectId, write })).url;
-  const templateObject = async () => (await rig.store.stored(rig.store.template.digest)).objectId;
+
+  async function templateObject() {
+    await rig.store.place(rig.store.template.digest, "node-a");
+    return (await rig.store.stored(rig.store.template.digest)).objectId;
+  }
 
   async function statusOf(url: string, method = "GET") {
     const response = await fetch(new URL(url, rig.store.url), { method, body: method === "PUT" ? "part" : undefined });
