@@ -73,7 +73,7 @@ groups:
   - name: paddock-fleet
     rules:
       - alert: PaddockNodeOut
-        expr: max by (node, state) (paddock_node_state{state=~"lost|unfit"}) == 1
+        expr: max by (node, state) (paddock_node_state{state=~"lost|unfit|full"}) == 1
         for: 1m
         labels: { severity: critical }
         annotations:

@@ -64,6 +64,7 @@ export async function up({ home, ifDown, progress, interruptible, ...choices }: 
     const advice = "`paddock doctor` says what to do";
     if (state === "unfit")
       progress(`${id} takes no sandbox, because it fails these checks: ${failedChecks.join(", ")}; ${advice}`);
+    if (state === "full") progress(`${id} takes no sandbox until its disk has room`);
     if (state === "draining") progress(`${id} takes no sandbox until \`paddock node undrain ${id}\``);
   }
 }

@@ -64,6 +64,11 @@ export function addInstallationCommands(program: Command): void {
       const table = rows.length > 0 ? ["", ...align([["SERVICE", "PID", "STATE", "RESTARTS"], ...rows])] : [];
       await print(status, [
         `Paddock is ${status.state} in ${status.home}${status.url ? `, at ${status.url}` : ""}`,
+        ...(status.diskFull
+          ? [
+              `Its disk is full, with ${status.diskFull.freeMib} MiB free; delete sandboxes, checkpoints or templates, or add space`,
+            ]
+          : []),
         ...table,
       ]);
       if (status.state !== "running") process.exitCode = 1;

@@ -17,6 +17,7 @@ import { findApiAddress } from "./api-address.ts";
 import { claimApiPort, claimUids } from "./claims.ts";
 import { endProcesses } from "./end-processes.ts";
 import { launch } from "./launch.ts";
+import { keepRoom, makeRoom } from "./make-room.ts";
 import { writeTargets } from "./metrics-targets.ts";
 import { rememberNodes } from "./node-list.ts";
 import { checkTrusted, lockHome, makeFolders, newApiKey, randomHex, readHomeFile, writeHomeFile } from "./open-home.ts";
@@ -38,11 +39,13 @@ export async function startHome(request: UpRequest, signal: AbortSignal): Promis
   lockHome(layout);
   const earlier = readRun(layout);
   if (isUp(earlier) && !request.upgrade) throw alreadyRunning(earlier);
+  await makeRoom(layout);
   // A home that this release cannot open, or a bad setting, leaves the services that run as they are.
   const changed = settingsForStart(upgradeHomeFile(layout), request.given ?? {});
   try {
     if (earlier) await endProcesses(layout, earlier);
     await start(layout, { ...request, ...changed }, signal);
+    await keepRoom(layout);
   } catch (cause) {
     const error = toPaddockError(signal.aborted ? signal.reason : cause);
     // VMs that ran before are not this attempt's to end.
