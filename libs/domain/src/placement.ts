@@ -26,6 +26,8 @@ export interface Need {
   nodeLabels?: Labels;
   /** If no open node can load the source's memory, its disk will do. */
   allowReboot?: boolean;
+  /** What it takes to enforce its policy and its tenant's ceiling. */
+  policyFeatures?: string[];
 }
 
 export interface Candidate {
@@ -36,6 +38,7 @@ export interface Candidate {
   vmm: Vmm;
   previousVmm?: Vmm;
   labels?: Labels;
+  description?: { policyFeatures: string[] };
   /** The machine itself. */
   host: Size;
   capacity: Size;
@@ -94,10 +97,21 @@ export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): N
       `each open node fails a required check (${checks}); run \`paddock doctor\` there`,
     );
   }
-  const loading = fit.filter(
+  const { policyFeatures = [] } = need;
+  const enforcing = fit.filter(({ description }) =>
+    policyFeatures.every((feature) => description?.policyFeatures.includes(feature)),
+  );
+  if (enforcing.length === 0) {
+    const subject = nodeId ? `${nodeId} lacks some of` : "no open node has";
+    throw new PaddockError(
+      "no_compatible_node",
+      `${subject} the features that the policy and the ceiling need: ${policyFeatures.join(", ")}; upgrade the node-managers`,
+    );
+  }
+  const loading = enforcing.filter(
     (node) => !source?.hasMemory || vmmFor(source, node).compatibility === source.compatibility,
   );
-  const compatible = loading.length === 0 && need.allowReboot ? fit : loading;
+  const compatible = loading.length === 0 && need.allowReboot ? enforcing : loading;
   if (compatible.length === 0) {
     const needed = `the snapshot's memory needs "${source?.compatibility}"`;
     throw new PaddockError(

@@ -33,6 +33,14 @@ describe("placement", () => {
     assert.throws(() => chooseNode({ size, nodeId: "a" }, [unfit, node("b")]), /required check \(kernel\)/);
   });
 
+  it("keeps a policy off a node that lacks one of its features, even to reboot or to go back", () => {
+    const need = { size, policyFeatures: ["one", "two"], allowReboot: true, evenIfDraining: true };
+    const older = node("a", { warm: true, description: { policyFeatures: ["one"] } });
+    const newer = node("b", { ...using(512), description: { policyFeatures: ["one", "two", "three"] } });
+    assert.equal(chooseNode(need, [older, newer]).id, "b");
+    assert.throws(() => chooseNode({ ...need, nodeId: "a" }, [older, newer]), { code: "no_compatible_node" });
+  });
+
   it("fills a node exactly, and keeps the disk space that suspending everything would need", () => {
     assert.equal(chooseNode({ size }, [node("a", using(1536))]).id, "a");
     assert.throws(() => chooseNode({ size }, [node("a", using(1537))]), { code: "no_capacity" });

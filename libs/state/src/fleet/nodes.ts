@@ -96,6 +96,18 @@ export async function findNode(sql: Sql, id: string): Promise<NodeRecord | undef
   return (await listNodes(sql, id))[0];
 }
 
+/** The nodes that hold a sandbox of the tenant's, or that one. */
+export async function describeHolders(
+  sql: Sql,
+  { tenant, sandboxId }: { tenant: string; sandboxId?: string },
+): Promise<Pick<NodeRecord, "id" | "description">[]> {
+  const rows = await sql<Pick<Row, "id" | "description">[]>`
+    select id, description from nodes where id in (
+      select node_id from sandboxes where tenant = ${tenant} ${sandboxId ? sql`and id = ${sandboxId}` : sql``}
+    ) order by id`;
+  return rows.map(({ id, description }) => ({ id, description: fromBinary(NodeDescriptionSchema, description) }));
+}
+
 /** Keeps other placements on the node waiting until the transaction ends, and then reads it. */
 export async function lockNode(sql: Sql, id: string): Promise<NodeRecord | undefined> {
   // The read is sent behind the lock without waiting.

@@ -12,7 +12,12 @@ const fields = { documentName: line(4096), allowHosts: z.array(z.string()).max(P
 
 /** The normal form of a request's policy, and the file if it came as one. */
 export function parsePolicy(input: PolicyInput): { policy: Policy; file?: ReturnType<typeof readPolicyFile> } {
-  const { form } = input;
+  const { form, $unknown: [unknown] = [] } = input;
+  if (unknown)
+    throw new PaddockError(
+      "invalid_policy",
+      `policy: field ${unknown.no} is not known to this release; upgrade Paddock, or leave it out`,
+    );
   const { documentName, allowHosts } = check(input, fields);
   const file = form.case === "document" ? readPolicyFile(form.value, documentName || undefined) : undefined;
   const given = file?.policy ?? normalisePolicy(form.case === "rules" ? form.value : undefined);
