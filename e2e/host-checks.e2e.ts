@@ -1,4 +1,9 @@
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { skip } from "#testbed";
 import { SCALE } from "./inspect.ts";
 import { startPaddock } from "./start-paddock.ts";
 
@@ -21,5 +26,28 @@ describe("a node that fails a required check", function () {
     const { code, stdout } = await paddock.cli(["doctor"]);
     assert.equal(code, 1);
     assert.match(stdout, /^fail +kvm +guests do not run under KVM/m);
+  });
+
+  it("is unfit unasked on a kernel that is known to be unsafe, until the operator allows that", async function () {
+    const [own, machines] = ["self", "1"].map((pid) => readlinkSync(`/proc/${pid}/ns/mnt`));
+    if (own === machines) skip(this, "it needs the mount namespace that `npm test` gives it");
+    const dir = mkdtempSync(join(tmpdir(), "paddock-kernel-"));
+    const failedAfterUpgrade = async (env) => {
+      const { code, stderr } = await paddock.cli(["upgrade"], { env: { PADDOCK_REQUIRED_CHECKS: "", ...env } });
+      assert.equal(code, 0, stderr);
+      return (await paddock.client.nodes.list())[0].failedChecks;
+    };
+    // In this test's own mount namespace, the kernel names a release that has the fault.
+    writeFileSync(join(dir, "osrelease"), "5.10.1\n");
+    execFileSync("mount", ["--bind", join(dir, "osrelease"), "/proc/sys/kernel/osrelease"]);
+    try {
+      assert.deepEqual(await failedAfterUpgrade({}), ["kernel"]);
+      await assert.rejects(paddock.client.create(), { code: "no_capacity", message: /\(kernel\)/ });
+      assert.deepEqual(await failedAfterUpgrade({ PADDOCK_ALLOW_UNSAFE_KERNEL: "true" }), []);
+      assert.match((await paddock.cli(["logs", "node-1"])).stdout, /kernel\\", and takes work all the same/);
+    } finally {
+      execFileSync("umount", ["/proc/sys/kernel/osrelease"]);
+      rmSync(dir, { recursive: true });
+    }
   });
 });

@@ -9,6 +9,7 @@ import { eventually } from "#testbed";
 import { layoutOf } from "../infra/local/src/home/layout.ts";
 import { isAlive } from "../infra/local/src/home/process-id.ts";
 import { readRun } from "../infra/local/src/home/run-file.ts";
+import { readStatus } from "../infra/local/src/status.ts";
 import { processesOf, resourcesOf } from "./machine.ts";
 import { finish, makeHome, startPaddock, type TestHome, type TestPaddock } from "./start-paddock.ts";
 
@@ -199,6 +200,20 @@ describe("an installation", function () {
     assert.deepEqual(resourcesOf(paddock.home), []);
     await succeeds(paddock, "up", "--port", new URL(paddock.url).port);
     assert.equal((await sandbox.info()).state, "suspended");
+    await stillRuns();
+  });
+
+  it("has a node-manager get its sandboxes suspended at SIGUSR2, and leave them running at SIGTERM", async () => {
+    for (const [signal, state] of [
+      ["SIGTERM", "running"],
+      ["SIGUSR2", "suspended"],
+    ]) {
+      const pid = await paddock.pidOf("node-1");
+      process.kill(pid, signal);
+      await eventually(async () => (await paddock.pidOf("node-1")) !== pid, { timeoutMs });
+      await eventually(async () => (await readStatus(paddock.home)).state === "running", { timeoutMs });
+      await eventually(async () => (await sandbox.info()).state === state, { timeoutMs });
+    }
     await stillRuns();
   });
 

@@ -1,7 +1,7 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { cpioArchive } from "../../local/src/setup/cpio-archive.ts";
-import { kernelDir } from "../../local/src/setup/kernel.ts";
+import { kernelDir } from "../../local/src/setup/kernel-builds.ts";
 import { modulesInLoadOrder } from "../../local/src/setup/kernel-modules.ts";
 
 export interface Job {

@@ -29,7 +29,7 @@ export interface DownRequest {
   suspend?: boolean;
   /** For a home whose own key is revoked. */
   operatorKey?: string;
-  /** The machine is shutting down, so nobody is there to try again. */
+  /** The machine is shutting down, so nobody is there to give a key. */
   atShutdown?: boolean;
 }
 

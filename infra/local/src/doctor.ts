@@ -7,11 +7,12 @@ import { findDiskWeighing, findHierarchy } from "#host";
 import { createPaddock } from "#sdk";
 import { findProgram } from "#servers";
 import { readSettings } from "#service";
-import { checkHost, hostCheckSettings } from "#vmm";
+import { checkHost, hostCheckSettings, stopsWork } from "#vmm";
 import { layoutOf } from "./home/layout.ts";
 import { readRun } from "./home/run-file.ts";
 import { hostProblem } from "./host.ts";
 import { ensureVmm, findAssets } from "./setup/index.ts";
+import { findKernelAge, MAX_AGE_DAYS } from "./setup/kernel-builds.ts";
 import { readStatus } from "./status.ts";
 
 export interface Check {
@@ -52,16 +53,14 @@ export async function examine(home: string): Promise<Check[]> {
   return problem ? checks : [...checks, ...(await examineHost(env))];
 }
 
-/** Only a required check stops a node, so the others warn. A kernel that is known to be affected always fails. */
+/** A check that stops a node fails, and the others warn. */
 async function examineHost(env: NodeJS.ProcessEnv): Promise<Check[]> {
-  const { PADDOCK_REQUIRED_CHECKS: required, PADDOCK_FIXED_ADVISORIES: fixedAdvisories } = readSettings(
-    hostCheckSettings,
-    env,
-  );
+  const settings = readSettings(hostCheckSettings, env);
   const vmm = await ensureVmm({ env, download: false }).catch(() => undefined);
-  return (await checkHost({ isolation: vmm?.isolation, fixedAdvisories })).map(({ name, status, detail }) => {
-    if (status !== "ok" && required.includes(name)) return { name, status: "fail", detail };
-    return { name, status: status === "fail" && name !== "kernel" ? "warn" : status, detail };
+  const checks = await checkHost({ isolation: vmm?.isolation, fixedAdvisories: settings.PADDOCK_FIXED_ADVISORIES });
+  return checks.map((check) => {
+    if (stopsWork(check, settings)) return { ...check, status: "fail" };
+    return check.status === "fail" ? { ...check, status: "warn" } : check;
   });
 }
 
@@ -71,6 +70,14 @@ function machineProbes(home: string, env: NodeJS.ProcessEnv): Probes {
       (await findAssets())
         ? ["ok", "the packages, the guest kernel and the base template are there"]
         : ["fail", "something is missing or out of date; run `paddock setup`"],
+    async images() {
+      if (!(await findAssets())) return ["unknown", "the guests' kernel or base template is not built yet"];
+      const { date, days } = findKernelAge();
+      const age = `the guests' kernel and base template are from ${date}, ${days} ${days === 1 ? "day" : "days"} ago`;
+      return days > MAX_AGE_DAYS
+        ? ["warn", `${age}; run \`paddock upgrade\`, or \`paddock setup\` if it is down`]
+        : ["ok", age];
+    },
     async vmm() {
       const { isolation, summary } = await ensureVmm({ env, download: false });
       return [isolation === "kvm" ? "ok" : "warn", summary];

@@ -1,15 +1,29 @@
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { appendFileSync, cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, statSync, symlinkSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  symlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { writeFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { eventually } from "#testbed";
 import { ensureEntry, withCacheLock } from "../src/setup/cache.ts";
-import { type Assets, buildImage, findAssets, setup } from "../src/setup/index.ts";
+import { BASE_IMAGE, imageDir } from "../src/setup/image.ts";
+import { type Assets, buildImage, findAssets, setup, updateImages } from "../src/setup/index.ts";
 import { initramfsDir } from "../src/setup/initramfs.ts";
+import { findKernelAge, kernelDir, todaysKernelDir } from "../src/setup/kernel-builds.ts";
 
 const quiet = () => {};
 const unfinished = (cache) => readdirSync(cache).filter((name) => name.startsWith(".unfinished"));
@@ -31,6 +45,22 @@ describe("set-up", function () {
     for (const dir of [dirname(shared.kernelPath), shared.baseTemplateDir, shared.scratchTemplateDir])
       symlinkSync(dir, join(cache, basename(dir)));
   });
+
+  /** Puts a kernel of that age in the cache's place, as a first entry, with a base template for it. */
+  function ageKernel(days: number) {
+    for (const name of readdirSync(cache).filter((name) => /^(kernel|base)-/.test(name))) rmSync(join(cache, name));
+    const dir = copyKernel(kernelDir());
+    const time = new Date(Date.now() - days * 86_400_000);
+    utimesSync(join(dir, "vmlinux"), time, time);
+    symlinkSync(shared.baseTemplateDir, imageDir(BASE_IMAGE));
+  }
+
+  function copyKernel(dir: string) {
+    mkdirSync(dir);
+    writeFileSync(join(dir, "vmlinux"), "");
+    symlinkSync(join(dirname(shared.kernelPath), "modules"), join(dir, "modules"));
+    return dir;
+  }
 
   afterEach(() => {
     for (const name of ["PADDOCK_CACHE", "PADDOCK_DEBIAN_MIRROR"]) delete process.env[name];
@@ -114,6 +144,39 @@ describe("set-up", function () {
         await assert.rejects(buildImage(recipe), { code: "setup_failed", message: /PADDOCK_DEBIAN_MIRROR.*404/s });
         process.env.PADDOCK_DEBIAN_MIRROR = process.env.PADDOCK_DEBIAN_MIRROR.replace("//", "//me:secret@");
         await assert.rejects(buildImage(recipe), { code: "invalid_argument" });
+      },
+    ));
+
+  it("fetches nothing for a kernel of 30 days", () =>
+    withMirror(
+      () => assert.fail("the mirror was asked"),
+      async () => {
+        ageKernel(30);
+        await updateImages({ progress: assert.fail });
+        assert.equal(findKernelAge().days, 30);
+      },
+    ));
+
+  it("keeps an older kernel in use until a new one, its agent and its template are all built", () =>
+    withMirror(
+      (_, response) => response.writeHead(404).end(),
+      async () => {
+        ageKernel(31);
+        const old = await setup();
+        const said = [];
+        // Today's kernel is in place as if it had been fetched, and the template's build finds no Debian.
+        const today = copyKernel(todaysKernelDir());
+        await updateImages({ progress: (text) => said.push(text) });
+        assert.match(said.at(-1), /stay in use, because the update failed: cannot fetch Debian/);
+        assert.deepEqual([await findAssets(), findKernelAge().days], [old, 31]);
+
+        symlinkSync(shared.baseTemplateDir, imageDir(BASE_IMAGE, today));
+        await updateImages();
+        const fresh = await findAssets();
+        assert.deepEqual([fresh.kernelPath, findKernelAge().days], [join(today, "vmlinux"), 0]);
+        for (const part of ["kernelPath", "initramfsPath", "baseTemplateDir"]) {
+          assert.ok(fresh[part] !== old[part] && statSync(old[part]), part);
+        }
       },
     ));
 

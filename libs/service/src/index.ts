@@ -15,7 +15,7 @@ export { readJsonBody } from "./requests/read-messages.ts";
 export { bodyOwnerKey, createRpcHandler } from "./requests/rpc-handler.ts";
 export { fromConnectError, toConnectError } from "./rpc-errors.ts";
 export { createRpcServer, type RpcServer, translateErrors } from "./rpc-server.ts";
-export { runService, type ServiceContext } from "./run-service.ts";
+export { commonSettings, runService, type ServiceContext } from "./run-service.ts";
 export { clusterSettings, port, readSettings, type SettingsOf } from "./settings.ts";
 export { withAnySignal } from "./signals.ts";
 export {

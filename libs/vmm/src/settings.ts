@@ -41,8 +41,11 @@ export const hostCheckSettings = {
   PADDOCK_REQUIRED_CHECKS: words
     .transform((names) => names.flatMap((name) => (/^all$/i.test(name) ? [...HOST_CHECKS] : [name.toLowerCase()])))
     .pipe(z.array(z.enum(HOST_CHECKS))),
+  /** A node takes work although its kernel is known to have one of the advisories. */
+  PADDOCK_ALLOW_UNSAFE_KERNEL: z.stringbool().default(false),
   /** Advisories whose fix the distribution's kernel carries under an older number. */
   PADDOCK_FIXED_ADVISORIES: words.transform((ids) => ids.map((id) => id.toUpperCase())),
 };
 
+export type HostCheckSettings = z.infer<z.ZodObject<typeof hostCheckSettings>>;
 export type VmmSettings = z.infer<z.ZodObject<typeof vmmSettings>>;

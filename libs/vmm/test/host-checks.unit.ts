@@ -3,7 +3,7 @@ import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import * as z from "zod";
-import { checkHost, hostCheckSettings } from "#vmm";
+import { checkHost, hostCheckSettings, stopsWork } from "#vmm";
 import { ADVISORIES } from "../src/host-checks/advisories.ts";
 import { judgeKernel } from "../src/host-checks/kernel-version.ts";
 
@@ -81,6 +81,17 @@ describe("the host's checks", () => {
   it("take the operator's word for a fix", async () => {
     const files = { "proc/sys/kernel/osrelease": "6.8.0-45-generic" };
     assert.deepEqual(await faults(files, { fixedAdvisories: ["CVE-2026-99999"] }), []);
+  });
+
+  it("stop work for a kernel that is known to be unsafe, until the operator allows it", () => {
+    const stops = (name, status, env = {}) => stopsWork({ name, status }, z.object(hostCheckSettings).parse(env));
+    const allowed = { PADDOCK_ALLOW_UNSAFE_KERNEL: "true" };
+    assert.deepEqual(
+      [stops("kernel", "fail"), stops("kernel", "unknown"), stops("swap", "fail")],
+      [true, false, false],
+    );
+    assert.equal(stops("kernel", "fail", allowed), false);
+    assert.equal(stops("kernel", "unknown", { ...allowed, PADDOCK_REQUIRED_CHECKS: "all" }), true);
   });
 
   it("are required by name or all at once, and a mistyped name is refused", () => {

@@ -5,6 +5,7 @@ import { createVmmDriver, releaseVms, watchdogClockMs } from "#vmm";
 import { createReporter } from "./control/reporter.ts";
 import { serveControl } from "./control/serve-control.ts";
 import { serveSplices } from "./control/serve-splices.ts";
+import { createShutdown } from "./control/shutdown.ts";
 import { openSpool } from "./control/spool.ts";
 import { createCredentials } from "./credentials/index.ts";
 import { joinAgain, joinCluster } from "./join/join-cluster.ts";
@@ -83,7 +84,11 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
 
   const address = { host: settings.PADDOCK_NODE_HOST, port: settings.PADDOCK_NODE_PORT };
   defer(await serveSplices({ address, keys, nodeToken, sandboxes, signal }));
+  const shutdown = createShutdown({ countSandboxes: () => sandboxes.live().length, log });
+  // SIGTERM alone leaves the VMs running, as a restart needs. SIGUSR2 has them suspended first.
+  process.on("SIGUSR2", () => shutdown.hasBegun || shutdown.run().then(() => process.kill(process.pid, "SIGTERM")));
   await serveControl({
+    shutdown,
     bus,
     settings,
     vmm: driver.info,

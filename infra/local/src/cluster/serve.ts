@@ -9,7 +9,7 @@ import type { Env } from "../root/operator-settings.ts";
 import { ensureVmm } from "../setup/firecracker.ts";
 import { BASE_IMAGE, imageDir, scratchDir } from "../setup/image.ts";
 import { INITRAMFS_FILE, initramfsDir } from "../setup/initramfs.ts";
-import { kernelDir } from "../setup/kernel.ts";
+import { kernelDir } from "../setup/kernel-builds.ts";
 import { HEALTH_PORTS } from "./addresses.ts";
 
 const STATE_DIR = "/var/lib/paddock";

@@ -20,15 +20,26 @@ export async function endProcesses(
   await end(workingIn(layout.mounted.data), 12_000);
 }
 
+/** Has each node-manager get its sandboxes suspended, which takes no API key. It ends once it has, or has given up. */
+export async function shutDownNodes(layout: Layout): Promise<void> {
+  const managers = readChildren(layout.mounted.nodeLogs).map((child) => child.process);
+  send(managers, "SIGUSR2");
+  while (managers.some(isAlive)) await sleep(50);
+}
+
+function send(ids: (ProcessId | undefined)[], signal: string): void {
+  for (const { pid } of ids.filter(isAlive)) {
+    try {
+      process.kill(pid, signal);
+    } catch {
+      // It has just ended.
+    }
+  }
+}
+
 async function end(ids: (ProcessId | undefined)[], graceMs: number, signals = ["SIGTERM", "SIGKILL"]): Promise<void> {
   for (const signal of signals) {
-    for (const { pid } of ids.filter(isAlive)) {
-      try {
-        process.kill(pid, signal);
-      } catch {
-        // It has just ended.
-      }
-    }
+    send(ids, signal);
     const deadline = performance.now() + graceMs;
     while (ids.some(isAlive) && performance.now() < deadline) await sleep(20);
   }

@@ -9,7 +9,7 @@ import { type Layout, layoutOf } from "../home/layout.ts";
 import { isUp, type Run, readRun } from "../home/run-file.ts";
 import { upgradeHomeFile } from "../settings/kept-settings.ts";
 import { releaseClaims } from "./claims.ts";
-import { endProcesses } from "./end-processes.ts";
+import { endProcesses, shutDownNodes } from "./end-processes.ts";
 import { findLiveSandboxes } from "./live-sandboxes.ts";
 import { removeTargets } from "./metrics-targets.ts";
 import { readNodes } from "./node-list.ts";
@@ -43,6 +43,7 @@ async function stopWithoutLoss(
   request: DownRequest,
   signal: AbortSignal,
 ): Promise<DownReply["obstacle"]> {
+  if (request.atShutdown && isUp(run)) await shutDownNodes(layout);
   const { length: count } = await findLiveSandboxes(layout);
   if (count > 0) {
     if (!isUp(run)) return { code: "unavailable", message: "Paddock has crashed", restartHelps: true };

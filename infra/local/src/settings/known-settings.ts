@@ -2,8 +2,7 @@
 import { closest, distance } from "fastest-levenshtein";
 import type * as z from "zod";
 import { PaddockError } from "#errors";
-import { readSettings } from "#service";
-import { commonSettings } from "../../../../libs/service/src/run-service.ts";
+import { commonSettings, readSettings } from "#service";
 import { e2bSettings } from "../../../../services/api/src/e2b/settings.ts";
 import { settings as api } from "../../../../services/api/src/settings.ts";
 import { settings as credentialManager } from "../../../../services/credential-manager/src/settings.ts";

@@ -4,7 +4,7 @@ import { basename, join } from "node:path";
 import { PACKED_FILES, packTemplate } from "#snapshot-format";
 import { bootstrapDebian, runIsolated } from "./bootstrap-debian.ts";
 import { ensureEntry, entryDir, type Progress } from "./cache.ts";
-import { kernelDir } from "./kernel.ts";
+import { kernelDir } from "./kernel-builds.ts";
 import { runRootScript } from "./run-program.ts";
 
 export interface ImageRecipe {
@@ -47,26 +47,19 @@ truncate -s 8G "$2"
 mkfs.ext4 -q -b 4096 -I 256 -m 1 -U "$3" -E lazy_itable_init=0,lazy_journal_init=0 -d "$1" "$2"
 `;
 
-export function imageDir(recipe: ImageRecipe): string {
-  return entryDir(recipe.name, [
-    1,
-    recipe.suite,
-    recipe.packages,
-    CUSTOMISE,
-    FORMAT,
-    IMAGE_FILES,
-    basename(kernelDir()),
-  ]);
+export function imageDir(recipe: ImageRecipe, kernel: string = kernelDir()): string {
+  return entryDir(recipe.name, [1, recipe.suite, recipe.packages, CUSTOMISE, FORMAT, IMAGE_FILES, basename(kernel)]);
 }
 
 /** The cache must be locked and hold the kernel, whose modules go into the image. */
-export function ensureImage(recipe: ImageRecipe, progress: Progress): Promise<void> {
-  return ensureEntry(imageDir(recipe), IMAGE_FILES, async ({ output, scratch }) => {
+export function ensureImage(recipe: ImageRecipe, progress: Progress, kernel: string = kernelDir()): Promise<void> {
+  const entry = imageDir(recipe, kernel);
+  return ensureEntry(entry, IMAGE_FILES, async ({ output, scratch }) => {
     progress(`Building the ${recipe.name} template from Debian ${recipe.suite}`);
     const root = join(scratch, "root");
     const packages = [...recipe.packages, "sudo", "kmod"];
     await bootstrapDebian({ suite: recipe.suite, variant: "minbase", packages, root, progress });
-    await runRootScript('cp -RT "$1/modules" "$2/lib/modules"', [kernelDir(), root]);
+    await runRootScript('cp -RT "$1/modules" "$2/lib/modules"', [kernel, root]);
     await runIsolated([
       "chroot",
       root,
@@ -78,7 +71,7 @@ export function ensureImage(recipe: ImageRecipe, progress: Progress): Promise<vo
       CUSTOMISE,
     ]);
     progress("  writing the disk");
-    await writeTemplate({ root, output, entry: imageDir(recipe) });
+    await writeTemplate({ root, output, entry });
   });
 }
 

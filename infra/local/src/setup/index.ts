@@ -3,4 +3,4 @@ export { cacheDir, type Progress } from "./cache.ts";
 export { type EnsureVmmOptions, ensureVmm } from "./firecracker.ts";
 export { findProgram, installPackages } from "./host-packages.ts";
 export type { ImageRecipe } from "./image.ts";
-export { type Assets, buildImage, findAssets, type SetupOptions, setup } from "./setup.ts";
+export { type Assets, buildImage, findAssets, type SetupOptions, setup, updateImages } from "./setup.ts";

@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { PaddockError } from "#errors";
 import { ensureEntry, entryDir, type Progress } from "./cache.ts";
 import { type CpioFile, cpioArchive } from "./cpio-archive.ts";
-import { kernelDir } from "./kernel.ts";
+import { kernelDir } from "./kernel-builds.ts";
 import { modulesInLoadOrder } from "./kernel-modules.ts";
 import { runProgram } from "./run-program.ts";
 
@@ -29,7 +29,7 @@ const GO_ENVIRONMENT = {
 
 export const INITRAMFS_FILE = "initramfs.cpio";
 
-export function initramfsDir(sourceDir: string = agentSourceDir()): string {
+export function initramfsDir(sourceDir: string = agentSourceDir(), kernel: string = kernelDir()): string {
   const sources = readdirSync(sourceDir)
     .filter((name) => /(?<!_test)\.go$|^go\.mod$/.test(name))
     .sort()
@@ -39,18 +39,18 @@ export function initramfsDir(sourceDir: string = agentSourceDir()): string {
         .update(readFileSync(join(sourceDir, name)))
         .digest("hex"),
     ]);
-  return entryDir("initramfs", [1, sources, MODULES, GO_BUILD, GO_ENVIRONMENT, basename(kernelDir())]);
+  return entryDir("initramfs", [1, sources, MODULES, GO_BUILD, GO_ENVIRONMENT, basename(kernel)]);
 }
 
 /** The cache must be locked and hold the kernel. */
-export function ensureInitramfs(progress: Progress): Promise<void> {
-  return ensureEntry(initramfsDir(), [INITRAMFS_FILE], async ({ output, scratch }) => {
+export function ensureInitramfs(progress: Progress, kernel: string = kernelDir()): Promise<void> {
+  return ensureEntry(initramfsDir(agentSourceDir(), kernel), [INITRAMFS_FILE], async ({ output, scratch }) => {
     progress("Building the guest agent");
     const agent = join(scratch, "init");
     // Go refuses to build without a cache, and a service's environment may name no home for one.
     const cache: Record<string, string> = process.env.HOME ? {} : { GOCACHE: join(scratch, "go") };
     await runProgram([...GO_BUILD, "-o", agent, "."], { cwd: agentSourceDir(), env: { ...GO_ENVIRONMENT, ...cache } });
-    const modules = await modulesInLoadOrder(join(kernelDir(), "modules"), MODULES);
+    const modules = await modulesInLoadOrder(join(kernel, "modules"), MODULES);
     const files: CpioFile[] = [
       { path: "init", content: await readFile(agent) },
       { path: "modules" },

@@ -2,23 +2,15 @@ import { readFile, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { PaddockError } from "#errors";
 import { bootstrapDebian } from "./bootstrap-debian.ts";
-import { ensureEntry, entryDir, type Progress } from "./cache.ts";
+import { ensureEntry, type Progress } from "./cache.ts";
+import { KERNEL_FILES, KERNEL_RECIPE, kernelDir } from "./kernel-builds.ts";
 import { runProgram, runRootScript } from "./run-program.ts";
 
-const RECIPE = { version: 1, suite: "bookworm", packages: ["linux-image-cloud-amd64"] };
-
-/** `modules` holds one folder, named for the kernel's release. */
-export const KERNEL_FILES = ["vmlinux", "modules"];
-
-export function kernelDir(): string {
-  return entryDir("kernel", RECIPE);
-}
-
-export function ensureKernel(progress: Progress): Promise<void> {
-  return ensureEntry(kernelDir(), KERNEL_FILES, async ({ output, scratch }) => {
+export function ensureKernel(progress: Progress, dir: string = kernelDir()): Promise<void> {
+  return ensureEntry(dir, KERNEL_FILES, async ({ output, scratch }) => {
     progress("Fetching Debian's cloud kernel for the guests");
     const root = join(scratch, "root");
-    await bootstrapDebian({ ...RECIPE, variant: "extract", root, progress });
+    await bootstrapDebian({ ...KERNEL_RECIPE, variant: "extract", root, progress });
     await runRootScript('mv "$1"/boot/vmlinuz-* "$2/vmlinuz"; mv "$1/lib/modules" "$3"', [root, scratch, output]);
     const packed = join(scratch, "vmlinux.lz4");
     await writeFile(packed, kernelPayload(await readFile(join(scratch, "vmlinuz"))));

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { PaddockError } from "#errors";
+import { messageOf, PaddockError } from "#errors";
 import { type Account, ensureAccount, findAccount } from "./account.ts";
 import { cacheDir, hasEntry, type Progress, withCacheLock } from "./cache.ts";
 import {
@@ -21,7 +21,8 @@ import {
   scratchDir,
 } from "./image.ts";
 import { ensureInitramfs, INITRAMFS_FILE, initramfsDir } from "./initramfs.ts";
-import { ensureKernel, KERNEL_FILES, kernelDir } from "./kernel.ts";
+import { ensureKernel } from "./kernel.ts";
+import { findKernelAge, KERNEL_FILES, kernelDir, MAX_AGE_DAYS, markReady, todaysKernelDir } from "./kernel-builds.ts";
 
 /** All that an installation needs from outside its home. */
 export interface Assets {
@@ -81,6 +82,29 @@ export async function setup({ progress = () => {} }: SetupOptions = {}): Promise
   if (assets) return assets;
   const missing = missingPackages(TO_RUN).join(", ") || "the cache";
   throw new PaddockError("setup_failed", `set-up finished, but ${missing} is incomplete; reinstall it and try again`);
+}
+
+/**
+ * Builds a new kernel and base template beside those in the cache if they are too old, so that guests get Debian's
+ * updates. If that fails, as with no network, the old ones stay in use.
+ */
+export async function updateImages({ progress = () => {} }: SetupOptions = {}): Promise<void> {
+  const isStale = (): boolean => hasEntry(kernelDir(), KERNEL_FILES) && findKernelAge().days > MAX_AGE_DAYS;
+  if (!isStale()) return;
+  const { date } = findKernelAge();
+  progress(`The guests' kernel and base template are from ${date}, so new ones are built`);
+  checkHost(progress);
+  await withCacheLock(progress, async () => {
+    if (!isStale()) return;
+    const kernel = todaysKernelDir();
+    await installPackages({ ...TO_RUN, ...TO_BUILD_IMAGES, ...TO_BUILD_AGENT }, progress);
+    await ensureKernel(progress, kernel);
+    await ensureInitramfs(progress, kernel);
+    await ensureImage(BASE_IMAGE, progress, kernel);
+    await markReady(kernel);
+  }).catch((error: unknown) =>
+    progress(`Those from ${date} stay in use, because the update failed: ${messageOf(error)}`),
+  );
 }
 
 /** Builds another template like `base` unless the cache has it, and returns its folder. */

@@ -1,6 +1,6 @@
 import { readFile } from "node:fs/promises";
 import { join } from "node:path";
-import type { HostCheckName } from "../settings.ts";
+import type { HostCheckName, HostCheckSettings } from "../settings.ts";
 import { ADVISORIES } from "./advisories.ts";
 import { judgeKernel } from "./kernel-version.ts";
 
@@ -40,6 +40,12 @@ export async function checkHost({ isolation, fixedAdvisories, root = "/" }: Host
     { name: "smt", ...(await checkSmt(read)) },
     { name: "kernel", ...(await checkKernel(read, fixedAdvisories)) },
   ];
+}
+
+/** A required check must pass, and one that cannot tell has not. A kernel that is known to be unsafe stops work unasked. */
+export function stopsWork({ name, status }: HostCheck, settings: HostCheckSettings): boolean {
+  if (settings.PADDOCK_REQUIRED_CHECKS.includes(name)) return status !== "ok";
+  return name === "kernel" && status === "fail" && !settings.PADDOCK_ALLOW_UNSAFE_KERNEL;
 }
 
 function checkKvm(isolation: HostFacts["isolation"]): Finding {
@@ -88,7 +94,7 @@ async function checkKernel(read: Read, fixedAdvisories: string[]): Promise<Findi
   }
   const details = open.map(({ id, summary, fixedIn, verdict }) =>
     verdict === "affected"
-      ? `${release} has ${id}, ${summary}; it is fixed in ${fixedIn.join(", ")}`
+      ? `${release} has ${id}, ${summary}; boot one with the fix (${fixedIn.join(", ")}), or take the risk with PADDOCK_ALLOW_UNSAFE_KERNEL=true`
       : `the version of ${release} cannot tell whether it has ${id}, ${summary}; if your distribution says that it is fixed, add it to PADDOCK_FIXED_ADVISORIES`,
   );
   return {

@@ -8,9 +8,12 @@ import type { Sandboxes } from "../sandboxes/sandboxes.ts";
 import type { Settings } from "../settings.ts";
 import type { NodeStorage } from "../storage/index.ts";
 import { findFailedChecks } from "./failed-checks.ts";
+import type { Shutdown } from "./shutdown.ts";
 
 const HEARTBEAT_MS = 1000;
 const CHECK_MS = 60_000;
+/** A node that fails a check gets no work, so one that shuts down says that it fails this. */
+const SHUTDOWN_CHECK = "shutdown";
 const PRUNE_MS = 600_000;
 /** Keeps a heartbeat far below the bus's limit. The list is only a hint for placement. */
 const MAX_CACHED_IDS = 2000;
@@ -26,6 +29,7 @@ export async function serveControl(parts: {
   storage: NodeStorage;
   /** Called when a plan is of a restored log that this process has not heard of. */
   onRestore?(): void;
+  shutdown?: Shutdown;
   log: Logger;
   signal: AbortSignal;
 }): Promise<void> {
@@ -59,6 +63,11 @@ export async function serveControl(parts: {
     const { freeMib, cachedIds, unstored, full } = await storage.status();
     if (full !== description.diskFull) connectionId = newId("link");
     description.diskFull = full;
+    const shuttingDown = parts.shutdown?.hasBegun;
+    if (shuttingDown && !description.failedChecks.includes(SHUTDOWN_CHECK)) {
+      description.failedChecks.push(SHUTDOWN_CHECK);
+      connectionId = newId("link");
+    }
     const nowMs = performance.now();
     const takeGrant = sandboxes.awaitGrant();
     const grant = await bus.request(subjects.heartbeat(nodeId), {
@@ -81,8 +90,10 @@ export async function serveControl(parts: {
       cachedSnapshotIds: cachedIds.slice(-MAX_CACHED_IDS),
       unstoredSnapshots: unstored,
       pools: pools.status(),
+      shuttingDown,
     });
     if (grant.recorded) heardUntilMs = Math.max(heardUntilMs, nowMs);
+    if (grant.recorded) parts.shutdown?.heard();
     await takeGrant(grant);
     return grant.recorded;
   }

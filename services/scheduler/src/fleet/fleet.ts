@@ -32,6 +32,7 @@ import type { Dispatcher } from "../sandboxes/dispatcher.ts";
 import type { Driver } from "../sandboxes/driver.ts";
 import type { Confirmed, Leases } from "./leases.ts";
 import { createStatusWriter } from "./status-writer.ts";
+import { suspendForShutdown } from "./suspend-for-shutdown.ts";
 
 /** Keeps the log and the nodes in agreement. */
 export interface Fleet {
@@ -155,6 +156,7 @@ export function createFleet(parts: {
     const last = synced.get(nodeId);
     const isNew = last?.connectionId !== connectionId;
     if (isNew) await admit(nodeId, heartbeat);
+    if (heartbeat.shuttingDown) await suspendForShutdown({ state, driver }, nodeId);
 
     const heldIds = new Set(sandboxes.map(({ sandboxId }) => sandboxId));
     for (const id of confirmed.keys()) if (!heldIds.has(id)) confirmed.delete(id);
