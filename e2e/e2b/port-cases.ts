@@ -2,7 +2,9 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { get } from "node:http";
 import { text } from "node:stream/consumers";
+import { skip } from "#testbed";
 import { soon } from "../inspect.ts";
+import { loadSdk, patient, runJs, runPython, whyNoPython } from "./clients.ts";
 
 /** Answers with the headers that it got. */
 export const SERVER = `python3 -Sc '
@@ -26,7 +28,8 @@ export function portCases(shared: () => { sandbox; other }) {
 
   it("serves a port at getHost, to anyone or only with the traffic token", async () => {
     const { sandbox, other } = shared();
-    assert.equal(sandbox.getHost(8000), `8000-${sandbox.sandboxId}.localhost:${new URL(process.env.E2B_API_URL).port}`);
+    const { port } = new URL(process.env.E2B_API_URL);
+    assert.match(sandbox.getHost(8000), new RegExp(`^8000-${sandbox.sandboxId}\\.[0-9a-f]{32}\\.localhost:${port}$`));
     const closed = await visitPort(sandbox, 8000);
     assert.deepEqual([closed.status, /port is not open/.test(closed.body)], [502, true]);
     for (const each of [sandbox, other]) await each.commands.run(SERVER, { background: true, timeoutMs: 0 });
@@ -36,6 +39,19 @@ export function portCases(shared: () => { sandbox; other }) {
     assert.match(body, /^host: inside:8000\r$/im);
     assert.ok(!body.includes(other.trafficAccessToken));
     assert.equal((await visitPort(other, 8000)).status, 403);
+  });
+
+  it("gives each client that connects a host that works, and serves no port to the id alone", async function () {
+    const { sandbox } = shared();
+    const { sandboxId } = sandbox;
+    const visit = async (host: string) => (await visitPort({ getHost: () => host.trim() }, 8000)).status;
+    assert.equal(await visit(`8000-${sandboxId}.localhost`), 403);
+    assert.equal(await visit((await loadSdk().Sandbox.connect(sandboxId, patient)).getHost(8000)), 200);
+    const js = `import { Sandbox } from "e2b"; console.log((await Sandbox.connect("${sandboxId}")).getHost(8000));`;
+    assert.equal(await visit(await runJs("2.45.0", js)), 200);
+    if (whyNoPython) return skip(this, whyNoPython);
+    const python = `from e2b import Sandbox; print(Sandbox.connect("${sandboxId}").get_host(8000))`;
+    assert.equal(await visit(await runPython(python)), 200);
   });
 
   it("lets no token open another sandbox, and no traffic token run a command", async () => {

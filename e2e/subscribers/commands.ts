@@ -86,9 +86,14 @@ export function commandSuite(shared) {
     await soon(async () => (await parent.run("cat /tmp/out")).stdout === "private-task\n");
     const [child] = (await parent.fork()).sandboxes;
     assert.equal(await sh(child, "cat /tmp/out"), "private-task\nprivate-hook");
-    assert.deepEqual(await tablesWith("private-"), ["public.environments"]);
-    await Promise.all([parent.delete(), child.delete()]);
     assert.deepEqual(await tablesWith("private-"), []);
+    await Promise.all([parent.delete(), child.delete()]);
+    const ids = [parent.id, child.id];
+    const kept = await withDatabase(
+      shared.paddock,
+      (sql) => sql`select from environments where sandbox_id in ${sql(ids)}`,
+    );
+    assert.equal(kept.length, 0);
   });
 
   it("has whole lines once the tenant chooses that", async () => {

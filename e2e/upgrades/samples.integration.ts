@@ -24,6 +24,7 @@ import {
   projections,
   readEnvironment,
   type State,
+  sealPlainValues,
 } from "#state";
 import { startPostgres } from "#testbed";
 import { checkKey, readManifest as readBackupManifest } from "../../infra/local/src/backup/folder.ts";
@@ -89,7 +90,9 @@ for (const archive of readdirSync(SAMPLES)) {
     it("opens: the database, and every event in it", async () => {
       const sandbox = await findSandbox(state.sql, entry.sandboxId);
       assert.deepEqual([sandbox.state, sandbox.epoch], [SandboxState.RUNNING, entry.epoch]);
-      assert.deepEqual(await readEnvironment(state.sql, entry.sandboxId), { A: "b" });
+      const { clusterSecret } = readKeys();
+      await sealPlainValues(state.sql, clusterSecret);
+      assert.deepEqual(await readEnvironment(state.sql, clusterSecret, entry.sandboxId), { A: "b" });
       assert.ok(await findTenant(state.sql, "acme"));
       const records = await state.sql`select * from events`;
       assert.ok(records.length > 30);

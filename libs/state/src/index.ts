@@ -26,7 +26,14 @@ export {
   readE2bSettings,
   writeE2bSettings,
 } from "./e2b/sandboxes.ts";
-export { readEnvironment, readHooks, type WithheldHooks, writeEnvironment, writeHooks } from "./environments.ts";
+export {
+  readEnvironment,
+  readHooks,
+  unsealEnvironment,
+  type WithheldHooks,
+  writeEnvironment,
+  writeHooks,
+} from "./environments.ts";
 export { eventOf, idIn, payloadType, projectEvents } from "./event-codec.ts";
 export { finishOperation } from "./finish-operation.ts";
 export { admitNode, admitNodes, callingNode } from "./fleet/admit-node.ts";
@@ -83,6 +90,8 @@ export {
 } from "./sandboxes/queries.ts";
 export { findRoute, type Route } from "./sandboxes/route.ts";
 export { runCommand } from "./sandboxes/run-command.ts";
+export { sealPlainValues } from "./seal-plain-values.ts";
+export { sealValue, unsealValue } from "./sealed-values.ts";
 export {
   deleteSealedSecret,
   findSealedSecret,
@@ -114,6 +123,7 @@ export {
   resolveTemplate,
   templateStream,
   tenantTemplatesStream,
+  withConfigs,
   withTag,
   writeTemplateConfig,
 } from "./templates/templates.ts";

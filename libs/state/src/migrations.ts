@@ -1,6 +1,7 @@
 import type { Migration } from "#event-log";
 import { e2bMigration } from "./e2b/migration.ts";
 import { sightingsMigration } from "./fleet/sightings.ts";
+import { sealingMigration } from "./seal-plain-values.ts";
 import { secretsMigration } from "./secrets/migration.ts";
 import { spansMigration } from "./spans.ts";
 import { storeMigration, storeTrustMigration } from "./store/migration.ts";
@@ -55,5 +56,6 @@ export const migrations: Migration[] = [
   e2bMigration,
   spansMigration,
   { name: "hooks-1", script: "alter table environments add hooks jsonb" },
+  sealingMigration,
   storeTrustMigration,
 ];

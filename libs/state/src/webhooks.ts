@@ -35,7 +35,8 @@ export type WebhookFailure = {
 export interface WebhookRecord {
   id: string;
   tenant: string;
-  url: string;
+  /** A URL's path is often a secret. */
+  sealedUrl: Buffer;
   types: string[];
   creator: string;
   createTime: Date;
@@ -54,7 +55,7 @@ export interface WebhookRecord {
 
 type NewWebhook = Pick<
   WebhookRecord,
-  "id" | "tenant" | "url" | "types" | "creator" | "createTime" | "secretId" | "position" | "recordPosition"
+  "id" | "tenant" | "sealedUrl" | "types" | "creator" | "createTime" | "secretId" | "position" | "recordPosition"
 >;
 
 export function webhookStream(id: string): string {
@@ -75,10 +76,10 @@ export async function lockWebhook(sql: Sql, id: string): Promise<WebhookRecord |
 }
 
 export async function addWebhook(sql: Sql, webhook: NewWebhook): Promise<void> {
-  const { id, tenant, url, types, creator, createTime, secretId, position, recordPosition } = webhook;
+  const { id, tenant, sealedUrl, types, creator, createTime, secretId, position, recordPosition } = webhook;
   await sql`
-    insert into webhooks (id, tenant, url, types, creator, create_time, secret_id, position, record_position)
-    values (${id}, ${tenant}, ${url}, ${types}::text[], ${creator}, ${createTime}, ${secretId}, ${position},
+    insert into webhooks (id, tenant, sealed_url, types, creator, create_time, secret_id, position, record_position)
+    values (${id}, ${tenant}, ${sealedUrl}, ${types}::text[], ${creator}, ${createTime}, ${secretId}, ${position},
       ${recordPosition})`;
 }
 

@@ -2,7 +2,15 @@ import assert from "node:assert/strict";
 import { toBinary } from "@bufbuild/protobuf";
 import { initialSandbox } from "#domain";
 import { SandboxRecordSchema } from "#proto/state/v1/sandbox_pb";
-import { findRoute, identityIn, listIdentities, nodeStream, openState, writeEnvironment } from "#state";
+import {
+  findRoute,
+  identityIn,
+  listIdentities,
+  nodeStream,
+  openState,
+  unsealEnvironment,
+  writeEnvironment,
+} from "#state";
 import { startPostgres } from "#testbed";
 
 describe("a sandbox's route", function () {
@@ -17,9 +25,10 @@ describe("a sandbox's route", function () {
       await sql`
         insert into sandboxes (id, tenant, state, node_id, cpus, memory_mib, labels, lineage, create_time, busy, creator, record)
         values ('s', 't', 'running', 'a', 1, 1, '{}', '{}', now(), false, '', ${toBinary(SandboxRecordSchema, initialSandbox("s", "t"))})`;
-      await writeEnvironment(sql, "s", { snake_case: "kept" });
+      await writeEnvironment(sql, "secret", "s", { snake_case: "kept" });
       await tell("nodeJoined", { description: { address: "127.0.0.1:1" } });
-      const { sandbox, address, env, identity } = await findRoute(sql, "s");
+      const { sandbox, address, sealedEnv, identity } = await findRoute(sql, "s");
+      const env = unsealEnvironment("secret", "s", sealedEnv);
       assert.deepEqual([sandbox.id, address, env, identity], ["s", "127.0.0.1:1", { snake_case: "kept" }, ""]);
       assert.equal(await findRoute(sql, "other"), undefined);
 

@@ -1,5 +1,6 @@
 export { condaCreate } from "./conda.ts";
 export { eventually } from "./eventually.ts";
+export { filesWith } from "./files-with.ts";
 export { skip } from "./skip.ts";
 export { mountSmallDisk, type SmallDisk } from "./small-disk.ts";
 export { startNats, type TestNats } from "./start-nats.ts";

@@ -8,6 +8,8 @@ import { startServer } from "./start-server.ts";
 
 export interface TestNats {
   url: string;
+  /** Where it keeps its files. */
+  dir: string;
   /** The cluster secret that its users follow from. */
   secret: string;
   /** Also removes the data. */
@@ -29,6 +31,7 @@ export async function startNats(secret = randomBytes(32).toString("hex")): Promi
   });
   return {
     url: `nats://127.0.0.1:${port}`,
+    dir,
     secret,
     stop: () => stop().then(() => remove(dir)),
     async restart({ wipe = false } = {}) {

@@ -2,7 +2,7 @@ import { announceCommits, busCredentials, connectBus, subjects } from "#bus";
 import { connectDatabase } from "#event-log";
 import { createGrpcClient } from "#grpc-client";
 import { apiToken, createRpcServer, keepSpans, repeat, runService } from "#service";
-import { addApiKey, openState, storeSpans } from "#state";
+import { addApiKey, openState, sealPlainValues, storeSpans } from "#state";
 import { enterCluster, serviceName } from "#trust";
 import { createCalls } from "./auth/calls.ts";
 import { apiTls } from "./certificates.ts";
@@ -38,6 +38,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     onAppend: announceCommits(bus, "operationAccepted"),
   });
   defer(() => state.close());
+  await sealPlainValues(state.sql, settings.PADDOCK_CLUSTER_SECRET);
   defer(keepSpans("api", (spans) => storeSpans(state.sql, spans)));
   const sha256 = settings.PADDOCK_FIRST_KEY_SHA256;
   // Nothing is added under an id or a hash that is taken, so the second id serves only a key that replaces the first.

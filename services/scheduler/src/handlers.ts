@@ -28,7 +28,17 @@ export interface Handlers {
 }
 
 /** What arrives on the bus. An event only says where to look: the work follows from the sandbox as it is now. */
-export function createHandlers({ state, driver, fleet }: { state: State; driver: Driver; fleet: Fleet }): Handlers {
+export function createHandlers({
+  state,
+  secret,
+  driver,
+  fleet,
+}: {
+  state: State;
+  secret: string;
+  driver: Driver;
+  fleet: Fleet;
+}): Handlers {
   const headStart = createHeadStart();
 
   async function advance({ stream, payload, traceparent }: Event): Promise<void> {
@@ -87,8 +97,8 @@ export function createHandlers({ state, driver, fleet }: { state: State; driver:
       const sandbox = await findSandbox(state.sql, sandboxId);
       if (sandbox?.nodeId === sender && sandbox.epoch === epoch) {
         const withheld = sandbox.spec?.onRestore?.withheld || sandbox.spec?.task?.withheld;
-        const hooks = withheld ? await readHooks(state.sql, sandboxId) : {};
-        return { env: await readEnvironment(state.sql, sandboxId), ...hooks };
+        const hooks = withheld ? await readHooks(state.sql, secret, sandboxId) : {};
+        return { env: await readEnvironment(state.sql, secret, sandboxId), ...hooks };
       }
       return { failure: failureOf(new PaddockError("stale_epoch", `${sender} does not hold sandbox ${sandboxId}`)) };
     },

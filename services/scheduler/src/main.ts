@@ -1,6 +1,6 @@
 import { announceCommits, busCredentials, connectAccountPublisher, connectBus } from "#bus";
 import { keepSpans, runService } from "#service";
-import { expectOperations, openState, storeSpans } from "#state";
+import { expectOperations, openState, sealPlainValues, storeSpans } from "#state";
 import { enterCluster } from "#trust";
 import { keepAccounts } from "./keep-accounts.ts";
 import { keepRecords } from "./keep-records.ts";
@@ -19,6 +19,7 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
   const databaseUrl = settings.PADDOCK_DATABASE_URL;
   const state = await openState({ databaseUrl, onAppend: announceCommits(bus, "operationFinished") });
   defer(() => state.close());
+  await sealPlainValues(state.sql, settings.PADDOCK_CLUSTER_SECRET);
   defer(keepSpans("scheduler", (spans) => storeSpans(state.sql, spans)));
   const publisher = await connectAccountPublisher(settings, settings.PADDOCK_CLUSTER_SECRET);
   defer(publisher.close);

@@ -38,7 +38,7 @@ export async function schedule({ state, bus, settings, log, signal }: SchedulerP
     reservedMemoryMib: settings.PADDOCK_RESERVED_MEMORY_MIB,
   };
   const fleet = createFleet({ state, bus, dispatcher, driver, leases, rules, log });
-  const handlers = createHandlers({ state, driver, fleet });
+  const handlers = createHandlers({ state, secret: settings.PADDOCK_CLUSTER_SECRET, driver, fleet });
 
   bus.listen(subjects.nudge, relay.nudge);
   bus.listen(subjects.hints.operationAccepted, handlers.hint);

@@ -14,10 +14,14 @@ export async function addE2bGrant(sql: Sql, { sandboxId, tenant, actor, tokenEpo
 }
 
 /** Newest first. */
-export function listE2bGrants(sql: Sql, query: { sandboxId?: string; limit: number }): Promise<E2bGrant[]> {
+export function listE2bGrants(
+  sql: Sql,
+  query: { sandboxId?: string; actor?: string; limit: number },
+): Promise<E2bGrant[]> {
   return sql<E2bGrant[]>`
     select sandbox_id, tenant, actor, token_epoch from e2b_grants
-    ${query.sandboxId ? sql`where sandbox_id = ${query.sandboxId}` : sql``}
+    where ${query.sandboxId ? sql`sandbox_id = ${query.sandboxId}` : sql`true`}
+      ${query.actor === undefined ? sql`` : sql`and actor = ${query.actor}`}
     order by time desc limit ${query.limit}`;
 }
 

@@ -12,7 +12,8 @@ export interface Route {
   address: string;
   /** Its node's, as `identityIn` gives it. */
   identity: string | undefined;
-  env: Record<string, string>;
+  /** For `unsealEnvironment`. */
+  sealedEnv: Buffer | undefined;
   recording: CommandRecording;
 }
 
@@ -22,13 +23,13 @@ interface Row {
   /** Of those that the node has had, one that is not revoked comes first. */
   identity: string | null;
   revoked: boolean | null;
-  env: Route["env"] | null;
+  sealedEnv: Buffer | null;
   recording: CommandRecording | null;
 }
 
 export async function findRoute(sql: Sql, sandboxId: string): Promise<Route | undefined> {
   const [row] = await sql<Row[]>`
-    select record, description, identity, revoked, env, recording
+    select record, description, identity, revoked, sealed_env, recording
     from sandboxes s left join nodes on nodes.id = s.node_id
       left join environments on sandbox_id = s.id
       left join command_recording using (tenant)
@@ -41,7 +42,7 @@ export async function findRoute(sql: Sql, sandboxId: string): Promise<Route | un
     sandbox: fromBinary(SandboxRecordSchema, row.record),
     address: row.description ? fromBinary(NodeDescriptionSchema, row.description).address : "",
     identity: row.revoked ? undefined : (row.identity ?? ""),
-    env: row.env ?? {},
+    sealedEnv: row.sealedEnv ?? undefined,
     recording: row.recording ?? CommandRecording.PROGRAM,
   };
 }

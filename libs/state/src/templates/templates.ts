@@ -7,6 +7,7 @@ import type { Projection, Sql } from "#event-log";
 import { type Template, TemplateSchema } from "#proto/api/v1/template_pb";
 import { TemplateAddedSchema } from "#proto/events/v1/template_pb";
 import { projectEvents } from "../event-codec.ts";
+import { sealValue, unsealValue } from "../sealed-values.ts";
 
 /** Of one of the installation's names. */
 export function templateStream(name: string): string {
@@ -63,24 +64,20 @@ interface Row {
   shared: boolean;
   createTime: Date | null;
   record: Uint8Array | null;
-  config: Uint8Array | null;
 }
 
 /** The tenant's and the installation's, or those with one name or digest. Those with no name come last. */
 export async function listTemplates(sql: Sql, tenant: string, nameOrDigest?: string): Promise<Template[]> {
   const rows = await sql<Row[]>`
-    select coalesce(t.name, '') as name, digest, coalesce(t.tenant = '', false) as shared, b.create_time, b.record,
-      c.config
+    select coalesce(t.name, '') as name, digest, coalesce(t.tenant = '', false) as shared, b.create_time, b.record
     from (select * from templates where tenant in ('', ${tenant})) t
       full join (select * from built_templates where tenant = ${tenant}) b using (digest)
-      left join template_configs c using (digest)
     ${nameOrDigest ? sql`where t.name = ${nameOrDigest} or digest = ${nameOrDigest}` : sql``}
     order by t.name, t.tenant desc, b.create_time desc`;
-  return rows.map(({ record, config: stored, createTime, ...row }) => {
+  return rows.map(({ record, createTime, ...row }) => {
     const added = record && fromBinary(TemplateAddedSchema, record);
-    const { config, startup } = fromBinary(TemplateSchema, stored ?? new Uint8Array());
     return create(TemplateSchema, {
-      ...{ ...row, config, startup },
+      ...row,
       size: added?.size ?? DEFAULT_SIZE,
       policy: added?.policy,
       createTime: createTime ? timestampFromDate(createTime) : undefined,
@@ -103,11 +100,27 @@ export async function resolveTemplate(sql: Sql, tenant: string, text: string): P
   throw new PaddockError("template_not_found", `template "${text}" not found; ${hint}`);
 }
 
-/** An image's variables may be private, so they stay out of the log. */
+/** Adds `config` and `startup`, which `listTemplates` and `resolveTemplate` leave out. */
+export async function withConfigs(sql: Sql, secret: string, templates: Template[]): Promise<Template[]> {
+  const rows = await sql<{ digest: string; sealedConfig: Buffer }[]>`
+    select * from template_configs where digest = any(${templates.map(({ digest }) => digest)}::text[])`;
+  const sealedByDigest = new Map(rows.map(({ digest, sealedConfig }) => [digest, sealedConfig]));
+  return templates.map((template) => {
+    const sealed = sealedByDigest.get(template.digest);
+    if (!sealed) return template;
+    const bytes = unsealValue(secret, { kind: "template-config", id: template.digest }, sealed);
+    const { config, startup } = fromBinary(TemplateSchema, bytes);
+    return { ...template, config, startup };
+  });
+}
+
+/** An image's variables may be private, so they are sealed and stay out of the log. */
 export async function writeTemplateConfig(
   sql: Sql,
+  secret: string,
   { digest, config, startup }: Pick<Template, "digest" | "config" | "startup">,
 ): Promise<void> {
   const bytes = toBinary(TemplateSchema, create(TemplateSchema, { config, startup }));
-  await sql`insert into template_configs values (${digest}, ${bytes})`;
+  const sealed = sealValue(secret, { kind: "template-config", id: digest }, bytes);
+  await sql`insert into template_configs values (${digest}, ${sealed})`;
 }

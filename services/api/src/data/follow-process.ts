@@ -23,9 +23,10 @@ export async function* followProcess(
     guest: GuestClient,
     options: StartProcessOptions,
     signal: AbortSignal,
-    { env, recording }: Route,
+    route: Route,
   ): AsyncIterable<ProcessEvent> {
-    if (!recorded) await recorder.started(options, recording);
+    const env = session.environmentOf(route);
+    if (!recorded) await recorder.started(options, route.recording);
     recorded = true;
     try {
       yield* guest.startProcess({ ...options, env: { ...env, ...options.env } }, signal);

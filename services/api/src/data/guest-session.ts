@@ -3,7 +3,7 @@ import { sandboxStream } from "#domain";
 import { hasCode, messageOf, PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { createGuestClient, type GuestClient } from "#guest-client";
-import type { Route } from "#state";
+import { type Route, unsealEnvironment } from "#state";
 import type { Caller } from "../auth/authenticate.ts";
 import type { Parts } from "../parts.ts";
 import { reach } from "./reach.ts";
@@ -41,6 +41,11 @@ export class GuestSession {
 
   get timeline(): number | undefined {
     return this.#timeline;
+  }
+
+  /** The variables that the sandbox was created with. */
+  environmentOf({ sandbox, sealedEnv }: Route): Record<string, string> {
+    return unsealEnvironment(this.parts.secret, sandbox.id, sealedEnv);
   }
 
   /** Opens the stream again each time that its connection breaks, so `open` must be safe to repeat. */

@@ -13,8 +13,9 @@ export function createE2bAuditor(sql: Sql, settings: Adapter["settings"]): Audit
       return [{ severity: hasCeiling ? "low" : "high", code: "e2b-internet", message }];
     },
     async sandbox({ id, quarantine }) {
-      if (quarantine || !(await readSettings(sql, id)).allowPublicTraffic) return [];
-      const message = "its ports are open to whoever has its id; create it with `allowPublicTraffic: false`";
+      if (quarantine || settings.PADDOCK_E2B_PORTS !== "open") return [];
+      if (!(await readSettings(sql, id)).allowPublicTraffic) return [];
+      const message = "with PADDOCK_E2B_PORTS=open, its ports are open to whoever has its id";
       return [{ severity: "medium", code: "public-ports", message }];
     },
   };

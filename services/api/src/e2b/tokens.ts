@@ -26,6 +26,11 @@ export function readToken(secret: string, kind: TokenKind, token: string, { id, 
   return sameText(token, signToken(secret, kind, grant)) ? grant : undefined;
 }
 
+/** The secret label in the domain that a client's `getHost` uses. It opens the sandbox's public ports. */
+export function hostLabel(secret: string, { sandboxId, tenant, actor, tokenEpoch }: Grant): string {
+  return keyedHash(secret, "e2b-host-1", JSON.stringify([sandboxId, tenant, actor, tokenEpoch])).toString("hex", 0, 16);
+}
+
 export interface Link {
   path: string;
   operation: "read" | "write";

@@ -34,7 +34,7 @@ const fields = {
 };
 
 export async function createSandbox(mutation: Mutation, request: CreateSandboxRequest): Promise<Sandbox> {
-  const { sql, caller, context } = mutation;
+  const { sql, secret, caller, context } = mutation;
   const { template: name, env: values, lifetime, nodeId, ...given } = check(request, fields);
   const [largest, { checkpoint, template, ...defaults }] = await Promise.all([
     findLargestNode(sql),
@@ -54,8 +54,8 @@ export async function createSandbox(mutation: Mutation, request: CreateSandboxRe
 
   const policy = await readPolicy(mutation, request.policy ?? defaults.policy);
   const sandbox = initialSandbox(newId("sbx"), caller.tenant);
-  await writeEnvironment(sql, sandbox.id, values);
-  Object.assign(spec, await withholdHooks(sql, sandbox, given));
+  await writeEnvironment(sql, secret, sandbox.id, values);
+  Object.assign(spec, await withholdHooks(sql, secret, sandbox, given));
   return runCommand(mutation, sandbox, {
     kind: "create",
     created: create(SandboxCreatedSchema, { spec, template, policy, snapshotId: checkpoint?.id }),

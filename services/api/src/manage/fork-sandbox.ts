@@ -20,15 +20,15 @@ const fields = {
 };
 
 export async function forkSandbox(mutation: Mutation, request: ForkSandboxRequest): Promise<void> {
-  const { sql, context } = mutation;
+  const { sql, secret, context } = mutation;
   const { sandboxId, all, children: each, timeout, ...given } = check(request, fields);
   const count = given.count || each.length || 1;
   if (each.length > count) {
     throw new PaddockError("invalid_argument", `children has ${each.length} entries, but count is ${count}`);
   }
   const source = await mutation.lock(sandboxId);
-  const sourceEnv = await readEnvironment(sql, sandboxId);
-  const hooks = await readHooks(sql, sandboxId);
+  const sourceEnv = await readEnvironment(sql, secret, sandboxId);
+  const hooks = await readHooks(sql, secret, sandboxId);
   const children = [];
   for (let index = 0; index < count; index++) {
     const own = each[index];
@@ -41,8 +41,8 @@ export async function forkSandbox(mutation: Mutation, request: ForkSandboxReques
       labels: added,
       expireTime: expireTime(context.nowMs, own?.lifetime ?? all?.lifetime),
     };
-    await writeEnvironment(sql, child.sandboxId, whole.env);
-    await writeHooks(sql, child.sandboxId, hooks);
+    await writeEnvironment(sql, secret, child.sandboxId, whole.env);
+    await writeHooks(sql, secret, child.sandboxId, hooks);
     children.push(child);
   }
   await mutation.ask(source, { case: "fork", value: { snapshotId: newId("snap"), children } }, timeout || undefined);

@@ -33,6 +33,8 @@ export type IntentKind = NonNullable<MessageInitShape<typeof IntentSchema>["kind
 export interface Mutation extends StateTransaction {
   caller: Caller;
   operationId: string;
+  /** The cluster's secret, which seals private values. */
+  secret: string;
   /** Finds and locks one of the caller's sandboxes, or of the tenant that an operator acts on. */
   lock(sandboxId: string): Promise<Sandbox>;
   request(kind: IntentKind, timeoutMs?: number): OperationRequest;
@@ -81,6 +83,7 @@ export async function mutate(
       ...transaction,
       caller,
       operationId,
+      secret,
       lock: async (sandboxId) => ownSandbox({ ...caller, tenant }, sandboxId, await lockSandbox(sql, sandboxId)),
       request: (kind, timeoutMs) => {
         return { operationId, intent: create(IntentSchema, { kind }), timeoutMs, idempotencyKey, requestHash };

@@ -15,6 +15,7 @@ import {
   runCommand,
   SAVED_DISK_PREFIX,
   type StateTransaction,
+  sealValue,
   writeTemplateConfig,
 } from "#state";
 import { check, id, size } from "../inputs.ts";
@@ -63,7 +64,8 @@ export function builderRoutes(parts: Parts): ServiceImpl<typeof BuilderService> 
       const { id: buildId } = await find(request);
       await sql`update builds set report_time = ${new Date()} where id = ${buildId}`;
       const rows = request.log.map((entry, index) => {
-        return { build_id: buildId, position: request.logOffset + index, entry: toBinary(BuildLogEntrySchema, entry) };
+        const sealed = sealValue(secret, { kind: "build-log", id: buildId }, toBinary(BuildLogEntrySchema, entry));
+        return { build_id: buildId, position: request.logOffset + index, sealed_entry: sealed };
       });
       if (rows.length === 0) return {};
       await sql`insert into build_logs ${sql(rows)} on conflict do nothing`;
@@ -72,7 +74,7 @@ export function builderRoutes(parts: Parts): ServiceImpl<typeof BuilderService> 
     },
 
     readUpload: async (request) => ({
-      data: await readUpload(state.sql, (await find(request)).tenant, request.uploadId, request.offset),
+      data: await readUpload(state.sql, secret, (await find(request)).tenant, request),
     }),
 
     findDisk: async (request) => ({
@@ -109,7 +111,7 @@ export function builderRoutes(parts: Parts): ServiceImpl<typeof BuilderService> 
         const policy = form?.case === "document" ? readPolicyFile(form.value).policy : undefined;
         const value = { digest: given.digest, size: sizeOr(given.size), policy, cacheKey: given.key };
         await recordTemplates(transaction, { tenant, operationId }, [{ case: "templateAdded", value }]);
-        await writeTemplateConfig(sql, request);
+        await writeTemplateConfig(sql, secret, request);
         await sql`update builds set digest = ${given.digest} where id = ${operationId}`;
         return {};
       }),

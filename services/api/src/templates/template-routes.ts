@@ -4,7 +4,7 @@ import { failureOf, type Payload } from "#domain";
 import { PaddockError } from "#errors";
 import type { Operation } from "#proto/api/v1/operation_pb";
 import { BuildLogEntrySchema, type GetBuildResponseSchema, type TemplateService } from "#proto/api/v1/template_pb";
-import { findOperation, listTemplates, resolveTemplate } from "#state";
+import { findOperation, listTemplates, resolveTemplate, unsealValue, withConfigs } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
 import { between, check, id } from "../inputs.ts";
 import { type Mutation, mutate } from "../manage/mutate.ts";
@@ -20,7 +20,7 @@ const WAIT_MS = 20_000;
 const LOG_PAGE = 500;
 
 export function templateRoutes(parts: Parts): ServiceImpl<typeof TemplateService> {
-  const { state, changes } = parts;
+  const { state, changes, secret } = parts;
 
   function changing<Request extends { idempotencyKey: string }>(
     kind: string,
@@ -47,12 +47,14 @@ export function templateRoutes(parts: Parts): ServiceImpl<typeof TemplateService
   async function readBuild(buildId: string, offset: number): Promise<MessageInitShape<typeof GetBuildResponseSchema>> {
     const operation = (await findOperation(state.sql, buildId))?.operation;
     const build = await findBuild(state.sql, buildId);
-    const rows = await state.sql<{ entry: Uint8Array }[]>`
-      select entry from build_logs where build_id = ${buildId} and position >= ${offset}
+    const rows = await state.sql<{ sealedEntry: Buffer }[]>`
+      select sealed_entry from build_logs where build_id = ${buildId} and position >= ${offset}
       order by position limit ${LOG_PAGE}`;
     return {
       operation,
-      log: rows.map(({ entry }) => fromBinary(BuildLogEntrySchema, entry)),
+      log: rows.map(({ sealedEntry }) =>
+        fromBinary(BuildLogEntrySchema, unsealValue(secret, { kind: "build-log", id: buildId }, sealedEntry)),
+      ),
       started: Boolean(build?.reportTime),
       digest: operation?.done ? build?.digest : "",
       failedStep: build?.failedStep,
@@ -60,11 +62,19 @@ export function templateRoutes(parts: Parts): ServiceImpl<typeof TemplateService
   }
 
   return {
-    listTemplates: async (_, context) => ({ templates: await listTemplates(state.sql, callerOf(context).tenant) }),
-
-    getTemplate: async (request, context) => ({
-      template: await resolveTemplate(state.sql, callerOf(context).tenant, check(request, { template: id }).template),
+    listTemplates: async (_, context) => ({
+      templates: await withConfigs(state.sql, secret, await listTemplates(state.sql, callerOf(context).tenant)),
     }),
+
+    async getTemplate(request, context) {
+      const found = await resolveTemplate(
+        state.sql,
+        callerOf(context).tenant,
+        check(request, { template: id }).template,
+      );
+      const [template] = await withConfigs(state.sql, secret, [found]);
+      return { template };
+    },
 
     tagTemplate: changing("tag-template", async (request, { sql }, tenant) => {
       const given = check(request, { template: id, names });
@@ -98,14 +108,12 @@ export function templateRoutes(parts: Parts): ServiceImpl<typeof TemplateService
       openUpload(state.sql, callerOf(context).tenant, check(request, { name: id }).name),
 
     async writeUpload(request, context) {
-      await state.sql.begin((sql) => writeUpload(sql, callerOf(context).tenant, request));
+      await state.sql.begin((sql) => writeUpload(sql, secret, callerOf(context).tenant, request));
       return {};
     },
 
     async buildTemplate(request, context) {
-      const operation = await mutate(parts, { request, context }, (mutation) =>
-        acceptBuild(mutation, parts.secret, request),
-      );
+      const operation = await mutate(parts, { request, context }, (mutation) => acceptBuild(mutation, secret, request));
       changes.hint(NEW_BUILDS);
       return { operation };
     },

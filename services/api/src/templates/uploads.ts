@@ -3,7 +3,7 @@ import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import type { WriteUploadRequest } from "#proto/api/v1/template_pb";
 import { newId } from "#service";
-import { checkStorageLeft } from "#state";
+import { checkStorageLeft, sealValue, unsealValue } from "#state";
 import { check, id } from "../inputs.ts";
 
 const GIB = 2 ** 30;
@@ -32,7 +32,12 @@ export async function openUpload(
 }
 
 /** Runs in a transaction. */
-export async function writeUpload(sql: Sql, tenant: string, request: WriteUploadRequest): Promise<void> {
+export async function writeUpload(
+  sql: Sql,
+  secret: string,
+  tenant: string,
+  request: WriteUploadRequest,
+): Promise<void> {
   const { data, finish } = request;
   const part = z.instanceof(Uint8Array).refine(({ length }) => length <= MAX_PART_BYTES, "must be at most 4 MiB");
   const { uploadId } = check(request, { uploadId: id, data: part });
@@ -50,7 +55,10 @@ export async function writeUpload(sql: Sql, tenant: string, request: WriteUpload
   }
   if (data.length > 0) await checkStorageLeft(sql, tenant);
   await checkRoom(sql, tenant, { count: 0, bytes: data.length });
-  if (data.length > 0) await sql`insert into build_upload_parts values (${uploadId}, ${offset}, ${data})`;
+  if (data.length > 0) {
+    const sealed = sealValue(secret, { kind: "upload", id: uploadId }, data);
+    await sql`insert into build_upload_parts values (${uploadId}, ${offset}, ${sealed})`;
+  }
   await sql`update build_uploads set bytes = ${end}, finished = ${finish} where id = ${uploadId}`;
 }
 
@@ -60,11 +68,16 @@ export async function requireFinishedUpload(sql: Sql, tenant: string, uploadId: 
 }
 
 /** The part that begins at `offset`. */
-export async function readUpload(sql: Sql, tenant: string, uploadId: string, offset: bigint): Promise<Uint8Array> {
+export async function readUpload(
+  sql: Sql,
+  secret: string,
+  tenant: string,
+  { uploadId, offset }: { uploadId: string; offset: bigint },
+): Promise<Uint8Array> {
   await requireFinishedUpload(sql, tenant, uploadId);
-  const [part] = await sql<{ data: Uint8Array }[]>`
-    select data from build_upload_parts where upload_id = ${uploadId} and start = ${String(offset)}`;
-  return part?.data ?? new Uint8Array();
+  const [part] = await sql<{ sealedData: Buffer }[]>`
+    select sealed_data from build_upload_parts where upload_id = ${uploadId} and start = ${String(offset)}`;
+  return part ? unsealValue(secret, { kind: "upload", id: uploadId }, part.sealedData) : new Uint8Array();
 }
 
 /** Those that are old, or all of one tenant's. A tenant with a build under way keeps its own. */

@@ -2,13 +2,15 @@ import { create } from "@bufbuild/protobuf";
 import { type Timestamp, timestampFromMs } from "@bufbuild/protobuf/wkt";
 import { type Endpoint, EndpointSchema, type Webhook, WebhookSchema } from "#proto/api/v1/webhook_pb";
 import { keyedHash } from "#service";
-import type { WebhookRecord } from "#state";
+import { unsealValue, type WebhookRecord } from "#state";
 
 export function signingSecret(clusterSecret: string, secretId: string): string {
   return `whsec_${keyedHash(clusterSecret, "webhook-secret-1", secretId).toString("base64")}`;
 }
 
-export function webhookView({ id, url, types, creator, disabled, failure, ...times }: WebhookRecord): Webhook {
+export function webhookView(clusterSecret: string, webhook: WebhookRecord): Webhook {
+  const { id, sealedUrl, types, creator, disabled, failure, ...times } = webhook;
+  const url = unsealValue(clusterSecret, { kind: "webhook-url", id }, sealedUrl).toString();
   return create(WebhookSchema, {
     ...{ id, url, types, creator, disabled },
     createTime: timeOf(times.createTime),
@@ -25,7 +27,7 @@ export function webhookView({ id, url, types, creator, disabled, failure, ...tim
 export function endpointView(clusterSecret: string, webhook: WebhookRecord): Endpoint {
   const { tenant, revision, position, recordPosition, secretId, oldSecretId } = webhook;
   return create(EndpointSchema, {
-    ...{ tenant, revision, webhook: webhookView(webhook) },
+    ...{ tenant, revision, webhook: webhookView(clusterSecret, webhook) },
     cursor: { position: BigInt(position), recordPosition: BigInt(recordPosition) },
     secret: signingSecret(clusterSecret, secretId),
     oldSecret: oldSecretId ? signingSecret(clusterSecret, oldSecretId) : "",

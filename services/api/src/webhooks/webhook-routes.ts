@@ -9,6 +9,7 @@ import {
   listWebhooks,
   lockWebhook,
   presentPositions,
+  sealValue,
   updateWebhook,
   type WebhookRecord,
   webhookStream,
@@ -42,18 +43,23 @@ export function webhookRoutes(parts: Parts): ServiceImpl<typeof WebhookService> 
         }
         const id = idOf(secretId);
         const createTime = new Date(mutation.context.nowMs);
-        await addWebhook(sql, { id, tenant, url: url.href, types, creator, createTime, secretId, ...start });
+        const sealedUrl = sealValue(secret, { kind: "webhook-url", id }, url.href);
+        await addWebhook(sql, { id, tenant, sealedUrl, types, creator, createTime, secretId, ...start });
         await record(mutation, id, "create-webhook", {
           case: "webhookCreated",
           value: { id, origin: url.origin, types },
         });
       });
       const webhook = (await listWebhooks(state.sql, tenant)).find((each) => each.id === idOf(operation.id));
-      return { operation, webhook: webhook && webhookView(webhook), secret: signingSecret(secret, operation.id) };
+      return {
+        operation,
+        webhook: webhook && webhookView(secret, webhook),
+        secret: signingSecret(secret, operation.id),
+      };
     },
 
     listWebhooks: async (_, context) => ({
-      webhooks: (await listWebhooks(state.sql, callerOf(context).tenant)).map(webhookView),
+      webhooks: (await listWebhooks(state.sql, callerOf(context).tenant)).map((each) => webhookView(secret, each)),
     }),
 
     deleteWebhook: async (request, context) => ({

@@ -45,7 +45,7 @@ export async function startRig(releases: (() => unknown)[]) {
     return service;
   };
   const [replica] = await Promise.all([
-    start("api", { PADDOCK_API_PORT: String(replicaPort), PADDOCK_E2B_INTERNET: "open" }),
+    start("api", { PADDOCK_API_PORT: String(replicaPort), PADDOCK_E2B_INTERNET: "open", PADDOCK_E2B_PORTS: "open" }),
     ...["api", "scheduler", "credential-manager"].map((name) => start(name)),
   ]);
   const state = await openState({ databaseUrl: postgres.url });
@@ -62,7 +62,7 @@ export async function startRig(releases: (() => unknown)[]) {
   return {
     ...{ url, env, nats, state, node, as, operator },
     operatorKey: apiKey,
-    /** A second api on the same database. It lets E2B's clients have the internet. */
+    /** A second api on the same database. It lets E2B's clients have the internet, and opens their ports to an id. */
     replicaUrl: `http://127.0.0.1:${replicaPort}`,
     replicaPid: replica.pid,
     /** Starts a real subscriber. */

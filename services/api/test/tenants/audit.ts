@@ -49,7 +49,7 @@ export function auditTests(rig: Rig) {
     await create({ allow_internet_access: false, network: { allowPublicTraffic: false } });
     const doors = async (each) => (await found(each)).filter((line) => /^(e2b|open|public)-/.test(line));
     const ofSandbox = [`open-default sandbox/${open}`, `public-ports sandbox/${open}`];
-    assert.deepEqual(await doors(client), ofSandbox);
+    assert.deepEqual(await doors(client), [`open-default sandbox/${open}`]);
     assert.deepEqual(await doors(rig.as(key, rig.replicaUrl)), [`e2b-internet tenant/${name}`, ...ofSandbox]);
   });
 

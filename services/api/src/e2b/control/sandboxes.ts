@@ -3,6 +3,7 @@ import * as z from "zod";
 import { timeMsOf } from "#domain";
 import { PaddockError } from "#errors";
 import { SandboxState } from "#proto/events/v1/types_pb";
+import { listE2bGrants } from "#state";
 import { StatusError } from "../errors.ts";
 import { required } from "../native.ts";
 import { preparePolicy } from "../network/header-secrets.ts";
@@ -10,14 +11,18 @@ import { readNetworkUpdate } from "../network/read-network.ts";
 import { readFields, timeout } from "../read-fields.ts";
 import { readSettings, rememberEgress, writeSettings } from "../sandbox-settings.ts";
 import { type ControlCall, DONE, type Reply } from "./control-call.ts";
-import { connectionView, detailView, getSandbox, isPaused } from "./views.ts";
+import { connectionView, detailView, domainFor, getSandbox, isPaused } from "./views.ts";
 
 const memory = z.boolean().default(true);
 
 export async function getInfo(call: ControlCall): Promise<Reply> {
-  const { state, previewUrl } = call.adapter.parts;
+  const { sql } = call.adapter.parts.state;
   const sandbox = await getSandbox(call, call.id);
-  return { status: 200, body: detailView(sandbox, await readSettings(state.sql, sandbox.id), previewUrl.host) };
+  const [grant] = await listE2bGrants(sql, { sandboxId: sandbox.id, actor: call.caller.actor, limit: 1 });
+  return {
+    status: 200,
+    body: detailView(sandbox, await readSettings(sql, sandbox.id), domainFor(call.adapter, grant)),
+  };
 }
 
 export async function killSandbox({ native, id: sandboxId }: ControlCall): Promise<Reply> {

@@ -5,10 +5,12 @@ import type { Sandbox } from "#proto/api/v1/sandbox_pb";
 import { ExpiryAction, SandboxState } from "#proto/events/v1/types_pb";
 import { addE2bGrant } from "#state";
 import { readAttachment } from "../../auth/attachment.ts";
+import type { Grant } from "../../auth/grant.ts";
+import type { Adapter } from "../adapter.ts";
 import { required } from "../native.ts";
 import type { SandboxSettings } from "../sandbox-settings.ts";
 import { splitName } from "../templates/names.ts";
-import { signToken } from "../tokens.ts";
+import { hostLabel, signToken } from "../tokens.ts";
 import type { ControlCall } from "./control-call.ts";
 
 /** Clients switch features on by this, and 0.6.4 has them all. */
@@ -38,16 +40,22 @@ function identity({ id, template, spec }: Sandbox): object {
 
 /** What a client needs to use the sandbox. The tokens carry the rights of an attachment, and do not expire. */
 export async function connectionView({ adapter, native }: ControlCall, sandbox: Sandbox): Promise<object> {
-  const { secret, state, previewUrl } = adapter.parts;
+  const { secret, state } = adapter.parts;
   const { token } = await native.sandboxes.createAttachment({ sandboxId: sandbox.id });
   const grant = readAttachment(secret, token, Date.now());
   await addE2bGrant(state.sql, grant);
   return {
     ...identity(sandbox),
-    domain: previewUrl.host,
+    domain: domainFor(adapter, grant),
     envdAccessToken: signToken(secret, "access", grant),
     trafficAccessToken: signToken(secret, "traffic", grant),
   };
+}
+
+/** What follows the port and the id in a sandbox's hosts. Only the key that has a grant learns its secret label. */
+export function domainFor({ parts, settings }: Adapter, grant: Grant | undefined): string {
+  const { host } = parts.previewUrl;
+  return grant && settings.PADDOCK_E2B_PORTS === "secret" ? `${hostLabel(parts.secret, grant)}.${host}` : host;
 }
 
 export function listView(sandbox: Sandbox): object {

@@ -9,10 +9,12 @@ export const INTERPRETER_PORT = 49_999;
 export interface Destination {
   sandboxId: string;
   port: number;
+  /** The label of the host that follows the id, if it has the form of a `hostLabel`. */
+  label?: string | undefined;
 }
 
 /** `getHost` gives such a name. */
-const HOST = /^(\d{1,5})-(sbx-[a-z0-9]{16})\./i;
+const HOST = /^(\d{1,5})-(sbx-[a-z0-9]{16})\.(?:([0-9a-f]{32})\.)?/i;
 
 export function isForSandbox(request: IncomingMessage): boolean {
   return "e2b-sandbox-id" in request.headers || HOST.test(headerOf(request, "host"));
@@ -24,7 +26,10 @@ export function destinationOf(request: IncomingMessage): Destination {
     ,
     port = headerOf(request, "e2b-sandbox-port") || String(ENVD_PORT),
     id = headerOf(request, "e2b-sandbox-id"),
+    label,
   ] = HOST.exec(headerOf(request, "host")) ?? [];
-  if (/^[1-9]\d{0,4}$/.test(port) && Number(port) <= 65_535) return { sandboxId: id.toLowerCase(), port: Number(port) };
+  if (/^[1-9]\d{0,4}$/.test(port) && Number(port) <= 65_535) {
+    return { sandboxId: id.toLowerCase(), port: Number(port), label: label?.toLowerCase() };
+  }
   throw new PaddockError("invalid_argument", "the sandbox's port must be between 1 and 65535");
 }

@@ -1,25 +1,30 @@
 import type { IncomingMessage } from "node:http";
 import type { Sandbox } from "#domain";
 import { PaddockError } from "#errors";
+import { sameText } from "#service";
 import { listE2bGrants } from "#state";
 import type { Grant } from "../../auth/grant.ts";
-import type { Parts } from "../../parts.ts";
+import type { Adapter } from "../adapter.ts";
 import { headerOf, targetOf } from "../http.ts";
 import { readSettings } from "../sandbox-settings.ts";
-import { readToken } from "../tokens.ts";
+import { hostLabel, readToken } from "../tokens.ts";
 import { type Destination, ENVD_PORT, INTERPRETER_PORT } from "./destination.ts";
 import { grantOfLink } from "./signed-links.ts";
 
 export const ACCESS_HEADER = "x-access-token";
 export const TRAFFIC_HEADER = "e2b-traffic-access-token";
+/** How many of the keys that last connected to a sandbox have a host that works. */
+const MAX_HOSTS = 1000;
 
 /** The grant under which a request may reach a port. A sandbox that never was is refused as a wrong token is. */
 export async function findGrant(
-  parts: Parts,
+  adapter: Adapter,
   request: IncomingMessage,
-  { sandboxId, port }: Destination,
+  destination: Destination,
   sandbox: Sandbox | undefined,
 ): Promise<Grant> {
+  const { parts } = adapter;
+  const { sandboxId, port } = destination;
   const { path, query } = targetOf(request);
   const access = sandbox && readToken(parts.secret, "access", headerOf(request, ACCESS_HEADER), sandbox);
   if (access) return access;
@@ -30,10 +35,20 @@ export async function findGrant(
   }
   const traffic = sandbox && readToken(parts.secret, "traffic", headerOf(request, TRAFFIC_HEADER), sandbox);
   if (traffic) return traffic;
-  if (port !== INTERPRETER_PORT && (await readSettings(parts.state.sql, sandboxId)).allowPublicTraffic) {
-    // Visitors come in on the last key that connected, and so a revocation or a quarantine shuts them out too.
-    const [newest] = await listE2bGrants(parts.state.sql, { sandboxId, limit: 1 });
-    if (newest) return newest;
-  }
-  throw new PaddockError("permission_denied", "E2B-Traffic-Access-Token is missing, or is not this sandbox's");
+  const visitor = port !== INTERPRETER_PORT && (await grantOfVisitor(adapter, destination));
+  if (visitor) return visitor;
+  const message = "this needs the whole host that getHost gave, or the sandbox's E2B-Traffic-Access-Token";
+  throw new PaddockError("permission_denied", message);
+}
+
+/** A visitor comes in on the key that was given the host, and so a revocation or a quarantine shuts them out too. */
+async function grantOfVisitor(
+  { parts, settings }: Adapter,
+  { sandboxId, label }: Destination,
+): Promise<Grant | undefined> {
+  const isOpen = settings.PADDOCK_E2B_PORTS === "open";
+  if (!label && !isOpen) return undefined;
+  if (!(await readSettings(parts.state.sql, sandboxId)).allowPublicTraffic) return undefined;
+  const grants = await listE2bGrants(parts.state.sql, { sandboxId, limit: isOpen ? 1 : MAX_HOSTS });
+  return grants.find((grant) => isOpen || sameText(label ?? "", hostLabel(parts.secret, grant)));
 }

@@ -63,14 +63,15 @@ async function serve(adapter: Adapter, serveRpc: ServeRpc, exchange: Exchange): 
 }
 
 async function identify(
-  { parts }: Adapter,
+  adapter: Adapter,
   request: IncomingMessage,
 ): Promise<{ sandbox: Sandbox; port: number; grant: Grant }> {
+  const { parts } = adapter;
   const link = isForSandbox(request) ? undefined : await grantOfLink(parts, request);
   const destination = link ? { ...link, port: ENVD_PORT } : destinationOf(request);
   const sandbox = await findSandbox(parts.state.sql, destination.sandboxId);
   // Only who has a right to the sandbox learns that it has ended.
-  const grant = link ?? (await findGrant(parts, request, destination, sandbox));
+  const grant = link ?? (await findGrant(adapter, request, destination, sandbox));
   if (!sandbox || isDeleting(sandbox)) throw notRunning("it was killed, or has reached its timeout");
   return { sandbox, port: destination.port, grant };
 }
@@ -94,7 +95,9 @@ async function servePort({ adapter, caller, signal }: SandboxCall, exchange: Exc
   };
   // The interpreter's kernel is older than the sandbox, and so was started without the sandbox's environment.
   const runsCode = port === INTERPRETER_PORT && targetOf(exchange.request).path === "/execute";
-  const env = runsCode ? JSON.stringify(await readEnvironment(parts.state.sql, caller.sandboxId)) : undefined;
+  const env = runsCode
+    ? JSON.stringify(await readEnvironment(parts.state.sql, parts.secret, caller.sandboxId))
+    : undefined;
   // An application may have an X-Access-Token of its own.
   const ours = /^v1\.[\w-]+\.\d+\.[\w-]{43}$/.test(String(given[ACCESS_HEADER]));
   const headers = {
