@@ -45,6 +45,7 @@ export function createDatabaseWatch(sql: Sql): DatabaseWatch {
       admit: (token, need) => admit(() => calls.admit(token, need)),
       admitPart: (token, need) => admit(() => calls.admitPart(token, need)),
       admitGrant: (grant) => admit(() => calls.admitGrant(grant)),
+      admitVisitor: (grant) => admit(() => calls.admitVisitor(grant)),
     }),
   };
 }

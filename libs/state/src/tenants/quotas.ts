@@ -57,10 +57,12 @@ export async function checkStorageLeft(sql: Sql, tenant: string): Promise<void> 
 }
 
 /** Counts one request, for all replicas of api together. `full_time` is when the budget will be whole again. */
-export async function spendRequest(sql: Sql, tenant: string): Promise<void> {
+export async function spendRequest(sql: Sql, tenant: string, payer: "tenant" | "visitors" = "tenant"): Promise<void> {
+  // Strangers have a budget of their own, of the same size, so they cannot lock the tenant out.
+  const budget = payer === "visitors" ? `${tenant}/visitors` : tenant;
   const [refused] = await sql<{ rate: number }[]>`
     with quota as (
-      select name, requests_per_minute as rate, interval '1 minute' / requests_per_minute as cost
+      select ${budget}::text as name, requests_per_minute as rate, interval '1 minute' / requests_per_minute as cost
       from tenants where name = ${tenant} and requests_per_minute is not null),
     spent as (
       insert into request_budgets select name, clock_timestamp() + cost from quota

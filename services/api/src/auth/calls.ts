@@ -26,6 +26,8 @@ export interface Calls {
   admitPart(token: string | undefined, need: Need): Promise<Call>;
   /** For a route that has a token of its own, and has checked that token's signature. */
   admitGrant(grant: Grant): Promise<Call>;
+  /** For a route that is open to anyone. Its visitors do not count against the tenant's own rate. */
+  admitVisitor(grant: Grant): Promise<Call>;
   /** Ends the open calls whose key is revoked or expired, or whose sandbox is quarantined. */
   review(): Promise<void>;
 }
@@ -49,7 +51,7 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     return call;
   }
 
-  async function admitGrant(grant: Grant, counts: boolean): Promise<Call> {
+  async function admitGrant(grant: Grant, payer?: "tenant" | "visitors"): Promise<Call> {
     const { tenant, actor, sandboxId } = grant;
     const keyId = keyIdOf(actor);
     const [[key], [sandbox]] = await Promise.all([
@@ -58,7 +60,7 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     ]);
     const fault = (keyId && keyFault(key)) || grantFault(grant, sandbox);
     if (fault) throw fault;
-    if (counts && (key?.tenant !== tenant || key.metered)) await spendRequest(sql, tenant);
+    if (payer && (key?.tenant !== tenant || key.metered)) await spendRequest(sql, tenant, payer);
     return begin({ tenant, actor, sandboxId, key }, grant);
   }
 
@@ -74,7 +76,8 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
 
   async function admit(token: string | undefined, need: Need, counts: boolean): Promise<Call> {
     if (!token) throw new PaddockError("unauthenticated", "the call has no `Authorization: Bearer` header");
-    if (need === "attachment") return admitGrant(readAttachment(secret, token, Date.now()), counts);
+    if (need === "attachment")
+      return admitGrant(readAttachment(secret, token, Date.now()), counts ? "tenant" : undefined);
     if (need === "join")
       return begin({ tenant: "", actor: joinTokenStream(readJoinToken(secret, token).id), sandboxId: "" });
     if (need === "builder") {
@@ -97,7 +100,8 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
   return {
     admit: (token, need) => admit(token, need, true),
     admitPart: (token, need) => admit(token, need, false),
-    admitGrant: (grant) => admitGrant(grant, true),
+    admitGrant: (grant) => admitGrant(grant, "tenant"),
+    admitVisitor: (grant) => admitGrant(grant, "visitors"),
 
     async review() {
       const calls = [...open];

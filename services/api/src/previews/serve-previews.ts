@@ -32,7 +32,8 @@ async function serve(parts: Parts, request: IncomingMessage, response: ServerRes
   const [preview] = await findPreviews(state.sql, address);
   if (!preview || preview.port !== address.port || !(preview.public || shownBy)) throw ended();
 
-  const call = await parts.calls.admitGrant(preview).catch((error) => Promise.reject(forVisitor(error)));
+  const admit = preview.public ? parts.calls.admitVisitor : parts.calls.admitGrant;
+  const call = await admit(preview).catch((error) => Promise.reject(forVisitor(error)));
   try {
     if (shownBy === "query" && request.method === "GET" && !isUpgrade(request)) {
       // The token leaves the address bar. With no origin before it, a path such as //host would lead elsewhere.

@@ -52,7 +52,7 @@ export function valueTests(rig: Rig) {
     const { id: sandboxId } = await client.create();
     await previews.createPreview({ sandboxId, port: 80, lifetime });
     await eventually(async () => assert.deepEqual((await previews.listPreviews({ sandboxId })).previews, []));
-    assert.ok((await sandboxes.createSandbox({ lifetime })).sandbox.expireTime);
+    assert.ok((await sandboxes.createSandbox({ lifetime })).sandbox.spec.expireTime);
     const { expireTime } = await rig.operator.rpc.nodes.createJoinToken({ reusable: true, lifetime });
     assert.ok(expireTime);
     for (const negative of [{ nanos: -400_000 }, { seconds: 1n, nanos: -999_999_999 }])

@@ -94,6 +94,16 @@ export function quotaTests(rig: Rig) {
     await client.rpc.templates.buildTemplate(build);
   });
 
+  it("on requests are not used up by the visitors of a public preview, who have a budget of their own", async () => {
+    const { name, client } = await rig.tenant();
+    const { host } = new URL((await (await client.create()).previews.create(80, { public: true })).link);
+    await rig.operator.tenants.setQuotas(name, { requestsPerMinute: 2 });
+    await eventually(async () => assert.match(await send(rig.url, { headers: { host } }), /^429 /), {
+      timeoutMs: 60_000,
+    });
+    assert.equal((await client.list()).length, 1);
+  });
+
   it("on requests are one budget for all keys, replicas and routes, which never blocks shutting a door", async () => {
     const { name, key, client } = await rig.tenant();
     const sandbox = await client.create();
