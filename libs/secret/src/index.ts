@@ -1,1 +1,1 @@
-export { MAX_SECRET_BYTES, SecretValue } from "./secret-value.ts";
+export { HEADER_SECRET_NAME, MAX_SECRET_BYTES, MIN_SECRET_BYTES, SecretValue } from "./secret-value.ts";

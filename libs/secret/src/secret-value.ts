@@ -3,6 +3,10 @@ import { PaddockError } from "#errors";
 
 /** Room for a long signed token, and well within what servers take in a header. */
 export const MAX_SECRET_BYTES: number = 16 * 1024;
+/** Anything shorter turns up in replies by chance, where masking would overwrite it. */
+export const MIN_SECRET_BYTES = 8;
+/** The secrets that hold the values of E2B's header rules. Such a value may be no key at all, and may be short. */
+export const HEADER_SECRET_NAME: RegExp = /^e2b-header-[0-9a-f]{32}$/;
 
 const REDACTED = "[redacted]";
 

@@ -5,9 +5,9 @@ import { type Policy, PolicySchema } from "#proto/events/v1/policy_pb";
 import { type Configure, type Worker, WorkerSchema } from "#proto/gateway/v1/link_pb";
 import { NameResolver } from "./dns/name-resolver.ts";
 import { LIMITS } from "./limits.ts";
-import type { Recorder, Target } from "./link/recorder.ts";
+import type { Progress, Recorder, Target } from "./link/recorder.ts";
 import { Pass } from "./pass.ts";
-import { overLimit, Refusal } from "./refusal.ts";
+import { Failure, overLimit, Refusal } from "./refusal.ts";
 
 const MAX_ADDRESSES = 4;
 const PROTOCOLS = {
@@ -71,17 +71,17 @@ export class Gate {
   }
 
   /**
-   * Finds where the pass may go, and records it as allowed. Under a name rule the guest's address counts for
-   * nothing: it may be forged, or be left from before a wake.
+   * Finds where the pass may go, and records it as allowed, with the notes. Under a name rule the guest's address
+   * counts for nothing: it may be forged, or be left from before a wake.
    */
-  async route(pass: Pass): Promise<void> {
+  async route(pass: Pass, notes: string[] = []): Promise<void> {
     const { name, address = "" } = pass.flow;
     const found = pass.permit.byName ? await this.addressesOf(name ?? "") : [address];
     pass.throwIfEnded();
     const faults = found.map((each) => pass.faultAt(each, this.decider));
     pass.addresses = found.filter((_, index) => !faults[index]).slice(0, MAX_ADDRESSES);
     if (pass.addresses.length === 0 && faults[0]) throw new Refusal(faults[0]);
-    this.recorder.record(targetOf(pass.flow), pass.permit);
+    this.recorder.record(targetOf(pass.flow), { ...pass.permit, reason: notes.join("; ") });
   }
 
   /** At least one address. A name with any address behind a guardrail is refused whole. */
@@ -97,7 +97,10 @@ export class Gate {
     });
   }
 
-  refuse(target: Target, refusal: Refusal): void {
-    this.recorder.record(target, { allowed: false, rule: refusal.rule, reason: refusal.message });
+  /** Records a denial or a failure. `progress` is for a reply that had begun. */
+  refuse(target: Target, refusal: Refusal, progress?: Progress): void {
+    const { rule, message: reason } = refusal;
+    if (refusal instanceof Failure) this.recorder.recordFailure(target, { rule, reason, ...progress });
+    else this.recorder.record(target, { allowed: false, rule, reason });
   }
 }

@@ -14,10 +14,26 @@ export const LIMITS = {
   windowBytes: 512 * 1024,
   /** A stream's buffer. Large ones are faster, and the gateway's memory holds only a few connections' worth. */
   buffers: { largeBytes: 256 * 1024, largeUpToConnections: 24, smallBytes: 16 * 1024 },
+  /** A request's body that is kept, to be sent again if an HTTP/2 server refuses the stream. */
+  resentBytes: 64 * 1024,
+  /** The search for a secret in a compressed reply. */
+  decoding: {
+    /** The head waits for this much of the body, so that a secret within it can be masked. */
+    lookAheadBytes: 64 * 1024,
+    /** That wait, if the body's length is unknown. */
+    lookAheadMs: 2000,
+    /** The text may be `freeBytes`, and `ratio` times the coded size besides. gzip cannot exceed 1,032. */
+    freeBytes: 64 * 2 ** 20,
+    ratio: 1100,
+    /** Coded bytes that wait because their text ends like the start of a secret. */
+    heldBytes: 4 * 2 ** 20,
+  },
   /** For the guest's first bytes, and then for its TLS handshake. */
   openingMs: 30_000,
   /** For each address of a server, and then for its TLS handshake. */
   dialMs: 10_000,
+  /** For an unused connection to a server. Many servers close one after 5 s. */
+  keepAliveMs: 4000,
   /** With no byte either way. */
   idleMs: 3_600_000,
 } as const;

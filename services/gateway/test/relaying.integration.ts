@@ -110,7 +110,7 @@ describe("allowed traffic through a gateway", () => {
 
   it("resets the guest when the server refuses", async () => {
     await closed((await guest.connect(ADDRESSES.raw, 1)).resume());
-    await guest.decided("upstream:connect");
+    await eventually(() => guest.recorded("failure").some(({ rule }) => rule === "upstream:connect"));
   });
 
   it("keeps apart the UDP flows from one port to two servers", async () => {

@@ -2,14 +2,11 @@ import { CredentialRefusal } from "#proto/events/v1/egress_pb";
 import type { CredentialRule } from "#proto/events/v1/policy_pb";
 import { SecretValue } from "#secret";
 import { targetOf } from "../gate.ts";
-import { foldName, type Header, tokensOf, without } from "../http/headers.ts";
+import { foldName, type Header, without } from "../http/headers.ts";
 import type { Parts } from "../parts.ts";
 import type { Pass } from "../pass.ts";
 import { Refusal } from "../refusal.ts";
-import { DECODERS } from "./mask-reply.ts";
-
-/** With these the guest could ask for a reply in a form that cannot be searched. */
-const COMPRESSION_HEADERS = ["accept-encoding", "grpc-accept-encoding", "sec-websocket-extensions"];
+import { echoForms } from "./echo-forms.ts";
 
 /**
  * Spends one use of each of the pass's credentials. Returns the headers to send, and the forms in which a reply might
@@ -20,11 +17,7 @@ export async function addCredentials(
   pass: Pass,
   given: Header[],
 ): Promise<{ headers: Header[]; echoes: SecretValue[] }> {
-  const replaced = pass.credentials.map((rule) => foldName(rule.header));
-  const headers = without(given, new Set([...replaced, ...COMPRESSION_HEADERS]));
-  const readable = tokensOf(given, "accept-encoding").filter((coding) => DECODERS.has(coding));
-  headers.push(["Accept-Encoding", readable.join(", ") || "identity"], ["grpc-accept-encoding", "identity"]);
-
+  const headers = without(given, headersSetBy(pass));
   const echoes: SecretValue[] = [];
   pass.onEnd(() => {
     for (const echo of echoes) echo.wipe();
@@ -35,10 +28,13 @@ export async function addCredentials(
     const basic =
       rule.username && Buffer.concat([Buffer.from(`${rule.username}:`), Buffer.from(secret)]).toString("base64");
     headers.push([rule.header, basic ? `Basic ${basic}` : rule.value.replace("{secret}", () => secret)]);
-    const forms = [secret, basic].filter(Boolean).flatMap(spellings);
-    echoes.push(...[...new Set(forms)].map((form) => SecretValue.take(Buffer.from(form))));
+    echoes.push(...echoForms(rule, secret, basic).map((form) => SecretValue.take(Buffer.from(form))));
   }
   return { headers, echoes };
+}
+
+export function headersSetBy({ credentials }: Pass): Set<string> {
+  return new Set(credentials.map((rule) => foldName(rule.header)));
 }
 
 async function fetchSecret({ gate, link }: Parts, pass: Pass, rule: CredentialRule): Promise<string> {
@@ -57,10 +53,4 @@ async function fetchSecret({ gate, link }: Parts, pass: Pass, rule: CredentialRu
   if (!/^[!-~]([ -~]*[!-~])?$/.test(secret))
     throw refuse("a header takes printable ASCII, with no line break or outer space", 502);
   return secret;
-}
-
-/** As it is, and as JSON and URLs escape it. */
-function spellings(text: string): string[] {
-  const json = JSON.stringify(text).slice(1, -1);
-  return [text, json, json.replaceAll("/", "\\/"), encodeURIComponent(text)];
 }

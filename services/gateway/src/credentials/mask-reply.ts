@@ -1,41 +1,93 @@
-import { pipeline, Transform } from "node:stream";
-import { createBrotliDecompress, createUnzip } from "node:zlib";
+import { pipeline, type Readable, Transform, type TransformCallback } from "node:stream";
 import type { SecretValue } from "#secret";
 import type { Reply } from "../http/exchange.ts";
-import { type Header, tokensOf, valuesOf, without } from "../http/headers.ts";
-import { upstreamFault } from "../refusal.ts";
+import { type Header, valuesOf, without } from "../http/headers.ts";
+import { LIMITS } from "../limits.ts";
+import { echoRefusal } from "../refusal.ts";
+import { codingsOf } from "./codings.ts";
+import { guardCodedBody } from "./guard-coded-body.ts";
 import { Masker } from "./masker.ts";
 import { grpcMessages, watchMessageEnds, websocketFrames } from "./message-ends.ts";
 
-export const DECODERS: ReadonlyMap<string, () => Transform> = new Map<string, () => Transform>([
-  ["gzip", createUnzip],
-  ["x-gzip", createUnzip],
-  ["deflate", createUnzip],
-  ["br", createBrotliDecompress],
-]);
-const MAX_CODINGS = 2;
 const OF_THE_CODED_BODY = new Set(["content-encoding", "content-length"]);
 
-/** A compressed body goes on decompressed. A reply that cannot be searched is refused. */
-export function maskReply(reply: Reply, secrets: SecretValue[]): Reply {
-  const codingsIn = (name: string): string[] => tokensOf(reply.headers, name).filter((coding) => coding !== "identity");
-  const codings = reply.body && !reply.tunnel ? codingsIn("content-encoding") : [];
-  const hidden = codingsIn("grpc-encoding").length + codingsIn("sec-websocket-extensions").length > 0;
-  if (hidden || codings.length > MAX_CODINGS || !codings.every((coding) => DECODERS.has(coding))) {
-    throw upstreamFault("encoding", "the reply is compressed in a way that cannot be searched for the secret");
-  }
-  const headers = maskHeaders(codings.length > 0 ? without(reply.headers, OF_THE_CODED_BODY) : reply.headers, secrets);
-  if (!reply.body) return { ...reply, headers, trailers: () => [] };
+/**
+ * A reply that has none of the secrets goes on byte for byte, and one that cannot be searched is refused. `onMasked`
+ * is called once, at the first change.
+ */
+export async function maskReply(given: Reply, secrets: SecretValue[], onMasked: () => void): Promise<Reply> {
+  if (secrets.length === 0) return given;
+  let changed = false;
+  const noteChange = (): void => {
+    if (!changed) onMasked();
+    changed = true;
+  };
+  const maskText = (text: string): string => {
+    const masker = new Masker(secrets);
+    const masked = masker.push(Buffer.from(text, "latin1"), true).toString("latin1");
+    if (masker.found) noteChange();
+    return masked;
+  };
+  // A header whose very name has a secret is dropped: names change case on the way.
+  const maskHeaders = (headers: Header[]): Header[] => {
+    const lowered = secrets.map((secret) => secret.reveal().toString().toLowerCase());
+    const kept = headers.filter(([name]) => !lowered.some((secret) => name.toLowerCase().includes(secret)));
+    if (kept.length < headers.length) noteChange();
+    return kept.map(([name, value]) => [name, maskText(value)]);
+  };
 
-  const isGrpc = /^application\/grpc(\+|;|$)/i.test(valuesOf(reply.headers, "content-type")[0] ?? "");
-  const endsMessage = reply.tunnel
-    ? watchMessageEnds(websocketFrames)
-    : isGrpc
-      ? watchMessageEnds(grpcMessages)
-      : () => false;
-  const masker = new Masker(secrets);
+  const codings = codingsOf(given);
   let trailers: Header[] = [];
-  const attempt = (step: () => Buffer, done: (error: Error | null, chunk?: Buffer) => void): void => {
+  const reply: Reply = {
+    ...given,
+    statusText: given.statusText && maskText(given.statusText),
+    headers: maskHeaders(given.headers),
+    trailers: () => trailers,
+  };
+  if (!given.body) return reply;
+  // The trailers are masked as the body ends, since the secrets are wiped soon after.
+  const through = (source: Readable, masker: Masker): Readable =>
+    maskBody(source, masker, messageEndsOf(given), noteChange, () => {
+      trailers = maskHeaders(given.trailers?.() ?? []);
+    });
+  if (codings.length === 0 || !hasStartOfBody(given))
+    return { ...reply, body: through(given.body, new Masker(secrets)) };
+
+  const { kind, body } = await guardCodedBody(given.body, { codings, secrets, patienceMs: patienceMs(given) });
+  if (kind === "coded") return { ...reply, body: through(body, new Masker([])) };
+  if (given.status === 206) {
+    // A range of the coded bytes is no range of the text.
+    body.destroy();
+    throw echoRefusal();
+  }
+  return { ...reply, headers: without(reply.headers, OF_THE_CODED_BODY), body: through(body, new Masker(secrets)) };
+}
+
+/** A later range of a compressed body cannot be decoded by itself, so it is searched as it is. */
+function hasStartOfBody({ status, headers }: Reply): boolean {
+  return status !== 206 || /^bytes 0+-/i.test(valuesOf(headers, "content-range")[0] ?? "");
+}
+
+/** A body of known length is no live stream, so its start is worth waiting for. An event is never delayed. */
+function patienceMs({ headers }: Reply): number {
+  if (valuesOf(headers, "content-length").length > 0) return LIMITS.idleMs;
+  return /^text\/event-stream/i.test(valuesOf(headers, "content-type")[0] ?? "") ? 0 : LIMITS.decoding.lookAheadMs;
+}
+
+function messageEndsOf({ tunnel, headers }: Reply): (chunk: Buffer) => boolean {
+  if (tunnel) return watchMessageEnds(websocketFrames);
+  const isGrpc = /^application\/grpc(\+|;|$)/i.test(valuesOf(headers, "content-type")[0] ?? "");
+  return isGrpc ? watchMessageEnds(grpcMessages) : () => false;
+}
+
+function maskBody(
+  source: Readable,
+  masker: Masker,
+  endsMessage: (chunk: Buffer) => boolean,
+  onFound: () => void,
+  onEnd: () => void,
+): Readable {
+  const attempt = (step: () => Buffer, done: TransformCallback): void => {
     let chunk: Buffer;
     try {
       chunk = step();
@@ -44,25 +96,16 @@ export function maskReply(reply: Reply, secrets: SecretValue[]): Reply {
       done(error as Error);
       return;
     }
+    if (masker.found) onFound();
     done(null, chunk);
   };
   const body = new Transform({
     transform: (chunk: Buffer, _, done) => attempt(() => masker.push(chunk, endsMessage(chunk)), done),
     flush: (done) =>
       attempt(() => {
-        trailers = maskHeaders(reply.trailers?.() ?? [], secrets);
+        onEnd();
         return masker.push(Buffer.alloc(0), true);
       }, done),
   });
-  pipeline([reply.body, ...codings.toReversed().flatMap((coding) => DECODERS.get(coding)?.() ?? []), body], () => {});
-  return { ...reply, headers, body, trailers: () => trailers };
-}
-
-/** A header whose very name has a secret is dropped: names change case on the way. */
-function maskHeaders(headers: Header[], secrets: SecretValue[]): Header[] {
-  const masker = new Masker(secrets);
-  const lowered = secrets.map((secret) => secret.reveal().toString().toLowerCase());
-  return headers
-    .filter(([name]) => !lowered.some((secret) => name.toLowerCase().includes(secret)))
-    .map(([name, value]) => [name, masker.push(Buffer.from(value, "latin1"), true).toString("latin1")]);
+  return pipeline(source, body, () => {});
 }

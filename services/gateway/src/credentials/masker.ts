@@ -7,9 +7,15 @@ export class Masker {
   readonly #secrets: SecretValue[];
   /** The end of what came so far, as it came and as it will go out. */
   #held: { original: Buffer; masked: Buffer } | undefined;
+  /** Whether anything has been overwritten so far. */
+  found = false;
 
   constructor(secrets: SecretValue[]) {
     this.#secrets = secrets;
+  }
+
+  get heldBytes(): number {
+    return this.#held?.original.length ?? 0;
   }
 
   /** Holds back only what could be the start of a secret, so an event that ends in a line break is never delayed. */
@@ -21,6 +27,7 @@ export class Masker {
       for (let at = original.indexOf(secret); at !== -1; at = original.indexOf(secret, at + 1)) {
         if (masked === original) masked = Buffer.from(original);
         masked.fill(STAR, at, at + secret.length);
+        this.found = true;
       }
       if (!last) cut = Math.min(cut, startOfPartial(original, secret));
     }

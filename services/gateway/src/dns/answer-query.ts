@@ -3,8 +3,9 @@ import { normaliseName } from "#policy/decision";
 import { EgressProtocol } from "#proto/events/v1/egress_pb";
 import type { Gate } from "../gate.ts";
 import { protocolFault, Refusal, toRefusal } from "../refusal.ts";
+import { EMPTY_TYPES, isRelayed } from "./record-types.ts";
 
-const RCODE = { ok: 0, malformed: 1, failed: 2, noSuchName: 3 };
+const RCODE = { ok: 0, malformed: 1, failed: 2, noSuchName: 3, notImplemented: 4 };
 const OPCODE_BITS = 0x7800;
 /** Short, so that a guest soon feels a new policy. */
 const TTL_SECONDS = 10;
@@ -50,19 +51,29 @@ async function lookUp(gate: Gate, question: Question): Promise<{ rcode: number; 
     if (name === undefined) throw protocolFault("bad-name", "the name is not a host name");
     const verdict = gate.decider.decideLookup(name);
     if (!verdict.allowed) throw new Refusal(verdict);
-    const answers: Answer[] =
-      question.type === "A"
-        ? (await gate.addressesOf(name)).slice(0, 8).map((data) => ({ name, type: "A", data }))
-        : await gate.resolver.records(name, question.type);
-    // A type that is answered empty left the host in no form, and would double the record of every lookup.
-    if (answers.length > 0) gate.recorder.record(target, verdict);
+    // Such a lookup leaves the host in no form, and would double the record of every other.
+    if (EMPTY_TYPES.has(question.type)) return { rcode: RCODE.ok, answers: [] };
+    const answers = await answersFor(gate, name, question.type);
+    gate.recorder.record(target, verdict);
     return { rcode: RCODE.ok, answers };
   } catch (error) {
     const refusal = toRefusal(error);
     gate.refuse(target, refusal);
     if (refusal.rule === "upstream:no-record") return { rcode: RCODE.ok, answers: [] };
+    if (refusal.rule === "protocol:dns-type") return { rcode: RCODE.notImplemented, answers: [] };
     const passing = refusal.rule === "upstream:resolver" || refusal.rule === "limit:lookups";
     // A client gives up at once on a name that does not exist, where it would retry a refusal.
     return { rcode: passing ? RCODE.failed : RCODE.noSuchName, answers: [] };
   }
+}
+
+async function answersFor(gate: Gate, name: string, type: string): Promise<Answer[]> {
+  if (type === "A") return (await gate.addressesOf(name)).slice(0, 8).map((data) => ({ name, type, data }));
+  if (!isRelayed(type)) throw protocolFault("dns-type", `lookups of the type ${type} are not relayed`);
+  // The name of an address behind a guardrail is a fact about the operator's network.
+  const [, reversed, family] = /^(.*)\.(in-addr|ip6)\.arpa$/.exec(name) ?? [];
+  const address = family === "ip6" ? "::" : reversed?.split(".").reverse().join(".");
+  const fault = type === "PTR" && address !== undefined && gate.decider.guardrails(address);
+  if (fault) throw new Refusal(fault);
+  return gate.resolver.records(name, type);
 }

@@ -2,6 +2,7 @@ import { Resolver } from "node:dns/promises";
 import type { Answer } from "dns-packet";
 import { LIMITS } from "../limits.ts";
 import { codeOf, overLimit, upstreamFault } from "../refusal.ts";
+import { RELAYED_TYPES, type RelayedType } from "./record-types.ts";
 
 const MAX_CACHED = 1024;
 const MAX_TTL_SECONDS = 60;
@@ -30,6 +31,7 @@ export class NameResolver {
     if (cached && cached.expires > Date.now()) return cached.addresses;
     if (this.#cache.size >= MAX_CACHED) this.#cache.clear();
     const addresses = this.#ask(name, (resolver) => resolver.resolve4(name, { ttl: true })).then((records) => {
+      if (records.length === 0) throw upstreamFault("no-record", `${name} has no IPv4 address, which sandboxes need`);
       entry.expires = Date.now() + 1000 * Math.min(MAX_TTL_SECONDS, ...records.map(({ ttl }) => ttl));
       return records.map(({ address }) => address);
     });
@@ -39,43 +41,29 @@ export class NameResolver {
     return addresses;
   }
 
-  /** The types besides A that ordinary clients need. Others, such as AAAA and HTTPS, would only lead past the gateway. */
-  async records(name: string, type: string): Promise<Answer[]> {
-    if (type === "TXT") {
-      return (await this.#ask(name, (resolver) => resolver.resolveTxt(name))).map((data) => ({ name, type, data }));
-    }
-    if (type === "SRV") {
-      const records = await this.#ask(name, (resolver) => resolver.resolveSrv(name));
-      return records.map((record) => ({ name, type, data: { ...record, target: record.name } }));
-    }
-    if (type === "MX") {
-      const records = await this.#ask(name, (resolver) => resolver.resolveMx(name));
-      return records.map(({ priority, exchange }) => ({ name, type, data: { preference: priority, exchange } }));
-    }
-    return [];
+  /** Empty if the name has no record of that type. */
+  async records(name: string, type: RelayedType): Promise<Answer[]> {
+    const found = await this.#ask(name, (resolver): Promise<unknown[]> => RELAYED_TYPES[type](resolver, name));
+    return found.map((data) => ({ name, type, data }) as Answer);
   }
 
-  /** Never returns an empty list. */
   async #ask<T>(name: string, query: (resolver: Resolver) => Promise<T[]>): Promise<T[]> {
     if (this.#pending >= LIMITS.lookups) throw overLimit("lookups", LIMITS.lookups);
     this.#pending++;
-    let code = "ENODATA";
     try {
       if (!this.#resolver) {
         const resolver = new Resolver({ timeout: 2000, tries: 2 });
         resolver.setServers(this.#servers);
         this.#resolver = resolver;
       }
-      const records = await query(this.#resolver);
-      if (records.length > 0) return records;
+      return await query(this.#resolver);
     } catch (error) {
-      code = codeOf(error);
+      const code = codeOf(error);
+      if (code === "ENODATA") return [];
+      if (code === "ENOTFOUND") throw upstreamFault("no-such-name", `${name} does not exist`);
+      throw upstreamFault("resolver", `the resolver gave no answer for ${name} (${code})`);
     } finally {
       this.#pending--;
     }
-    if (code === "ENOTFOUND") throw upstreamFault("no-such-name", `${name} does not exist`);
-    if (code === "ENODATA")
-      throw upstreamFault("no-record", `${name} has no such record; sandboxes need an IPv4 address`);
-    throw upstreamFault("resolver", `the resolver gave no answer for ${name} (${code})`);
   }
 }

@@ -11,6 +11,8 @@ export interface GuestConnection {
   abort(): void;
   /** Set once something that came over it has a record of its own. */
   heard?: boolean;
+  /** Called for each request that the policy allows. It may throw a `Refusal`. */
+  onAllowed?(): void;
 }
 
 /** One request of the guest's and the way to answer it, alike for both versions of HTTP. */
@@ -23,6 +25,8 @@ export interface Exchange {
   /** The `:authority` of HTTP/2 is among them as one more Host. */
   headers: Header[];
   body: Readable | undefined;
+  /** Known once the body has ended. */
+  trailers(): Header[];
   websocket: boolean;
   /** Calls back if the guest goes away. */
   onGone(callback: () => void): void;
@@ -32,12 +36,14 @@ export interface Exchange {
   respond(reply: Reply): Promise<void>;
   /** Ends it so that the guest cannot take a part of a reply for the whole. */
   abort(): void;
+  /** In place of a reply: tells the guest that it may send the request again. Only HTTP/2 can. */
+  refuseStream?(): void;
 }
 
 export interface Reply {
   status: number;
-  /** Only Paddock's own replies have one. pip, npm and apt print it, and not the body. */
-  statusText?: string;
+  /** HTTP/2 has none. pip, npm and apt print it, and not the body. */
+  statusText?: string | undefined;
   headers: Header[];
   body?: Readable | undefined;
   /** Known once the body has ended. */

@@ -25,9 +25,18 @@ export function without(headers: Header[], names: ReadonlySet<string>): Header[]
   return headers.filter(([name]) => !names.has(foldName(name)));
 }
 
+/** No credential may set Expect or Trailer, but the guest's and the server's own go on. */
+const ONE_HOP = new Set([...HOP_HEADERS].filter((name) => name !== "expect" && name !== "trailer"));
+const TRAILER = new Set(["trailer"]);
+
+/** In HTTP/1.1 only a chunked body can have trailers, and Node refuses to announce them for another. */
+export function announcingTrailersIf(chunked: boolean, headers: Header[]): Header[] {
+  return chunked ? headers : without(headers, TRAILER);
+}
+
 /** Without what belongs to one hop, which includes all framing. */
 export function endToEnd(headers: Header[]): Header[] {
-  return without(without(headers, HOP_HEADERS), new Set(tokensOf(headers, "connection")));
+  return without(without(headers, ONE_HOP), new Set(tokensOf(headers, "connection")));
 }
 
 export function fromRaw(raw: string[]): Header[] {

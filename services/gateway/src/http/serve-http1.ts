@@ -7,7 +7,7 @@ import { LIMITS } from "../limits.ts";
 import { codeOf, protocolFault } from "../refusal.ts";
 import type { Exchange, GuestConnection, Reply } from "./exchange.ts";
 import { refusalText } from "./forward.ts";
-import { fromRaw, type Header } from "./headers.ts";
+import { announcingTrailersIf, fromRaw, type Header, valuesOf } from "./headers.ts";
 import { pipeBatched } from "./pipe-batched.ts";
 
 /** Only a WebSocket counts as an upgrade. Any other, such as h2c, would carry requests that nobody checks. */
@@ -101,6 +101,7 @@ function toExchange(connection: GuestConnection, request: IncomingMessage, respo
     target: request.url ?? "",
     headers: fromRaw(request.rawHeaders),
     body: hasBody ? request.on("error", () => {}) : undefined,
+    trailers: () => fromRaw(request.rawTrailers),
     websocket: false,
     onGone(callback) {
       // On the socket, because a response that waits behind another hears of no close.
@@ -118,7 +119,8 @@ async function respond(
   { status, statusText, headers, body, trailers }: Reply,
 ): Promise<void> {
   response.sendDate = false;
-  response.writeHead(status, statusText, headers.flat());
+  const chunked = !!body && response.useChunkedEncodingByDefault && valuesOf(headers, "content-length").length === 0;
+  response.writeHead(status, statusText, announcingTrailersIf(chunked, headers).flat());
   if (body) {
     // The body of a stream of events may be long in coming.
     if (body.readableLength === 0) response.flushHeaders();

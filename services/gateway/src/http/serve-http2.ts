@@ -1,11 +1,11 @@
-import { type IncomingHttpHeaders, performServerHandshake, type ServerHttp2Stream } from "node:http2";
+import { constants, type IncomingHttpHeaders, performServerHandshake, type ServerHttp2Stream } from "node:http2";
 import { finished } from "node:stream/promises";
 import { type Gate, targetOf } from "../gate.ts";
 import { LIMITS } from "../limits.ts";
 import { codeOf, protocolFault } from "../refusal.ts";
 import type { Exchange, GuestConnection, Reply } from "./exchange.ts";
 import { fromHttp2, type Header, toHttp2 } from "./headers.ts";
-import { http2Body } from "./http2-body.ts";
+import { http2Body, sendTrailers } from "./http2-body.ts";
 import { watchHttp2 } from "./watch-http2.ts";
 
 export function serveHttp2(gate: Gate, connection: GuestConnection, handle: (exchange: Exchange) => void): void {
@@ -44,6 +44,10 @@ export function serveHttp2(gate: Gate, connection: GuestConnection, handle: (exc
 function toExchange(connection: GuestConnection, stream: ServerHttp2Stream, head: IncomingHttpHeaders): Exchange {
   const headers = fromHttp2(head);
   const authority: Header[] = head[":authority"] === undefined ? [] : [["host", head[":authority"]]];
+  let trailers: Header[] = [];
+  stream.once("trailers", (fields) => {
+    trailers = fromHttp2(fields);
+  });
   return {
     connection,
     version: 2,
@@ -51,28 +55,25 @@ function toExchange(connection: GuestConnection, stream: ServerHttp2Stream, head
     target: head[":path"] ?? "",
     headers: [...authority, ...headers],
     body: stream.endAfterHeaders ? undefined : http2Body(stream),
+    trailers: () => trailers,
     websocket: false,
     onGone: (callback) => void stream.once("close", callback),
     proceed() {
-      if (head.expect === "100-continue") stream.additionalHeaders({ ":status": 100 });
+      if (head.expect && !stream.closed && !stream.destroyed) stream.additionalHeaders({ ":status": 100 });
     },
     respond: (reply) => respond(stream, reply),
     // Not `close`, which would first end the stream as if it were whole.
     abort: () => void stream.destroy(new Error("aborted")),
+    refuseStream: () => stream.close(constants.NGHTTP2_REFUSED_STREAM),
   };
 }
 
 async function respond(stream: ServerHttp2Stream, { status, headers, body, trailers }: Reply): Promise<void> {
   // A gRPC error is headers alone, and must stay so.
-  stream.respond({ ...toHttp2(headers), ":status": status }, { endStream: !body, waitForTrailers: !!body });
+  const options = { endStream: !body, waitForTrailers: !!body, sendDate: false };
+  stream.respond({ ...toHttp2(headers), ":status": status }, options);
   if (!body || stream.writableEnded) return;
-  stream.once("wantTrailers", () => {
-    try {
-      stream.sendTrailers(toHttp2(trailers?.() ?? []));
-    } catch (error) {
-      stream.destroy(error as Error);
-    }
-  });
+  sendTrailers(stream, () => trailers?.() ?? []);
   body.pipe(stream);
   await finished(body, { writable: false });
 }

@@ -6,8 +6,15 @@ import type { NodeLink } from "./node-link.ts";
 
 export type Target = MessageInitShape<typeof EgressTargetSchema>;
 type Record = MessageInitShape<typeof EgressRecordSchema>;
+type Outcome = "allowed" | "denied" | "failed";
 
-/** For denials and for permits apart, so that a flood of one does not hide the other. */
+/** How far a reply had come when it broke off. */
+export interface Progress {
+  status: number;
+  bodyBytes: bigint;
+}
+
+/** For each outcome apart, so that a flood of one does not hide another. */
 const BURST = 1000;
 const PER_SECOND = 100;
 const MAX_QUEUED = 4096;
@@ -21,8 +28,8 @@ export class Recorder {
   revision = 0n;
   readonly #link: Pick<NodeLink, "ready" | "send">;
   readonly #queue: Record[] = [];
-  readonly #summaries = new Map<string, { allowed: boolean; rule: string; destination: string; count: bigint }>();
-  readonly #budgets = { allowed: BURST, denied: BURST };
+  readonly #summaries = new Map<string, { outcome: Outcome; rule: string; destination: string; count: bigint }>();
+  readonly #budgets = { allowed: BURST, denied: BURST, failed: BURST };
   #flush: NodeJS.Timeout | undefined;
   #active = false;
 
@@ -31,18 +38,23 @@ export class Recorder {
   }
 
   record(target: Target, { allowed, rule, reason = "" }: { allowed: boolean; rule: string; reason?: string }): void {
-    this.#active = true;
-    const budget = allowed ? "allowed" : "denied";
-    if (this.#budgets[budget] === 0 || this.#queue.length >= MAX_QUEUED) {
-      this.#summarise(allowed, rule, printable(target.host || target.address || "", 253));
-      return;
-    }
-    this.#budgets[budget]--;
+    if (!this.#spend(allowed ? "allowed" : "denied", target, rule)) return;
     this.#enqueue({
       case: "decision",
       value: { target: printableTarget(target), allowed, rule, reason: printable(reason, 1000) },
     });
-    this.#flush ??= setTimeout(() => this.flush(), FLUSH_MS);
+  }
+
+  recordFailure(target: Target, failure: { rule: string; reason: string } & Partial<Progress>): void {
+    if (!this.#spend("failed", target, failure.rule)) return;
+    const reason = printable(failure.reason, 1000);
+    this.#enqueue({ case: "failure", value: { ...failure, target: printableTarget(target), reason } });
+  }
+
+  /** It has no rate of its own: there is at most one for each use of a secret, and the node records every use. */
+  recordMasking(target: Target): void {
+    if (this.#queue.length >= MAX_QUEUED) return;
+    this.#enqueue({ case: "replyMasked", value: { target: printableTarget(target) } });
   }
 
   noteActivity(): void {
@@ -51,12 +63,15 @@ export class Recorder {
 
   /** Called once a second. */
   tick(): void {
-    this.#budgets.allowed = Math.min(BURST, this.#budgets.allowed + PER_SECOND);
-    this.#budgets.denied = Math.min(BURST, this.#budgets.denied + PER_SECOND);
+    for (const outcome of ["allowed", "denied", "failed"] as const)
+      this.#budgets[outcome] = Math.min(BURST, this.#budgets[outcome] + PER_SECOND);
     if (!this.#link.ready) return;
     if (this.#active) this.#link.send({ case: "activity", value: {} });
     this.#active = false;
-    for (const value of this.#summaries.values()) this.#enqueue({ case: "summary", value });
+    for (const { outcome, ...summary } of this.#summaries.values()) {
+      const value = { ...summary, allowed: outcome !== "denied", failed: outcome === "failed" };
+      this.#enqueue({ case: "summary", value });
+    }
     this.#summaries.clear();
     this.flush();
   }
@@ -71,14 +86,24 @@ export class Recorder {
 
   #enqueue(kind: Record["kind"]): void {
     this.#queue.push({ time: timestampNow(), policyRevision: this.revision, kind });
+    this.#flush ??= setTimeout(() => this.flush(), FLUSH_MS);
   }
 
-  #summarise(allowed: boolean, rule: string, destination: string): void {
-    const own = `${allowed} ${rule} ${destination}`;
+  /** Returns whether there is room for a record of its own. If not, it is counted in a summary. */
+  #spend(outcome: Outcome, target: Target, rule: string): boolean {
+    this.#active = true;
+    const fits = this.#budgets[outcome] > 0 && this.#queue.length < MAX_QUEUED;
+    if (fits) this.#budgets[outcome]--;
+    else this.#summarise(outcome, rule, printable(target.host || target.address || "", 253));
+    return fits;
+  }
+
+  #summarise(outcome: Outcome, rule: string, destination: string): void {
+    const own = `${outcome} ${rule} ${destination}`;
     const fits = this.#summaries.has(own) || this.#summaries.size < MAX_SUMMARIES;
-    const key = fits ? own : `${allowed}`;
+    const key = fits ? own : outcome;
     const summary = this.#summaries.get(key) ?? {
-      allowed,
+      outcome,
       rule: fits ? rule : "",
       destination: fits ? destination : "",
       count: 0n,

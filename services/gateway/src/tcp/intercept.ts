@@ -22,14 +22,24 @@ export async function intercept(
     throw denial ?? error;
   });
   if (guest.destroyed) return denial && gate.refuse(targetOf(flow), denial);
-  // Held so that a new policy closes the connection even while it is idle.
-  const pass = denial ? undefined : gate.admit(flow);
+  let pass = denial ? undefined : gate.admit(flow);
 
   guest.allowHalfOpen = false;
   const ALPNCallback = ({ protocols }: { protocols: string[] }): string | undefined =>
     ["h2", "http/1.1"].find((each) => protocols.includes(each)) ?? protocols[0];
   const socket = new TLSSocket(guest, { isServer: true, secureContext, ALPNCallback });
-  const connection: GuestConnection = { socket, flow, abort: () => reset(guest, socket) };
+  const connection: GuestConnection = {
+    socket,
+    flow,
+    abort: () => reset(guest, socket),
+    // A new policy may allow a connection that began denied.
+    onAllowed() {
+      if (pass || socket.destroyed) return;
+      pass = gate.admit(flow);
+      pass.onEnd(onPassEnd);
+      clearTimeout(timer);
+    },
+  };
   let timer = setTimeout(connection.abort, LIMITS.openingMs);
   let unexplained: Refusal | undefined =
     denial ??
@@ -38,10 +48,12 @@ export async function intercept(
       'the client broke off the TLS handshake; make it trust the sandbox\'s CA bundle, or set "intercept: false" for the host',
     );
 
-  pass?.onEnd(() => {
+  // The pass is held so that a new policy closes the connection even while it is idle.
+  const onPassEnd = (): void => {
     unexplained = undefined;
     connection.abort();
-  });
+  };
+  pass?.onEnd(onPassEnd);
   socket.on("error", () => socket.destroy());
   socket.once("close", () => {
     clearTimeout(timer);

@@ -2,6 +2,7 @@ import { METHODS } from "node:http";
 import type { Socket } from "node:net";
 import { normaliseName, parseAddress } from "#policy/decision";
 import { HANDSHAKE_RECORD, readClientHello } from "./client-hello.ts";
+import { watchRequestLine } from "./request-line.ts";
 
 /** What a connection's first bytes show. */
 export type Opening =
@@ -40,7 +41,8 @@ export function classify(bytes: Buffer): Opening | undefined {
     target === undefined
       ? STARTS.some((each) => each.startsWith(text))
       : ["HTTP:", "HTTPS:"].some((each) => each.startsWith(target));
-  if (!undecided) return { protocol: "tcp" };
+  if (!undecided)
+    return watchRequestLine()(bytes) === "request" ? { protocol: "http", version: 1 } : { protocol: "tcp" };
   return bytes.length < LOOKED_AT_BYTES ? undefined : { protocol: "http", version: 1 };
 }
 

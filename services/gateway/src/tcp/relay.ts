@@ -1,6 +1,9 @@
 import type { Socket } from "node:net";
+import { type Gate, targetOf } from "../gate.ts";
 import type { Parts } from "../parts.ts";
 import type { Pass } from "../pass.ts";
+import { protocolFault } from "../refusal.ts";
+import { watchRequestLine } from "./request-line.ts";
 import { reset } from "./reset.ts";
 
 export interface Relay {
@@ -36,7 +39,11 @@ export async function openRelay({ gate, dialer }: Parts, guest: Socket, pass: Pa
     if (pass.ended) reset(server);
     pass.onEnd(() => reset(server));
     server.on("close", onClose).pipe(guest);
-    const forward = (lastBytes?: Buffer): void => void (lastBytes ? server.end(lastBytes) : guest.pipe(server));
+    const forward = (lastBytes?: Buffer): void => {
+      if (lastBytes) return void server.end(lastBytes);
+      if (pass.flow.protocol === "tcp") endAtRequestLine(gate, guest, pass);
+      guest.pipe(server);
+    };
     return { pass, forward, abandon };
   } catch (error) {
     // What ended the pass has been recorded, or needs no record.
@@ -45,4 +52,23 @@ export async function openRelay({ gate, dialer }: Parts, guest: Socket, pass: Pa
     if (!ended) throw error;
     return { pass, forward: () => {}, abandon };
   }
+}
+
+/**
+ * A first word may be a whole message that waits for its answer, so it is let through. If the line then turns into a
+ * request that the policy would read, the relay ends before the server has that line.
+ */
+function endAtRequestLine(gate: Gate, guest: Socket, pass: Pass): void {
+  const kindAfter = watchRequestLine();
+  const onData = (chunk: Buffer): void => {
+    const kind = kindAfter(chunk);
+    if (kind !== "unsure") guest.off("data", onData);
+    if (kind !== "request") return;
+    pass.flow = { ...pass.flow, protocol: "http" };
+    if (!pass.faultAt(pass.flow.address, gate.decider)) return;
+    const reason = "a request line came in pieces, after its start had gone on unread; send it in one write";
+    gate.refuse(targetOf(pass.flow), protocolFault("malformed-http", reason));
+    pass.end();
+  };
+  guest.on("data", onData);
 }

@@ -1,10 +1,8 @@
 import { request as http1Request, type IncomingMessage } from "node:http";
-import { type ClientHttp2Session, constants } from "node:http2";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import type { Reply } from "../http/exchange.ts";
-import { fromHttp2, fromRaw, type Header, toHttp2, tokensOf, valuesOf } from "../http/headers.ts";
-import { http2Body } from "../http/http2-body.ts";
+import { announcingTrailersIf, fromRaw, type Header, tokensOf, valuesOf } from "../http/headers.ts";
 import { LIMITS } from "../limits.ts";
 import type { Pass } from "../pass.ts";
 import { upstreamFault } from "../refusal.ts";
@@ -18,11 +16,16 @@ export interface UpstreamRequest {
   body: Readable | undefined;
   websocket: boolean;
   /** The guest takes trailers. gRPC servers insist on being told. */
-  trailers: boolean;
+  takesTrailers: boolean;
+  /** The request's own, known once its body has ended. */
+  trailers(): Header[];
+  /** Called if the server sends "100 Continue". */
+  onContinue(): void;
 }
 
 /** A connection to a verified server, good for one request. */
 export interface Channel {
+  version: 1 | 2;
   reused: boolean;
   /** The end of its pass ends the request, and its reply's body too. */
   send(request: UpstreamRequest): Promise<Reply>;
@@ -36,13 +39,15 @@ export function sendHttp1(
 ): Promise<Reply> {
   // A server that ignores the body of such a request would read it as the next request, which nobody checked.
   const last = body && !["POST", "PUT", "PATCH"].includes(method);
+  const sized = valuesOf(given.headers, "content-length").length > 0;
   const headers: Header[] = [
     ["Host", authority],
-    ...given.headers,
-    ["Connection", websocket ? "Upgrade" : last ? "close" : "keep-alive"],
+    ...announcingTrailersIf(!!body && !sized, given.headers),
+    ["Connection", `${websocket ? "Upgrade" : last ? "close" : "keep-alive"}${given.takesTrailers ? ", TE" : ""}`],
   ];
+  if (given.takesTrailers) headers.push(["TE", "trailers"]);
   if (websocket) headers.push(["Upgrade", "websocket"]);
-  if (valuesOf(headers, "content-length").length === 0) {
+  if (!sized) {
     if (body) headers.push(["Transfer-Encoding", "chunked"]);
     else if (["POST", "PUT", "PATCH"].includes(method)) headers.push(["Content-Length", "0"]);
   }
@@ -60,7 +65,7 @@ export function sendHttp1(
     request.shouldKeepAlive = !last && !websocket;
     pass.onEnd(() => request.destroy());
     const closed = (): void => reject(upstreamFault("closed", "the server closed the connection with no reply"));
-    request.on("error", reject).on("close", closed);
+    request.on("error", reject).on("close", closed).on("continue", given.onContinue);
     request.on("response", (response) => {
       // Making an error takes a twentieth of a request's time.
       request.off("close", closed);
@@ -83,6 +88,13 @@ export function sendHttp1(
     });
     if (!body) return void request.end();
     if (body.readableLength === 0) request.flushHeaders();
+    body.once("end", () => {
+      try {
+        request.addTrailers(given.trailers());
+      } catch (error) {
+        request.destroy(error as Error);
+      }
+    });
     body.pipe(request);
   });
 }
@@ -93,37 +105,10 @@ function toReply(response: IncomingMessage, method: string): Reply {
   if (empty) response.resume();
   return {
     status,
+    // Node reads control characters here, and refuses to write them.
+    statusText: response.statusMessage?.replace(/[^\t -~\x80-\xff]/g, " "),
     headers: fromRaw(response.rawHeaders),
     body: empty ? undefined : response,
     trailers: () => fromRaw(response.rawTrailers),
   };
-}
-
-export function sendHttp2(session: ClientHttp2Session, request: UpstreamRequest, signal: AbortSignal): Promise<Reply> {
-  const { method, target, authority, body } = request;
-  const head = { ...toHttp2(request.headers), ...(request.trailers && { te: "trailers" }) };
-  return new Promise((resolve, reject) => {
-    const stream = session.request(
-      { ...head, ":method": method, ":scheme": "https", ":authority": authority, ":path": target },
-      { endStream: !body, signal },
-    );
-    let trailers: Header[] = [];
-    const closed = (): void => reject(upstreamFault("closed", "the server closed the stream with no reply"));
-    stream.on("error", reject).on("close", closed);
-    stream.on("trailers", (headers) => {
-      trailers = fromHttp2(headers);
-    });
-    stream.on("response", (headers, flags) => {
-      stream.off("close", closed);
-      const empty = (flags & constants.NGHTTP2_FLAG_END_STREAM) !== 0 || method === "HEAD";
-      if (empty) stream.resume();
-      resolve({
-        status: headers[":status"] ?? 502,
-        headers: fromHttp2(headers),
-        body: empty ? undefined : http2Body(stream),
-        trailers: () => trailers,
-      });
-    });
-    body?.pipe(stream);
-  });
 }

@@ -6,7 +6,7 @@ import type { UpstreamProxy } from "#proto/gateway/v1/link_pb";
 import type { Gate } from "../gate.ts";
 import { LIMITS } from "../limits.ts";
 import type { Pass } from "../pass.ts";
-import { codeOf, overLimit, Refusal, upstreamFault } from "../refusal.ts";
+import { codeOf, overLimit, Refusal, upstreamDenial, upstreamFault } from "../refusal.ts";
 
 /** Opens connections from the worker's own namespace, to a pass's addresses and never to a name. */
 export class Dialer {
@@ -76,7 +76,7 @@ export class Dialer {
       const advice = /ISSUER|SELF_SIGNED|LEAF_SIGNATURE/.test(code)
         ? "an operator can add a root in NODE_EXTRA_CA_CERTS"
         : "the server needs a valid one for that name";
-      throw upstreamFault("certificate", `the certificate of ${name ?? address} did not verify (${code}); ${advice}`);
+      throw upstreamDenial("certificate", `the certificate of ${name ?? address} did not verify (${code}); ${advice}`);
     }
   }
 

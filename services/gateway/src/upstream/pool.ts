@@ -1,27 +1,24 @@
-import { type ClientHttp2Session, connect } from "node:http2";
 import type { Socket } from "node:net";
-import { TLSSocket } from "node:tls";
 import { LIMITS } from "../limits.ts";
 import type { Pass } from "../pass.ts";
-import { type Channel, sendHttp1, sendHttp2 } from "./channel.ts";
+import { type Channel, sendHttp1 } from "./channel.ts";
 import type { Dialer } from "./dialer.ts";
+import { SharedSession } from "./shared-session.ts";
 
-/** Below the 5 s after which many servers close an idle HTTP/1.1 connection. */
-const IDLE_MS = 4000;
-
-interface Shared {
-  session: ClientHttp2Session;
-  users: number;
-  idle?: NodeJS.Timeout;
+interface Dialled {
+  channel: Channel;
+  session?: SharedSession;
 }
 
-/** Keeps connections to servers alive between requests. A guest that speaks HTTP/1.1 gets HTTP/1.1 to the server too. */
+/** Keeps connections to servers alive between requests. A server is offered the guest's own version of HTTP. */
 export class Pool {
   readonly #dialer: Dialer;
   /** Each idle socket, with the function that takes it out of here. */
   readonly #idle = new Map<Socket, { key: string; unpark(): void }>();
-  readonly #sessions = new Map<string, Shared>();
-  readonly #firstDials = new Map<string, Promise<unknown>>();
+  /** Each HTTP/2 connection, with its key. */
+  readonly #sessions = new Map<SharedSession, string>();
+  /** Dials that are under way, which say whether they gave a connection that others can share. */
+  readonly #dials = new Map<string, Promise<boolean>>();
 
   constructor(dialer: Dialer) {
     this.#dialer = dialer;
@@ -30,68 +27,67 @@ export class Pool {
   /** The channel is held until the pass ends. */
   async take(pass: Pass, { http2, fresh }: { http2: boolean; fresh: boolean }): Promise<Channel> {
     const { protocol, name, port } = pass.flow;
-    const multiplexed = http2 && protocol === "tls";
     // A connection that carried a secret serves only requests whose replies are masked for that secret.
     const secrets = pass.credentials.map((rule) => rule.secret);
-    const key = [protocol, multiplexed, name, port, pass.addresses.toSorted(), secrets].join(" ");
-    // The first dial shows whether one connection will do for all.
-    if (this.#firstDials.has(key)) await this.#firstDials.get(key);
-    pass.throwIfEnded();
-
-    const shared = fresh ? undefined : this.#sessions.get(key);
-    if (shared && !shared.session.closed && !shared.session.destroyed) return this.#useSession(key, shared, pass, true);
-    for (const [socket, parked] of fresh ? [] : this.#idle) {
-      if (parked.key !== key) continue;
-      parked.unpark();
-      if (socket.writable) return this.#useSocket(key, socket, pass, true);
+    const key = [protocol, http2, name, port, pass.addresses.toSorted(), secrets].join(" ");
+    // Requests wait for one dial at a time, as long as each dial gives room to more than its own.
+    for (let worthWaiting = true; ; ) {
+      pass.throwIfEnded();
+      const reused = fresh ? undefined : this.#reuse(key, pass);
+      if (reused) return reused;
+      const dial = this.#dials.get(key);
+      if (fresh || !dial || !worthWaiting) break;
+      worthWaiting = await dial;
     }
-    const dialling = this.#dial(key, pass, multiplexed);
-    if (multiplexed && !this.#firstDials.has(key))
-      this.#firstDials.set(
+    const dialling = this.#dial(key, pass, http2);
+    if (http2 && !this.#dials.has(key)) {
+      const shares = dialling.then(({ session }) => session?.settled ?? false).catch(() => false);
+      this.#dials.set(
         key,
-        dialling.catch(() => {}).finally(() => this.#firstDials.delete(key)),
+        shares.finally(() => this.#dials.delete(key)),
       );
-    return dialling;
+    }
+    return (await dialling).channel;
   }
 
   /** Closes what is idle, and lets no new request onto what is in use. */
   flush(): void {
     for (const socket of this.#idle.keys()) socket.destroy();
-    for (const { session, users } of this.#sessions.values()) if (users === 0) session.destroy();
-    this.#sessions.clear();
+    for (const session of this.#sessions.keys()) session.retire();
   }
 
-  async #dial(key: string, pass: Pass, multiplexed: boolean): Promise<Channel> {
-    const protocols = multiplexed ? ["h2", "http/1.1"] : ["http/1.1"];
-    const socket = await (pass.flow.protocol === "tls"
-      ? this.#dialer.connectTls(pass, protocols)
-      : this.#dialer.connect(pass));
-    if (pass.ended) socket.destroy();
+  #reuse(key: string, pass: Pass): Channel | undefined {
+    for (const [session, itsKey] of this.#sessions) {
+      if (itsKey === key && session.hasRoom) return session.use(pass, true);
+    }
+    for (const [socket, parked] of this.#idle) {
+      if (parked.key !== key) continue;
+      parked.unpark();
+      if (socket.writable) return this.#useSocket(key, socket, pass, true);
+    }
+    return undefined;
+  }
+
+  async #dial(key: string, pass: Pass, http2: boolean): Promise<Dialled> {
+    if (pass.flow.protocol === "tls") {
+      const socket = forPass(pass, await this.#dialer.connectTls(pass, http2 ? ["h2", "http/1.1"] : ["http/1.1"]));
+      if (socket.alpnProtocol === "h2") return this.#openSession(key, socket, pass);
+      return { channel: this.#useSocket(key, socket, pass, false) };
+    }
+    const socket = forPass(pass, await this.#dialer.connect(pass));
+    if (!http2) return { channel: this.#useSocket(key, socket, pass, false) };
+    // In the clear there is no ALPN, and only the server's first answer shows whether it speaks HTTP/2.
+    const dialled = this.#openSession(key, socket, pass);
+    const speaks = await dialled.session.settled;
+    if (!speaks) dialled.session.destroy();
     pass.throwIfEnded();
-    if (!(socket instanceof TLSSocket) || socket.alpnProtocol !== "h2")
-      return this.#useSocket(key, socket, pass, false);
-
-    const settings = { enablePush: false, initialWindowSize: LIMITS.windowBytes };
-    const session = connect("https://unused.invalid", {
-      createConnection: () => socket,
-      settings,
-      maxSessionMemory: 32,
-    }).on("error", () => {});
-    session.once("connect", () => session.destroyed || session.setLocalWindowSize(8 * LIMITS.windowBytes));
-    const shared = { session, users: 0 };
-    this.#sessions.set(key, shared);
-    session.once("close", () => this.#sessions.get(key) === shared && this.#sessions.delete(key));
-    return this.#useSession(key, shared, pass, false);
+    return speaks ? dialled : this.#dial(key, pass, false);
   }
 
-  #useSession(key: string, shared: Shared, pass: Pass, reused: boolean): Channel {
-    shared.users++;
-    clearTimeout(shared.idle);
-    pass.onEnd(() => {
-      if (--shared.users === 0)
-        shared.idle = setTimeout(() => shared.session.destroy(), this.#sessions.get(key) === shared ? IDLE_MS : 0);
-    });
-    return { reused, send: (request) => sendHttp2(shared.session, request, pass.signal) };
+  #openSession(key: string, socket: Socket, pass: Pass): Required<Dialled> {
+    const session: SharedSession = new SharedSession(socket, () => this.#sessions.delete(session));
+    this.#sessions.set(session, key);
+    return { session, channel: session.use(pass, false) };
   }
 
   #useSocket(key: string, socket: Socket, pass: Pass, reused: boolean): Channel {
@@ -104,14 +100,14 @@ export class Pool {
         throw error;
       });
     };
-    return { reused, send };
+    return { version: 1, reused, send };
   }
 
   #park(key: string, socket: Socket): void {
     if (socket.destroyed) return;
     // Bytes that answer no request would be taken for the next reply.
     const drop = (): void => void socket.destroy();
-    const timer = setTimeout(drop, IDLE_MS);
+    const timer = setTimeout(drop, LIMITS.keepAliveMs);
     const unpark = (): void => {
       clearTimeout(timer);
       this.#idle.delete(socket);
@@ -120,4 +116,11 @@ export class Pool {
     socket.on("data", drop).on("end", drop).on("close", unpark);
     this.#idle.set(socket, { key, unpark });
   }
+}
+
+/** Closes a new socket, and throws, if its pass ended during the dial. */
+function forPass<S extends Socket>(pass: Pass, socket: S): S {
+  if (pass.ended) socket.destroy();
+  pass.throwIfEnded();
+  return socket;
 }

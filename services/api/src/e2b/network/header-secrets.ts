@@ -1,13 +1,13 @@
 import { timeMsOf } from "#domain";
 import type { Sql } from "#event-log";
 import type { Policy } from "#proto/events/v1/policy_pb";
+import { HEADER_SECRET_NAME } from "#secret";
 import { keyedHash } from "#service";
 import { deleteSealedSecret, listSandboxes, listSecrets, type State, secretsStream } from "#state";
 import type { ControlCall } from "../control/control-call.ts";
 import type { Egress, HeaderRule } from "./read-network.ts";
 import { toPolicy } from "./to-policy.ts";
 
-const NAME = /^e2b-header-[0-9a-f]{32}$/;
 /** Far longer than it takes from storing a secret to the event that names it. */
 const GRACE_MS = 10 * 60_000;
 const PAGE = 1000;
@@ -30,14 +30,14 @@ export async function preparePolicy({ adapter, caller, native }: ControlCall, eg
 export async function sweepHeaderSecrets(state: State, nowMs: number): Promise<void> {
   const tenants = await state.sql<
     { tenant: string }[]
-  >`select distinct tenant from secrets where name ~ ${NAME.source}`;
+  >`select distinct tenant from secrets where name ~ ${HEADER_SECRET_NAME.source}`;
   for (const { tenant } of tenants) {
     const used = await secretsInUse(state.sql, tenant);
     await state.transact("service/api", async ({ sql, record }) => {
       const stream = secretsStream(tenant);
       await sql`select pg_advisory_xact_lock(hashtextextended(${stream}, 1))`;
       for (const { name, updateTime } of await listSecrets(sql, tenant)) {
-        if (!NAME.test(name) || used.has(name) || timeMsOf(updateTime) > nowMs - GRACE_MS) continue;
+        if (!HEADER_SECRET_NAME.test(name) || used.has(name) || timeMsOf(updateTime) > nowMs - GRACE_MS) continue;
         await deleteSealedSecret(sql, tenant, name);
         await record({ stream, tenant }, { case: "secretDeleted", value: { name } });
       }

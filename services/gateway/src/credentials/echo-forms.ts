@@ -1,0 +1,35 @@
+import type { CredentialRule } from "#proto/events/v1/policy_pb";
+import { HEADER_SECRET_NAME, MIN_SECRET_BYTES } from "#secret";
+
+const KEY_HEADER = /auth|key|token|secret|pass|cookie|session|signature|credential|jwt/i;
+const DESCRIPTIVE_HEADER = /(^|-)(version|beta|type|language|agent|origin|referer|control)$|^accept/i;
+const LIKELY_KEY_LENGTH = 16;
+
+/** The texts by which a reply could give the secret away. `basic` is the base 64 that carries it, if any. */
+export function echoForms(rule: CredentialRule, secret: string, basic: string | undefined): string[] {
+  if (HEADER_SECRET_NAME.test(rule.secret) && !looksLikeKey(rule.header, secret)) return [];
+  const texts = [secret, ...tokensIn(secret), ...(basic ? [basic] : [])];
+  return [...new Set(texts.flatMap(spellings))];
+}
+
+/** E2B's rules set any header, and do not say which values are keys. Masking "1" or a date would spoil replies. */
+function looksLikeKey(header: string, value: string): boolean {
+  if (value.length < MIN_SECRET_BYTES || DESCRIPTIVE_HEADER.test(header)) return false;
+  if (KEY_HEADER.test(header) || value.length >= LIKELY_KEY_LENGTH) return true;
+  return value.split(/[^a-z\d]/i).some((run) => run.length >= MIN_SECRET_BYTES && /\d/.test(run) && /\D/.test(run));
+}
+
+/** For a value such as "Bearer TOKEN": the token, which a server echoes alone, and the password of "Basic". */
+function tokensIn(value: string): string[] {
+  const [, scheme = "", token = ""] = /^([a-z][\w-]*) +(\S+)$/i.exec(value) ?? [];
+  const pair = scheme.toLowerCase() === "basic" ? Buffer.from(token, "base64").toString() : "";
+  // Some services take the key as the user's name, with an empty password.
+  const password = pair.slice(pair.indexOf(":") + 1) || pair.slice(0, -1);
+  return [token, password].filter((text) => text.length >= MIN_SECRET_BYTES);
+}
+
+/** As it is, and as JSON and URLs escape it. */
+function spellings(text: string): string[] {
+  const json = JSON.stringify(text).slice(1, -1);
+  return [text, json, json.replaceAll("/", "\\/"), encodeURIComponent(text)];
+}
