@@ -16,9 +16,11 @@ describe("a cluster under real faults", function () {
     const chaos = await beginChaos(stage, { seed: 1, longestMs: 2000, trace: (line) => lines.push(line) });
     const round = await chaos.round([
       "kill a service",
-      "fill a disk",
+      "panic a guest",
+      "fill a host's disk",
       "kill Postgres",
       "kill a node-manager",
+      "kill a VMM",
       "wipe NATS",
       "kill the store",
       "cut a link",

@@ -20,8 +20,8 @@ const PATIENCE_MS = 20_000;
 const KEY = "key";
 const HOST = "api.test";
 
-/** It appends, so that a visit which ends late cannot undo a later one. Both scripts start no other program. */
-const VISIT = `echo >>~/visits; mapfile all <~/visits; echo "\${#all[@]}"; [ -e /dev/shm/beacon ]`;
+/** A visit appends, so that one which ends late cannot undo a later one. It answers only once the file is synced. */
+const VISIT = `echo >>~/visits; mapfile all <~/visits; sync ~/visits ~ && echo "\${#all[@]}"; [ -e /dev/shm/beacon ]`;
 const BEACON = `>/dev/shm/beacon; exec 3>/dev/udp/${ADDRESSES.raw}/9 4<> <(:); while :; do echo >&3; read -t 0.3 -u 4; done`;
 
 const AWAKE = {

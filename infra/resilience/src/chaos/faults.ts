@@ -3,6 +3,7 @@ import { hasCode } from "#errors";
 import { eventually } from "#testbed/eventually";
 import type { Random } from "../random.ts";
 import type { Clients } from "./clients.ts";
+import { keepFull } from "./disks.ts";
 import { LEASE_SECONDS, type Stage } from "./stage.ts";
 import { orNothing } from "./watch-vms.ts";
 
@@ -20,6 +21,7 @@ type Fault = (scene: Stage & { random: Random; clients: Clients }) => Harm | und
 
 const NATS = ["nats-1", "nats-2", "nats-3"];
 const SERVICES = ["api", "scheduler", "snapshot-store", "credential-manager"];
+const COMMAND_MS = 15_000;
 const LOSS_MS = 5 * LEASE_SECONDS * 1000;
 
 function replicasOf({ cluster }: Stage, service: string): string[] {
@@ -47,6 +49,16 @@ function cut({ cluster }: Stage, host: string, others?: string[]): Harm {
         .then(last)
         .then(() => cluster.mend(host)),
   };
+}
+
+/** Has root in a running guest end that guest's kernel. A guest that never gets the command comes to no harm. */
+function inGuest({ random, vms, clients }: Parameters<Fault>[0], command: string): Harm | undefined {
+  const running = vms.live().filter(({ paused }) => !paused);
+  if (running.length === 0) return undefined;
+  const { sandboxId } = random.pick(running);
+  const start = (): Promise<unknown> =>
+    clients.sandbox(sandboxId).start(command, { user: "root", detach: true, signal: AbortSignal.timeout(COMMAND_MS) });
+  return { targets: [sandboxId], run: () => start().catch(() => {}) };
 }
 
 export const FAULTS = {
@@ -135,20 +147,30 @@ export const FAULTS = {
     };
   },
 
-  "kill a VM"({ random, vms }) {
+  "kill a VMM"({ random, vms }) {
     const live = vms.live();
     if (live.length === 0) return undefined;
     const { sandboxId, pid } = random.pick(live);
     return { targets: [sandboxId], run: async () => orNothing(() => process.kill(pid, "SIGKILL")) };
   },
 
+  "panic a guest": (scene) => inGuest(scene, "echo c >/proc/sysrq-trigger"),
+  "reboot a guest": (scene) => inGuest(scene, "echo b >/proc/sysrq-trigger"),
+
+  /** The file system below the node's loop file fills up from outside, which btrfs is not told of. */
+  "fill a host's disk"({ random, hostDisks }) {
+    const [nodeId, disks] = random.pick([...hostDisks]);
+    return { targets: [nodeId], run: (last) => keepFull(disks, last) };
+  },
+
   "fill a disk"({ cluster, random, disks }) {
-    const { name, owner, fill, free } = random.pick(disks.filter(({ isMounted }) => isMounted()));
+    const disk = random.pick(disks.filter(({ isMounted }) => isMounted()));
+    const { name, owner } = disk;
     return {
       targets: [owner],
       detail: name,
       async run(last) {
-        await fill().then(last).finally(free);
+        await keepFull([disk], last);
         // NATS switches JetStream off on a full disk, until it is started again.
         if (NATS.includes(owner)) await cluster.restart(owner);
       },

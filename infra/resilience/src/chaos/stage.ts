@@ -2,7 +2,7 @@ import { connectDatabase, type Database } from "#event-log";
 import { startCluster, type TestCluster } from "#testbed/cluster";
 import { type Internet, startInternet } from "#testbed/internet";
 import { emptyHistory, type History } from "../rules/evidence.ts";
-import { type Disk, moveToOwnDisk, volumesOf } from "./disks.ts";
+import { type Disk, mountHostDisk, moveToOwnDisk, volumesOf } from "./disks.ts";
 import { type VmWatch, watchVms } from "./watch-vms.ts";
 import { followEvents } from "./witness.ts";
 
@@ -19,7 +19,10 @@ export interface StageOptions {
 export interface Stage {
   cluster: TestCluster;
   nodeIds: string[];
+  /** Those that can fill up by themselves. */
   disks: Disk[];
+  /** For each node, the file systems that hold its folder: its loop file, its jails, its journal and its spool. */
+  hostDisks: Map<string, Disk[]>;
   internet: Internet;
   sql: Database;
   history: History;
@@ -41,16 +44,19 @@ const SETTINGS = {
 export async function setStage({ nodes = 2, replicas, store = "s3" }: StageOptions): Promise<Stage> {
   const nodeIds = Array.from({ length: nodes }, (_, index) => `node-${index + 1}`);
   const disks: Disk[] = [];
+  const hostDisks = new Map<string, Disk[]>();
   const internet = await startInternet();
 
   async function makeDisks(cluster: TestCluster): Promise<void> {
-    const folders = [
-      ...["postgres", "nats-1", ...(store === "folder" ? ["store"] : [])],
-      ...nodeIds.flatMap((id) => [`${id}/journal`, `${id}/spool`]),
-    ];
+    const folders = ["postgres", "nats-1", ...(store === "folder" ? ["store"] : [])];
     await Promise.all([cluster.kill("postgres", "SIGINT"), cluster.kill("nats-1")]);
     for (const folder of folders) disks.push(await moveToOwnDisk(cluster, folder));
-    disks.push(...nodeIds.map((id) => volumesOf(cluster, id)));
+    for (const id of nodeIds) {
+      const host = await mountHostDisk(cluster, id);
+      const inner = [await moveToOwnDisk(cluster, `${id}/journal`), await moveToOwnDisk(cluster, `${id}/spool`)];
+      hostDisks.set(id, [host, ...inner]);
+      disks.push(...inner, volumesOf(cluster, id));
+    }
     await cluster.start("postgres", "nats-1");
   }
 
@@ -66,7 +72,7 @@ export async function setStage({ nodes = 2, replicas, store = "s3" }: StageOptio
   const vms = watchVms(cluster.dir, nodeIds);
   const stopFollowing = followEvents(cluster, history);
   return {
-    ...{ cluster, nodeIds, disks, internet, sql, history, vms },
+    ...{ cluster, nodeIds, disks, hostDisks, internet, sql, history, vms },
     async stop() {
       vms.stop();
       await Promise.all([stopFollowing(), sql.end({ timeout: 1 })]);

@@ -14,6 +14,7 @@ export function summarize({ events, visits, uses, runs }: Evidence): string[] {
   return [
     `${kinds.size} operations, ${events.length} events, ${runs.length} VMs seen to run`,
     `${visits.length} writes in guests, ${uses.length} uses of a secret, ${count("sandboxLost")} sandboxes lost`,
+    `${count("sandboxFailed")} VMs ended unasked`,
     ...[...outcomes].sort().map(([kind, codes]) => `  ${kind}: ${tally(codes)}`),
   ];
 }
