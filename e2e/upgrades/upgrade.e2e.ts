@@ -11,8 +11,10 @@ import { type OnlinePaddock, startOnline } from "../start-online.ts";
 import { PREVIOUS_CLI, PREVIOUS_COMMIT, PREVIOUS_DIR } from "./previous-release.ts";
 
 const KEY = "sk-set-before-the-upgrade";
+const TOKEN = "given-to-the-previous-release";
 const OPTIONS = {
   memoryMib: 256,
+  env: { TOKEN },
   policy: {
     allow: [{ host: "api.test" }, { host: "ok.test" }],
     credentials: [{ host: "api.test", value: "Bearer {secret}", secret: "key" }],
@@ -30,6 +32,12 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
   let stopped;
   let counter;
 
+  async function previous(args: string[], input?: string) {
+    const { code, stdout, stderr } = await paddock.cli(args, { input, program: PREVIOUS_CLI });
+    assert.equal(code, 0, stderr);
+    return stdout.trim();
+  }
+
   const gateways = () => processesOf(paddock.home).filter(({ command }) => command.startsWith("paddock-gateway"));
 
   async function assertPolicyHolds(sandbox) {
@@ -44,11 +52,7 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
     if (!existsSync(PREVIOUS_CLI)) skip(this, "the previous release is not built; that needs git's history");
     const env = { PADDOCK_SUBSCRIBERS: undefined, PADDOCK_TRAFFIC_SECONDS: "1" };
     paddock = await startOnline({ program: PREVIOUS_CLI, env });
-    const set = await paddock.cli(["secret", "set", "key", "--host", "api.test"], {
-      input: KEY,
-      program: PREVIOUS_CLI,
-    });
-    assert.equal(set.code, 0, set.stderr);
+    await previous(["secret", "set", "key", "--host", "api.test"], KEY);
     const { createPaddock } = await import(`${PREVIOUS_DIR}/dist/sdk/index.js`);
     const client = createPaddock({ url: paddock.url, apiKey: paddock.apiKey, retryMs: 400_000 * SCALE });
     running = await client.create(OPTIONS);
@@ -104,7 +108,7 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
     for (const sandbox of [running, paused, suspended]) await assertCountsOn(sandbox, counter);
     await assertPolicyHolds(suspended);
     await stopped.wake();
-    assert.equal(await sh(stopped, "cat note"), "before");
+    assert.equal(await sh(stopped, "cat note; echo $TOKEN"), `before\n${TOKEN}`);
     await stopped.delete();
   });
 
@@ -130,6 +134,21 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
     await assertCountsOn(sandbox, counter);
   });
 
+  it("serves the previous release's CLI", async () => {
+    const id = await previous(["create", "--memory", "256", "--label", "by=previous", "--env", "A=b"]);
+    await previous(["cp", "-", `${id}:copied`], "by the old CLI");
+    await previous(["suspend", id]);
+    assert.equal(await previous(["exec", id, "--", "sh", "-c", "cat copied; echo $A"]), "by the old CLIb");
+    const listed = JSON.parse(await previous(["ls", "--label", "by=previous", "--json"]));
+    assert.deepEqual(
+      listed.map((each) => [each.id, each.state]),
+      [[id, "running"]],
+    );
+    assert.match(await previous(["secret", "ls"]), /api\.test/);
+    assert.match(await previous(["audit", "summary", "--sandbox", running.id]), /api\.test/);
+    await previous(["rm", id]);
+  });
+
   it("makes new sandboxes, and leaves nothing of the old ones once they are deleted", async () => {
     await assertPolicyHolds(await paddock.client.create(OPTIONS));
     await deleteEverything(paddock);
@@ -140,11 +159,11 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
   });
 
   it("keeps the previous release out of the home, running or not", async () => {
-    const previous = (...args: string[]) => paddock.cli(args, { program: PREVIOUS_CLI });
-    assert.match((await previous("down")).stderr, /a newer Paddock started this home/);
+    const refusalOf = async (command: string) => (await paddock.cli([command], { program: PREVIOUS_CLI })).stderr;
+    assert.match(await refusalOf("down"), /a newer Paddock started this home/);
     assert.equal((await readStatus(paddock.home)).state, "running");
     await succeeds(paddock, ["down"]);
-    assert.match((await previous("up")).stderr, /format \d+.*upgrade Paddock/);
+    assert.match(await refusalOf("up"), /format \d+.*upgrade Paddock/);
     assert.deepEqual(heldOfMachine(paddock.home), []);
   });
 });
