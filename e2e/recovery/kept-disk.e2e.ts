@@ -40,9 +40,12 @@ describe("a sandbox's work", function () {
   });
 
   it("outlives `reboot`, even unsynced, and the guest comes back by itself", async () => {
-    await assert.rejects(sandbox.run("echo rebooted > work; sudo reboot"), { message: /rebooted/ });
+    await assert.rejects(sandbox.run("echo rebooted > work; sudo reboot"), { message: /rebooted|process ended/ });
     await reaches(sandbox, "running");
     assert.equal(await read(sandbox), "rebooted");
+    // The second in a row has a back-off, which a command neither fails on nor waits out.
+    await assert.rejects(sandbox.run("echo again > work; sudo reboot"), { message: /rebooted|process ended/ });
+    assert.equal(await read(sandbox), "again");
   });
 
   for (const [name, command] of Object.entries({

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { type ChangeOptions, type CheckpointOptions, createPaddock, type Sandbox, type WakeOptions } from "#sdk";
 import { envOption, keyOption, labelOption } from "../flags.ts";
-import { isJson, print } from "../print.ts";
+import { isJson, note, print } from "../print.ts";
 import { notEmpty, parseDuration, wholeNumber } from "../values.ts";
 import { fork } from "./fork.ts";
 
@@ -22,7 +22,7 @@ export function addLifecycleCommands(program: Command): void {
     .option("--node <id>", "on this node", notEmpty)
     .option("--force", "even if it is lost, and may still run on its node")
     .option("--allow-reboot", "boot its disk if no node can load its memory, which ends its processes")
-    .action((id: string, flags: WakeOptions) => change(id, (sandbox) => sandbox.wake(flags)));
+    .action(wake);
 
   add("fork <id>", "copy it with its memory and processes, and print the children's ids")
     .option("--count <n>", "how many children (default: 1)", wholeNumber(1))
@@ -54,4 +54,13 @@ async function change(id: string, act: (sandbox: Sandbox) => Promise<unknown>): 
   const sandbox = createPaddock().sandbox(id);
   await act(sandbox);
   if (isJson()) await print(await sandbox.info());
+}
+
+function wake(id: string, flags: WakeOptions): Promise<void> {
+  return change(id, async (sandbox) => {
+    const { state } = await sandbox.info();
+    await sandbox.wake(flags);
+    if (isJson() || state === "running" || state === "paused" || !(await sandbox.info()).memoryLost) return;
+    note(`${id} was booted from its disk; its memory is gone, and its earlier processes with it`);
+  });
 }

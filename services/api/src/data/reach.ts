@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { errorOf, goneError, isDeleting, sandboxStream, stateName } from "#domain";
+import { errorOf, goneError, isDeleting, isRebooting, sandboxStream, stateName } from "#domain";
 import { PaddockError } from "#errors";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { SandboxState } from "#proto/events/v1/types_pb";
@@ -34,14 +34,16 @@ export function reach(parts: Parts, { caller, signal, timeline, wakes }: ReachOp
     const sandbox = ownSandbox(caller, sandboxId, route?.sandbox);
     const { state, operations, spec } = sandbox;
     const doing = operations[0]?.intent?.kind.case;
-    const broken = state === SandboxState.FAILED || state === SandboxState.LOST;
+    // A new call waits for a guest that reboots, and need not wait out its back-off.
+    const comesBack = isRebooting(sandbox) && timeline === undefined;
+    const broken = (state === SandboxState.FAILED && !comesBack) || state === SandboxState.LOST;
     if (isDeleting(sandbox) || (broken && doing !== "wake" && doing !== "rollback")) throw goneError(sandbox);
     if (timeline !== undefined && (timeline !== sandbox.timeline || state === SandboxState.STOPPED)) {
       throw new TimelineEnded(sandboxId);
     }
     if (state === SandboxState.RUNNING && doing !== "rollback") return route;
     if (doing || !wakes) return undefined;
-    if (spec?.manualWake) {
+    if (spec?.manualWake && !comesBack) {
       throw new PaddockError("wrong_state", `sandbox ${sandboxId} is ${stateName(state)}; wake it first`);
     }
     await inSpan("api.wake", { entry: true }, () => wake(parts, caller, signal));
