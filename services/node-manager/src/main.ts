@@ -13,7 +13,9 @@ import { createBootedTemplates, hashFiles } from "./machines/booted-templates.ts
 import { createMachines } from "./machines/machines.ts";
 import { createPools } from "./machines/pools.ts";
 import { divertTraffic, openNetwork, releaseNetwork } from "./network/index.ts";
+import { watchCpu } from "./sandboxes/cpu-activity.ts";
 import { openJournal } from "./sandboxes/journal.ts";
+import { readCpuMs } from "./sandboxes/measure.ts";
 import { openSandboxes } from "./sandboxes/sandboxes.ts";
 import { endHaltedVms } from "./sandboxes/vm-exit.ts";
 import { placeSettings, settings } from "./settings.ts";
@@ -21,6 +23,7 @@ import { openStorage, releaseStorage } from "./storage/index.ts";
 
 const SPOOL_MS = 250;
 const SPARE_NETWORKS = 8;
+const CPU_MS = 1000;
 const ALIVE_MS = 5000;
 const HALT_MS = 5000;
 const DISK_MS = 250;
@@ -81,6 +84,8 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
   void repeat({ name: "touching the journal", everyMs: ALIVE_MS, signal, log }, journal.touch);
   void repeat({ name: "ending halted VMs", everyMs: HALT_MS, signal, log }, () => endHaltedVms(sandboxes.live()));
   void repeat({ name: "guarding the disk", everyMs: DISK_MS, signal, log }, sandboxes.guardDisk);
+  const sampleCpu = watchCpu({ live: sandboxes.live, readCpuMs });
+  void repeat({ name: "watching CPU use", everyMs: CPU_MS, signal, log }, () => sampleCpu(performance.now()));
 
   const address = { host: settings.PADDOCK_NODE_HOST, port: settings.PADDOCK_NODE_PORT };
   defer(await serveSplices({ address, keys, nodeToken, sandboxes, signal }));

@@ -7,10 +7,17 @@ export class Gate {
   #open: { machine: Machine; controller: AbortController } | undefined;
   readonly #streams = new Set<Socket>();
   #activeMs = Number.NEGATIVE_INFINITY;
+  #opening = 0;
+  #holds = 0;
 
   /** The machine behind the gate, while it is open. */
   get machine(): Machine | undefined {
     return this.#open?.machine;
+  }
+
+  /** Counts up each time that the gate opens. */
+  get opening(): number {
+    return this.#opening;
   }
 
   get hasStreams(): boolean {
@@ -20,6 +27,7 @@ export class Gate {
   /** Returns a signal that aborts when the gate shuts. */
   open(machine: Machine): AbortSignal {
     this.shut();
+    this.#opening++;
     this.#open = { machine, controller: new AbortController() };
     return this.#open.controller.signal;
   }
@@ -37,12 +45,22 @@ export class Gate {
     socket.once("close", () => this.#streams.delete(socket) && this.touch());
   }
 
+  /** The sandbox counts as active for as long as `work` lasts. */
+  async activeDuring<T>(work: Promise<T>): Promise<T> {
+    this.#holds++;
+    try {
+      return await work;
+    } finally {
+      this.#holds--;
+    }
+  }
+
   touch(): void {
     this.#activeMs = performance.now();
   }
 
   /** `ms` is on the clock of `performance.now()`. */
   isActiveSince(ms: number): boolean {
-    return this.hasStreams || this.#activeMs >= ms;
+    return this.hasStreams || this.#holds > 0 || this.#activeMs >= ms;
   }
 }

@@ -60,7 +60,7 @@ export async function runHooks(
 export async function waitForTask({ guest }: Machine, gate: Gate, signal: AbortSignal): Promise<number | undefined> {
   while (!signal.aborted) {
     try {
-      const { code } = await guest.waitProcess(TASK_ID, signal);
+      const { code } = await gate.activeDuring(guest.waitProcess(TASK_ID, signal));
       for (let ms = 0; gate.hasStreams && ms < READERS_MS; ms += RETRY_MS) await sleep(RETRY_MS, undefined, { signal });
       return code;
     } catch (error) {

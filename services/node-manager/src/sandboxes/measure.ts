@@ -19,9 +19,9 @@ export async function measure({ machine, entry, gate }: HeldSandbox): Promise<Sa
   const read = (name: string): Promise<string> => readFile(`/proc/${machine.vm.pid}/${name}`, "utf8");
   const cpus = entry.spec?.size?.cpus ?? 1;
   try {
-    const before = { cpuMs: cpuMsIn(await read("stat")), atMs: performance.now() };
+    const before = { cpuMs: await readCpuMs(machine.vm.pid), atMs: performance.now() };
     await sleep(SAMPLE_MS);
-    const cpuMs = cpuMsIn(await read("stat"));
+    const cpuMs = await readCpuMs(machine.vm.pid);
     const share = (cpuMs - before.cpuMs) / (performance.now() - before.atMs) / cpus;
     const [status, links, disk, guest] = await Promise.all([
       read("status"),
@@ -49,7 +49,9 @@ export async function measure({ machine, entry, gate }: HeldSandbox): Promise<Sa
   }
 }
 
-function cpuMsIn(processStat: string): number {
+/** The CPU time that a process has used, in all of its threads. */
+export async function readCpuMs(pid: number): Promise<number> {
+  const processStat = await readFile(`/proc/${pid}/stat`, "utf8");
   const [user, system] = processStat.slice(processStat.lastIndexOf(")")).split(" ").slice(12);
   return (Number(user) + Number(system)) * TICK_MS;
 }
