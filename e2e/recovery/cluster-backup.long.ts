@@ -157,13 +157,13 @@ describe("a cluster's backup", function () {
 
     await soon(async () => (await stateOf(moved)) === "failed");
     await sh(first, ["ls", "since"]);
-    await assertSecretIsAdded(first);
     await assertAuditGoesOn();
     await assert.rejects(unknown.info(), { code: "sandbox_not_found" });
     assert.deepEqual([vmCountOn("worker-1"), vmCountOn("worker-2")], [2, 1]);
 
     await cluster.cli("accept-restore");
     await soon(() => vmCountOn("worker-1") === 1 && vmCountOn("worker-2") === 0);
+    await assertSecretIsAdded(first);
     // The backup does not know this node either.
     await moved.wake({ node: "worker-2" });
     await assertCountsOn(moved, counter);

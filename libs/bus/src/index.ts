@@ -2,6 +2,7 @@ export { announceCommits } from "./announce-commits.ts";
 export { type Bus, connectBus, type Delivery } from "./bus.ts";
 export { type BusAddress, busSettings, openConnection } from "./connection.ts";
 export { createEventSink, createRecordSink } from "./event-sink.ts";
+export { readEvents } from "./read-events.ts";
 export { consumers, deleteStreams, EVENT_STREAM, ensureNodeConsumer, ensureStreams } from "./streams.ts";
 export { NODE_ID, subjects } from "./subjects.ts";
 export { type AccountPublisher, connectAccountPublisher } from "./users/account-publisher.ts";

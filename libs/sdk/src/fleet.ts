@@ -60,7 +60,7 @@ export interface Nodes {
   /** Suspends every tenant's sandboxes, except quarantined ones, and returns their ids. */
   suspendAll(options?: CallOptions): Promise<string[]>;
   /** Agrees to a restore of the database, so that garbage is collected and VMs that it does not know are ended. */
-  acceptRestore(options?: ChangeOptions): Promise<OperationInfo>;
+  acceptRestore(options?: ChangeOptions & { revokeAll?: boolean; trustBackup?: boolean }): Promise<OperationInfo>;
 }
 
 /** A template and a size name a pool. */
@@ -100,7 +100,14 @@ export function createNodes(connection: Connection): Nodes {
         .change(connection.rpc.nodes.setNodeLabels, { nodeId, labels, remove }, options)
         .then(operationInfo);
     },
-    acceptRestore: (options) => connection.change(connection.rpc.nodes.acceptRestore, {}, options).then(operationInfo),
+    acceptRestore: (options) =>
+      connection
+        .change(
+          connection.rpc.nodes.acceptRestore,
+          { revokeAll: options?.revokeAll, trustBackup: options?.trustBackup },
+          options,
+        )
+        .then(operationInfo),
     async createToken(options) {
       const request = {
         nodeId: options.node,

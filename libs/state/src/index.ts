@@ -72,7 +72,23 @@ export {
   openOperationsOfKind,
 } from "./operations.ts";
 export { appendRecords, expireRecords, recordSource, storeRecords } from "./records.ts";
-export { beginGeneration, holdForBackup, isRestorePending, mayCollectGarbage, RESTORE_STREAM } from "./restores.ts";
+export {
+  beginGeneration,
+  findDistrustedRestore,
+  findPendingRestore,
+  holdForBackup,
+  isRestorePending,
+  mayCollectGarbage,
+  type PendingRestore,
+  RESTORE_STREAM,
+  type Restored,
+  type RestoreWatch,
+  type Witness,
+  watchRestore,
+} from "./restores.ts";
+export { REVOCATION_TYPES } from "./revocations/carry-over.ts";
+export { createLedgerWriter, readLedger } from "./revocations/ledger.ts";
+export { revokeAllBefore } from "./revocations/revoke-all.ts";
 export { type Checkpoint, findCheckpoint, listCheckpoints, SAVED_DISK_PREFIX } from "./sandboxes/checkpoints.ts";
 export { findPreviews, type PreviewRecord } from "./sandboxes/previews.ts";
 export {

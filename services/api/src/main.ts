@@ -2,9 +2,10 @@ import { announceCommits, busCredentials, connectBus, subjects } from "#bus";
 import { connectDatabase } from "#event-log";
 import { createGrpcClient } from "#grpc-client";
 import { apiToken, createRpcServer, keepSpans, repeat, runService } from "#service";
-import { addApiKey, openState, sealPlainValues, storeSpans } from "#state";
+import { addApiKey, openState, sealPlainValues, storeSpans, watchRestore } from "#state";
 import { enterCluster, serviceName } from "#trust";
 import { createCalls } from "./auth/calls.ts";
+import { guardRestore } from "./auth/restore-guard.ts";
 import { apiTls } from "./certificates.ts";
 import { createChanges, endOf } from "./changes.ts";
 import { createDatabaseWatch } from "./database-outage.ts";
@@ -50,7 +51,9 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   defer(() => probe.end({ timeout: 0 }));
   const databaseWatch = createDatabaseWatch(probe);
   void repeat({ name: "watching the database", everyMs: REVIEW_MS, signal, log }, async () => databaseWatch.check());
-  const calls = databaseWatch.guard(createCalls({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET }));
+  const calls = databaseWatch.guard(
+    guardRestore(createCalls({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET }), watchRestore(state.sql)),
+  );
   const nodes = createNodeLinks({ sql: state.sql, secret: settings.PADDOCK_CLUSTER_SECRET, root });
   const review = (): Promise<unknown> => Promise.all([calls.review(), nodes.review()]);
   const reviewing = repeat({ name: "the review of calls", everyMs: REVIEW_MS, signal, log }, review);

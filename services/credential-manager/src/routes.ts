@@ -2,10 +2,11 @@ import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
 import { signIntermediate } from "#certificates";
 import { PaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
+import { CredentialRefusal } from "#proto/events/v1/egress_pb";
 import { CredentialService, SealService } from "#proto/node/v1/credentials_pb";
 import { SecretValue } from "#secret";
 import { apiToken, sameText, traceCalls } from "#service";
-import { admitNodes, callingNode } from "#state";
+import { admitNodes, callingNode, watchRestore } from "#state";
 import { secretPurpose } from "./keys/key-ring.ts";
 import type { Parts } from "./parts.ts";
 import { requireHeld } from "./secrets/authorise.ts";
@@ -13,6 +14,7 @@ import { resolveSecret } from "./secrets/resolve.ts";
 
 export function routes(router: ConnectRouter, parts: Parts): void {
   const { state, ring, root, providers } = parts;
+  const pendingRestore = watchRestore(state.sql);
 
   router.service(CredentialService, {
     getRootCertificate: () => ({ certificate: root.certificate.toString() }),
@@ -25,6 +27,10 @@ export function routes(router: ConnectRouter, parts: Parts): void {
       }
     },
     async resolveSecret(request, context) {
+      if (await pendingRestore()) {
+        const reason = "secrets are held after a restore, until an operator runs `paddock accept-restore`";
+        return { refusal: CredentialRefusal.UNAVAILABLE, reason };
+      }
       const answer = await resolveSecret(parts, { ...request, nodeId: callingNode(context) }, context.signal);
       if (!(answer instanceof SecretValue)) return answer;
       // The signal also aborts when the response has been written.

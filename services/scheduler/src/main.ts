@@ -3,6 +3,7 @@ import { keepSpans, runService } from "#service";
 import { expectOperations, openState, sealPlainValues, storeSpans } from "#state";
 import { enterCluster } from "#trust";
 import { keepAccounts } from "./keep-accounts.ts";
+import { keepLedger } from "./keep-ledger.ts";
 import { keepRecords } from "./keep-records.ts";
 import { measureFleet } from "./metrics/measure-fleet.ts";
 import { measureLag } from "./metrics/measure-lag.ts";
@@ -29,6 +30,12 @@ await runService({ name: "scheduler", settings }, async ({ settings, log, signal
   measureLag(state.sql, bus);
 
   const parts = { state, bus, settings, log, signal };
-  const loops = [schedule(parts), keepRecords(parts), serveNatsUsers(parts), keepAccounts({ ...parts, publisher })];
+  const loops = [
+    schedule(parts),
+    keepRecords(parts),
+    keepLedger(parts),
+    serveNatsUsers(parts),
+    keepAccounts({ ...parts, publisher }),
+  ];
   defer(() => Promise.all(loops));
 });

@@ -14,6 +14,8 @@ export const settings = {
   PADDOCK_RESERVED_MEMORY_MIB: z.coerce.number().int().min(0).default(1024),
   /** How long a node may be silent before its sandboxes are lost. */
   PADDOCK_LEASE_SECONDS: z.coerce.number().min(3).max(86_400).default(60),
+  /** Where one machine keeps a copy of its revocations, for a restore. A cluster has them in NATS. */
+  PADDOCK_LEDGER_DIR: z.string().optional(),
   /** How long Postgres keeps the bulk records. */
   PADDOCK_RECORD_DAYS: z.coerce.number().positive().max(36_500).default(30),
 };

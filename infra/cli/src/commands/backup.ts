@@ -45,16 +45,30 @@ export function addBackupCommands(program: Command): void {
         }
         const options = { home: findHome(), cluster, keys, progress: note, signal };
         const outcome = await (await local()).restore(folder, options);
+        note(describeRevocations(outcome));
         const start = cluster ? "Start the services" : "Run `paddock up`";
-        note(`Restored. ${start} and check the result. No garbage is collected until \`paddock accept-restore\`.`);
+        note(`Restored. ${start} and check the result. Only operators get in until \`paddock accept-restore\`.`);
         await report(outcome, "all else is restored");
       }),
     );
 
   program
     .command("accept-restore")
-    .description("agree to a restore: collect garbage again, and end the VMs that the backup does not know")
-    .action(async () => print(await createPaddock().nodes.acceptRestore()));
+    .description("agree to a restore: admit tenants, hand out secrets, and end what the backup does not know")
+    .option("--revoke-all", "end every key, token, node, preview, webhook and secret from before the restore")
+    .option("--trust-backup", "keep them all, although nothing tells which were revoked after the backup")
+    .action(async (flags: { revokeAll?: boolean; trustBackup?: boolean }) =>
+      print(await createPaddock().nodes.acceptRestore(flags)),
+    );
+}
+
+function describeRevocations(outcome: { revocationsKnown?: boolean; carriedOver?: number; apiKey?: string }): string {
+  const carried = `Revocations and counted uses from after the backup: ${outcome.carriedOver} carried over.`;
+  if (outcome.revocationsKnown) return carried;
+  const key = outcome.apiKey
+    ? `Use this new operator's key: ${outcome.apiKey}`
+    : "`paddock up` makes the home a new one.";
+  return `${carried} Nothing here tells whether there were more, so every key of the backup is held. ${key}`;
 }
 
 /** Fails if a snapshot is missing. `rest` says what was done all the same. */

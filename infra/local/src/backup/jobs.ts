@@ -13,17 +13,29 @@ import {
   postgresCommand,
   postgresUrl,
 } from "#servers";
-import { beginGeneration, holdForBackup, openState } from "#state";
+import { newId } from "#service";
+import {
+  addApiKey,
+  beginGeneration,
+  hashKey,
+  holdForBackup,
+  OPERATOR_TENANT,
+  openState,
+  type Restored,
+  type Witness,
+} from "#state";
 import type { Backend } from "../../../../services/snapshot-store/src/backends/backend.ts";
 import { findMissing, listObjects, packObjects, unpackObjects } from "./objects.ts";
 import { checkRoles, giveSchemasBack, SUBSCRIBER_ROLES } from "./owners.ts";
 import { dumpDatabase, loadDatabase } from "./postgres-tools.ts";
 
-export interface Outcome {
+export interface Outcome extends Partial<Restored> {
   /** How many snapshots the database has in the store. */
   snapshots: number;
   /** Those of them that the store does not have. */
   missing: string[];
+  /** A new operator's key for a cluster whose own keys are held, since any of them may have been revoked. */
+  apiKey?: string;
 }
 
 export interface JobParts {
@@ -69,15 +81,23 @@ export async function checkUnused(databaseUrl: string): Promise<void> {
   throw new PaddockError("wrong_state", "services are using the database; stop all but the node-managers first");
 }
 
-export async function begin({ databaseUrl, backend }: JobParts): Promise<Outcome> {
+/** `spareKey` becomes an operator's key if no other will work. */
+export async function begin(
+  { databaseUrl, backend }: JobParts,
+  witnesses: Witness[],
+  spareKey?: string,
+): Promise<Outcome> {
   const [used] = await connected(databaseUrl, (sql) => sql`select where to_regclass('events') is not null`);
   if (!used) throw new PaddockError("wrong_state", "the database is empty; put it back first, or name a backup");
   const state = await openState({ databaseUrl });
   try {
     await giveSchemasBack(state.sql);
-    await beginGeneration(state);
+    const restored = await beginGeneration(state, witnesses);
+    const apiKey = restored.revocationsKnown ? undefined : spareKey;
+    const key = { id: newId("key"), tenant: OPERATOR_TENANT, name: "made by a restore" };
+    if (apiKey) await addApiKey(state.sql, { ...key, sha256: hashKey(apiKey) });
     const objects = await listObjects(state.sql);
-    return { snapshots: objects.length, missing: await findMissing(backend, objects) };
+    return { snapshots: objects.length, missing: await findMissing(backend, objects), ...restored, apiKey };
   } finally {
     await state.close();
   }

@@ -1,45 +1,57 @@
 // The part of `backup` and `restore` that reaches the database and the store. It takes one job on standard input.
 import { json } from "node:stream/consumers";
-import { busCredentials, busSettings, connectBus, deleteStreams } from "#bus";
+import * as z from "zod";
+import { type Bus, busCredentials, busSettings, connectBus, deleteStreams } from "#bus";
 import { messageOf, PaddockError, toPaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { createLogger, readSettings } from "#service";
-import { stateSettings } from "#state";
+import { readLedger, stateSettings } from "#state";
 import { enterCluster } from "#trust";
 import { openBackend } from "../../../../services/snapshot-store/src/backends/open-backend.ts";
 import { backendSettings } from "../../../../services/snapshot-store/src/settings.ts";
 import { backUp, begin, checkUnused, load, type Outcome, withNewPostgres } from "../backup/jobs.ts";
 import type { Job, JobReply } from "../backup/run-job.ts";
+import { readBus } from "../backup/witnesses.ts";
+import { LEDGER_DIR } from "../home/layout.ts";
+import { newApiKey } from "../root/open-home.ts";
 
 const BUS_TIMEOUT_MS = 30_000;
 
 const log = createLogger("backup");
 log.level = "silent";
 
-/** They hold events and commands that the restored log does not. The scheduler makes and fills new ones. */
-async function emptyBus(secret: string): Promise<void> {
+async function openBus(secret: string): Promise<Bus> {
   const failure = {
     code: "unavailable" as const,
-    message: "NATS does not answer; start it, and run this with --in-place",
+    message: "NATS does not answer; start it, and run this again",
   };
   const timer = setTimeout(finish, BUS_TIMEOUT_MS, { failure });
   const creds = busCredentials(secret, { service: "scheduler" });
   const bus = await connectBus({ ...readSettings(busSettings), creds }, log);
   clearTimeout(timer);
-  await deleteStreams(bus.manager);
-  await bus.close();
+  return bus;
 }
 
 async function work(job: Job): Promise<Outcome> {
-  const settings = readSettings({ ...stateSettings, ...backendSettings });
+  const settings = readSettings({
+    ...stateSettings,
+    ...backendSettings,
+    PADDOCK_LEDGER_DIR: z.string().default(LEDGER_DIR),
+  });
   enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   const parts = { databaseUrl: settings.PADDOCK_DATABASE_URL, backend: await openBackend(settings, log) };
   if (job.kind === "back-up") return backUp(parts, job.withSnapshots);
-  if (job.kind === "restore-home") return withNewPostgres(job.postgres, () => load(parts).then(() => begin(parts)));
+  const ledger = await readLedger({ dir: settings.PADDOCK_LEDGER_DIR, secret: settings.PADDOCK_CLUSTER_SECRET });
+  if (job.kind === "restore-home")
+    return withNewPostgres(job.postgres, () => load(parts).then(() => begin(parts, [ledger])));
   await checkUnused(parts.databaseUrl);
+  const bus = await openBus(settings.PADDOCK_CLUSTER_SECRET);
+  const witnesses = [await readBus(bus), ledger];
   if (!job.inPlace) await load(parts);
-  const outcome = await begin(parts);
-  await emptyBus(settings.PADDOCK_CLUSTER_SECRET);
+  const outcome = await begin(parts, witnesses, newApiKey());
+  // The streams hold events and commands that the restored log does not. The scheduler makes and fills new ones.
+  await deleteStreams(bus.manager);
+  await bus.close();
   return outcome;
 }
 

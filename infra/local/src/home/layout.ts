@@ -16,6 +16,9 @@ export interface StatePaths {
   nodeLogs: string;
 }
 
+/** Where the homes of a machine keep a copy of their revocations, which a restore reads when a home is lost. */
+export const LEDGER_DIR = "/var/lib/paddock-ledger";
+
 export interface Layout {
   /** Names this home on its machine. */
   id: string;

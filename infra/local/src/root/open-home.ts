@@ -6,7 +6,7 @@ import * as z from "zod";
 import { PaddockError } from "#errors";
 import type { Account } from "#servers";
 import { writeJson } from "../home/files.ts";
-import type { Layout } from "../home/layout.ts";
+import { type Layout, LEDGER_DIR } from "../home/layout.ts";
 
 /** Format 3 adds the settings. A release that knows only 2 would start the home without them. */
 const FORMAT = 3;
@@ -104,6 +104,7 @@ export function makeFolders({ home, state }: Layout, account: Account): void {
   const { gid } = lstatSync(home);
   const folders: [string, Account, number][] = [
     [state.data, account, 0o700],
+    [LEDGER_DIR, account, 0o700],
     [state.nodes, { uid: 0, gid: 0 }, 0o700],
     [state.serviceLogs, { uid: account.uid, gid }, 0o2750],
     [state.nodeLogs, { uid: 0, gid }, 0o2750],

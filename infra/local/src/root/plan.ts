@@ -4,7 +4,7 @@ import { busCredentials, busTrust } from "#bus";
 import { type NatsOptions, type PostgresOptions, postgresUrl, type SchemaOwner } from "#servers";
 import { builderToken, nodeToken, port, readSettings } from "#service";
 import { managerName } from "../home/children-file.ts";
-import type { Layout } from "../home/layout.ts";
+import { type Layout, LEDGER_DIR } from "../home/layout.ts";
 import type { Run } from "../home/run-file.ts";
 import type { Assets } from "../setup/index.ts";
 import type { Program } from "../supervise/keep-running.ts";
@@ -76,7 +76,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
   const control = { PADDOCK_DATABASE_URL: postgresUrl(postgres), PADDOCK_CLUSTER_SECRET: keys.clusterSecret };
   const subscribers = planSubscribers({ env, keys, apiPort, databaseUrl: postgresUrl(postgres), nextPort });
   const services = [
-    program("scheduler", "scheduler", control),
+    program("scheduler", "scheduler", control, { PADDOCK_LEDGER_DIR: LEDGER_DIR }),
     program(
       "snapshot-store",
       "snapshot-store",

@@ -7,7 +7,15 @@ import type { Sql } from "#event-log";
 import { isLoopback } from "#links";
 import type { JoinRequest, JoinService } from "#proto/node/v1/join_pb";
 import { nodeToken } from "#service";
-import { findNode, isJoinTokenRevoked, joinTokenStream, lockIdentities, type NodeIdentity, nodeStream } from "#state";
+import {
+  findDistrustedRestore,
+  findNode,
+  isJoinTokenRevoked,
+  joinTokenStream,
+  lockIdentities,
+  type NodeIdentity,
+  nodeStream,
+} from "#state";
 import { issueNode, type JoinToken, joinProof, readJoinToken } from "#trust";
 import { bearerOf } from "../auth/authenticate.ts";
 import { denied } from "../auth/need.ts";
@@ -65,11 +73,13 @@ function provenKey({ nodeId, publicKey, signature }: JoinRequest, token: string)
   throw new PaddockError("unauthenticated", "the request is not signed by its key, which must be on the curve P-256");
 }
 
-async function checkToken(sql: Sql, { id, nodeId: only, expireMs }: JoinToken, nodeId: string): Promise<void> {
+async function checkToken(sql: Sql, { id, nodeId: only, issueMs, expireMs }: JoinToken, nodeId: string): Promise<void> {
   const refuse = (problem: string): PaddockError =>
     new PaddockError("unauthenticated", `the join token ${id} ${problem}; \`paddock node token\` makes a new one`);
   if (expireMs <= Date.now()) throw refuse(`expired at ${new Date(expireMs).toISOString()}`);
   if (await isJoinTokenRevoked(sql, id)) throw refuse("was revoked");
+  if (issueMs < Number(await findDistrustedRestore(sql)))
+    throw refuse("is from before a restore, and may have been revoked");
   if (only && only !== nodeId) throw refuse(`is for ${only}, and this is ${nodeId}`);
 }
 

@@ -16,7 +16,6 @@ import type { Pool, Size } from "#proto/events/v1/types_pb";
 import {
   finishOperation,
   identityIn,
-  isRestorePending,
   listIdentities,
   listNodes,
   listPools,
@@ -31,6 +30,7 @@ import {
 import type { MembershipRoutes } from "../fleet/membership-routes.ts";
 import { between, check, id, nodeLabels, nodeLabelText, optionalId, size } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
+import { acceptRestore } from "./accept-restore.ts";
 import { type Mutation, mutate } from "./mutate.ts";
 import { requireNode } from "./require.ts";
 import { sizeOr } from "./spec.ts";
@@ -89,9 +89,9 @@ export function nodeRoutes(parts: Parts): Omit<ServiceImpl<typeof NodeService>, 
 
     suspendAwake: async (request, context) => ({ operations: await suspendAwake(parts, request, context) }),
 
-    acceptRestore: recording(async (_, { sql, atOnce }) => {
-      const payloads: Payload[] = (await isRestorePending(sql)) ? [{ case: "restoreAccepted", value: {} }] : [];
-      return { stream: RESTORE_STREAM, payloads: atOnce("accept-restore", ...payloads) };
+    acceptRestore: recording(async (request, mutation) => {
+      const payloads = await acceptRestore(mutation, request);
+      return { stream: RESTORE_STREAM, payloads: mutation.atOnce("accept-restore", ...payloads) };
     }),
 
     setPool: recording(async (request, mutation) => {

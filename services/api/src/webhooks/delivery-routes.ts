@@ -2,7 +2,7 @@ import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ServiceImpl } from "@connectrpc/connect";
 import * as z from "zod";
 import type { WebhookDeliveryService } from "#proto/api/v1/webhook_pb";
-import { listEnabledWebhooks, lockWebhook, updateWebhook, webhookStream } from "#state";
+import { listEnabledWebhooks, lockWebhook, updateWebhook, watchRestore, webhookStream } from "#state";
 import { check, id, line, optionalId, position } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
 import { endpointView } from "./views.ts";
@@ -17,8 +17,11 @@ const reportFields = {
 };
 
 export function deliveryRoutes({ state, secret }: Parts): ServiceImpl<typeof WebhookDeliveryService> {
+  const pendingRestore = watchRestore(state.sql);
   return {
     async listEndpoints(request) {
+      // Any of them may have been deleted after the backup.
+      if ((await pendingRestore())?.revocationsKnown === false) return {};
       const webhooks = await listEnabledWebhooks(state.sql, check(request, { afterId: optionalId }).afterId, PAGE);
       return { endpoints: webhooks.map((webhook) => endpointView(secret, webhook)) };
     },
