@@ -9,7 +9,7 @@ import { alreadyRunning, isUp, type Run, readRun } from "./home/run-file.ts";
 import { checkHost } from "./host.ts";
 import { type Env, givenIn } from "./root/operator-settings.ts";
 import type { SettingsReply } from "./settings/kept-settings.ts";
-import { type Assets, ensureVmm, type Progress, setup } from "./setup/index.ts";
+import { type Assets, ensureVmm, type Progress, setup, updateImages } from "./setup/index.ts";
 
 export interface UpOptions {
   home: string;
@@ -25,12 +25,16 @@ export interface UpOptions {
   interruptible<T>(work: (signal: AbortSignal) => Promise<T>): Promise<T>;
 }
 
-/** Installs, builds and downloads what is missing. `settings` go before the environment's. */
+/**
+ * Installs, builds and downloads what is missing, and with `update` what is too old. A home's `settings` choose the
+ * VMM in place of the environment.
+ */
 export async function prepare(
   progress: Progress,
-  { settings }: { settings?: Env } = {},
+  { settings, update }: { settings?: Env; update?: boolean } = {},
 ): Promise<{ assets: Assets; vmm: VmmChoice }> {
   checkHost();
+  if (update) await updateImages({ progress });
   const assets = await setup({ progress });
   const vmm = await ensureVmm({ progress, env: settings });
   progress(vmm.summary);
@@ -53,7 +57,7 @@ export async function up({ home, ifDown, progress, interruptible, ...choices }: 
   const given = givenIn(process.env);
   const { settings, changes, warnings } = await settingsForStart(home, given);
   for (const warning of warnings) progress(warning);
-  const { assets, vmm } = await prepare(progress, { settings });
+  const { assets, vmm } = await prepare(progress, { settings, update: choices.upgrade });
   checkEmulationConsent(settings, vmm);
   makeHomeFolder(home);
   progress(`${choices.upgrade ? "Upgrading" : "Starting"} Paddock in ${home}`);

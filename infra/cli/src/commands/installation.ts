@@ -11,11 +11,11 @@ const local = (): Promise<typeof import("../../../local/src/index.ts")> => impor
 export function addInstallationCommands(program: Command): void {
   program
     .command("setup")
-    .description("install and build what is missing; the only step that needs the internet")
+    .description("install and build what is missing or too old; the only step that needs the internet")
     .option("--with-firecracker", "download Firecracker even if this machine cannot run it, as for an image")
     .action(async ({ withFirecracker }: { withFirecracker?: boolean }) => {
       const { prepare, ensureFirecracker } = await local();
-      const { assets } = await prepare(note);
+      const { assets } = await prepare(note, { update: true });
       if (withFirecracker) await ensureFirecracker({ progress: note });
       note("Set-up is complete.");
       await print(assets);
