@@ -132,7 +132,7 @@ export function mcpSuite(shared) {
 
   it("uses a sandbox that is lent, gets no fresh count of a key's uses, and deletes only its own at the end", async () => {
     const { paddock } = shared;
-    await paddock.client.secrets.set("key", { value: "value", anyHost: true });
+    await paddock.client.secrets.set("key", { value: "the-value", anyHost: true });
     const credentials = [{ host: "api.test", value: "Bearer {secret}", secret: "key", maxUses: 1 }];
     writeFileSync(`${paddock.home}/counted.json`, JSON.stringify({ allow: [{ host: "api.test" }], credentials }));
     const other = await connect("--sandbox", shared.sandbox.id, "--policy", `${paddock.home}/counted.json`);

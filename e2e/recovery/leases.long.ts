@@ -75,9 +75,9 @@ describe("leases and backups", function () {
     const backup = join(scratch, "with a space");
     const home = await makeHome();
     try {
-      await client.secrets.set("token", { value: "kept", anyHost: true });
+      await client.secrets.set("token", { value: "the-kept-key", anyHost: true });
       await succeeds(paddock, ["backup", backup]);
-      await client.secrets.set("later", { value: "lost", anyHost: true });
+      await client.secrets.set("later", { value: "the-lost-key", anyHost: true });
       assert.match((await paddock.cli(["restore", backup])).stderr, /is in use/);
       await succeeds(paddock, ["down", "--no-suspend"]);
 

@@ -13,7 +13,7 @@ describe("the credential manager", function () {
 
   before(async () => {
     Object.assign(rig, await startRig(releases));
-    await rig.secrets.set("key", { value: "the-key", anyHost: true });
+    await rig.secrets.set("key", { value: "the-real-key", anyHost: true });
   });
   after(async () => {
     for (const release of releases.toReversed()) await release();

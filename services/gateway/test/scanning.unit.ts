@@ -45,6 +45,16 @@ describe("the scan of a compressed body", () => {
       ));
   }
 
+  it("passes the padding after a gzip file, and reads each of its members", async () => {
+    const padded = Buffer.concat([gzipSync("text"), Buffer.alloc(100)]);
+    const first = gzipSync("text");
+    for (const size of [1, 7, first.length, 1000]) {
+      assert.deepEqual(await scan("gzip", padded, size), padded);
+      const passed = await scan("gzip", Buffer.concat([first, gzipSync(`${KEY} `.repeat(9))]), size);
+      assert.ok("text".startsWith(`${gunzipSync(passed, { finishFlush: constants.Z_SYNC_FLUSH })}`));
+    }
+  });
+
   it("finds a key in gzip's file name", async () => {
     const plain = gzipSync("text");
     const named = Buffer.concat([plain.subarray(0, 10), Buffer.from(`${KEY}\0`), plain.subarray(10)]).fill(8, 3, 4);

@@ -23,7 +23,7 @@ export async function furnish(rig: Rig, { name: tenant, key, client }) {
   const headers = { "x-api-key": key.secret };
   const asked = await fetch(`${rig.url}/v3/templates`, { method: "POST", headers, body: '{"name":"e2b-build"}' });
   const sandbox = await client.create();
-  const { id: operationId } = await client.secrets.set("owned-secret", { value: "value", anyHost: true });
+  const { id: operationId } = await client.secrets.set("owned-secret", { value: "the-value", anyHost: true });
   return {
     ...{ tenant, operationId, uploadId },
     ...(await rig.addTemplate(tenant, "owned-template")),

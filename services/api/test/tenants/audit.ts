@@ -7,7 +7,7 @@ export function auditTests(rig: Rig) {
 
   it("lists each open door, and no longer once it is shut", async () => {
     const { name, key, client } = await rig.tenant();
-    await client.secrets.set("token", { value: "value", anyHost: true });
+    await client.secrets.set("token", { value: "the-value", anyHost: true });
     const policy = {
       default: "allow",
       allow: [{ host: "pinned.test", intercept: false }, { cidr: "203.0.0.0/16" }],
@@ -30,7 +30,7 @@ export function auditTests(rig: Rig) {
     await sandbox.policy.set({ allow: [{ host: "ok.test" }] });
     await sandbox.previews.revoke(preview.id);
     await sandbox.suspend();
-    await client.secrets.set("token", { value: "value", hosts: ["api.test"] });
+    await client.secrets.set("token", { value: "the-value", hosts: ["api.test"] });
     await rig.operator.tenants.setCeiling(name, { allow: [{ host: "ok.test" }] });
     const successor = rig.as(await client.keys.create({ scope: "admin", lifetimeMs: 3_600_000 }));
     await successor.keys.revoke(key.id);

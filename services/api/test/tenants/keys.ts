@@ -93,7 +93,7 @@ export function keyTests(rig: Rig) {
     before(async () => {
       ({ client } = await rig.tenant());
       [given, other] = await Promise.all(times(2, () => client.create({ labels: { team: "a" } })));
-      for (const name of ["given", "other"]) await client.secrets.set(name, { value: "value", anyHost: true });
+      for (const name of ["given", "other"]) await client.secrets.set(name, { value: "the-value", anyHost: true });
       key = await client.keys.mint({ scope: "manage", sandboxes: [given.id], secrets: ["given"] });
       agent = rig.as(key);
     });
@@ -118,7 +118,9 @@ export function keyTests(rig: Rig) {
         (await agent.secrets.list()).map(({ name }) => name),
         ["given"],
       );
-      await assert.rejects(agent.secrets.set("given", { value: "new", anyHost: true }), { code: "permission_denied" });
+      await assert.rejects(agent.secrets.set("given", { value: "the-new-key", anyHost: true }), {
+        code: "permission_denied",
+      });
     });
 
     it("mint nothing wider, longer or without end", async () => {

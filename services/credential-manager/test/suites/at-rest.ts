@@ -6,8 +6,8 @@ export function describeAtRest(rig: Rig) {
   describe("secrets at rest", () => {
     it("open for no other tenant or name, and not when damaged", async () => {
       const { sql } = rig.state;
-      await rig.secrets.set("copy", { value: "own", anyHost: true });
-      await rig.otherSecrets.set("copy", { value: "theirs", anyHost: true });
+      await rig.secrets.set("copy", { value: "own-value", anyHost: true });
+      await rig.otherSecrets.set("copy", { value: "their-value", anyHost: true });
       const { ask } = await rig.sandbox(policyWith({ secret: "copy" }));
       const sealedOf = async (tenant: string, name: string) =>
         (await sql`select sealed from secret_values where tenant = ${tenant} and name = ${name}`)[0].sealed;
@@ -17,7 +17,7 @@ export function describeAtRest(rig: Rig) {
         [await sealedOf("default", "key"), "UNAVAILABLE"],
         [own.subarray(0, -1), "UNAVAILABLE"],
         [own.subarray(0, 25), "UNAVAILABLE"],
-        [own, "own"],
+        [own, "own-value"],
       ]) {
         await sql`update secret_values set sealed = ${sealed} where tenant = 'default' and name = 'copy'`;
         assert.equal(await ask(), expected);
@@ -31,7 +31,7 @@ export function describeAtRest(rig: Rig) {
       await rig.manager.start({ PADDOCK_SECRETS_KEYS: `${next},${old}` });
       await assert.rejects(rig.manager.start(), /its key is not in PADDOCK_SECRETS_KEYS/);
       await rig.manager.start({ PADDOCK_SECRETS_KEYS: next, PADDOCK_SECRETS_AWS_ARNS: `other=${ARN_PREFIX}*` });
-      assert.equal(await ask(), "the-key");
+      assert.equal(await ask(), "the-real-key");
       assert.equal(await rig.node("node-1").rootCertificate(signal), root);
     });
 
@@ -59,7 +59,13 @@ export function describeAtRest(rig: Rig) {
       for (const seen of ["api.SetSecret", "credential-manager.ResolveSecret", "gave no value"]) {
         assert.ok(output.includes(seen), seen);
       }
-      for (const hidden of [value, "the-key", "aws-fixture", "ghs_fixture", rig.github.privateKey.split("\n")[5]]) {
+      for (const hidden of [
+        value,
+        "the-real-key",
+        "aws-fixture",
+        "ghs_fixture",
+        rig.github.privateKey.split("\n")[5],
+      ]) {
         assert.ok(!holds(dump, hidden) && !holds(output, hidden), hidden);
       }
     });

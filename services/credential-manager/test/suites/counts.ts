@@ -13,7 +13,7 @@ export function describeCounts(rig: Rig) {
   }
   async function twentyAtOnce(sandboxes: Awaited<ReturnType<typeof family>>) {
     const answers = await Promise.all(Array.from({ length: 20 }, (_, index) => sandboxes[index % 3].ask()));
-    return ["the-key", "SPENT"].map((wanted) => answers.filter((answer) => answer === wanted).length);
+    return ["the-real-key", "SPENT"].map((wanted) => answers.filter((answer) => answer === wanted).length);
   }
 
   describe("a rule's limits", () => {
@@ -28,31 +28,31 @@ export function describeCounts(rig: Rig) {
         [1, 2, 3].map((use) => ["node/node-1", "default", use]),
       );
       const [unrelated] = await family({ maxUses: 3 });
-      assert.equal(await unrelated.ask(), "the-key");
+      assert.equal(await unrelated.ask(), "the-real-key");
     });
 
     it("keep the count through a crash, a rebuilt projection, a rollback, a new value and a new policy", async () => {
       const [{ ask, record }] = await family({ maxUses: 2 });
-      assert.equal(await ask(), "the-key");
+      assert.equal(await ask(), "the-real-key");
       await rig.manager.stop("SIGKILL");
       assert.equal(await ask(), "UNAVAILABLE");
       await rig.state.sql`drop table credential_spends, secrets`;
       await rig.manager.start();
-      await rig.secrets.set("key", { value: "the-key" });
+      await rig.secrets.set("key", { value: "the-real-key" });
       await record({ case: "sandboxRunning", value: { processesReplaced: true } });
-      assert.deepEqual([await ask(), await ask()], ["the-key", "SPENT"]);
+      assert.deepEqual([await ask(), await ask()], ["the-real-key", "SPENT"]);
 
       const policy = policyWith({ secret: "key", maxUses: 3 });
       const [rule] = policy.credentials;
       await record({ case: "policySet", value: { policy } });
-      assert.deepEqual([await ask({ rule }), await ask({ rule })], ["the-key", "SPENT"]);
+      assert.deepEqual([await ask({ rule }), await ask({ rule })], ["the-real-key", "SPENT"]);
     });
 
     it("end at the expiry", async () => {
       const [ahead] = await family({ expires: new Date(Date.now() + 3_600_000).toISOString() });
       const [, soon] = await family({ expires: new Date(Date.now() + 500).toISOString() });
       await eventually(async () => (await soon.ask()) === "EXPIRED");
-      assert.equal(await ahead.ask(), "the-key");
+      assert.equal(await ahead.ask(), "the-real-key");
     });
   });
 }

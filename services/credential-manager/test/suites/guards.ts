@@ -14,11 +14,11 @@ export function describeGuards(rig: Rig) {
   describe("resolving a secret", () => {
     it("serves only the node that holds the sandbox, at its current epoch", async () => {
       const { ask, record } = await usual();
-      assert.deepEqual([await ask(), await ask({ node: "node-2" })], ["the-key", "FORBIDDEN"]);
+      assert.deepEqual([await ask(), await ask({ node: "node-2" })], ["the-real-key", "FORBIDDEN"]);
       await record({ case: "sandboxPlaced", value: { nodeId: "node-1", epoch: 2 } });
       assert.deepEqual(
         [await ask(), await ask({ epoch: 2 }), await ask({ epoch: 3 })],
-        ["FORBIDDEN", "the-key", "FORBIDDEN"],
+        ["FORBIDDEN", "the-real-key", "FORBIDDEN"],
       );
     });
 
@@ -27,7 +27,7 @@ export function describeGuards(rig: Rig) {
       const ends = ["sandboxLost", "sandboxSuspended", "sandboxStopped", "sandboxFailed", "sandboxDeleted"];
       for (const end of [deleting, ...ends.map((name) => ({ case: name, value: {} }))]) {
         const { ask, record } = await usual();
-        assert.equal(await ask(), "the-key");
+        assert.equal(await ask(), "the-real-key");
         await record(end as never);
         assert.equal(await ask(), "FORBIDDEN", end.case);
       }
@@ -40,21 +40,21 @@ export function describeGuards(rig: Rig) {
         { case: "operationAccepted", value: { intent: { kind: { case: "wake", value: { force: true } } } } },
         { case: "sandboxPlaced", value: { nodeId: "node-2", epoch: 2 } },
       );
-      assert.deepEqual([await ask(), await ask({ node: "node-2", epoch: 2 })], ["FORBIDDEN", "the-key"]);
+      assert.deepEqual([await ask(), await ask({ node: "node-2", epoch: 2 })], ["FORBIDDEN", "the-real-key"]);
     });
 
     it("takes a rule only while it is in the committed policy", async () => {
       const { ask, record } = await rig.sandbox(policyWith({ secret: "key", maxUses: 5 }));
       const policy = policyWith({ secret: "key" });
       const [rule] = policy.credentials;
-      assert.deepEqual([await ask(), await ask({ rule })], ["the-key", "FORBIDDEN"]);
+      assert.deepEqual([await ask(), await ask({ rule })], ["the-real-key", "FORBIDDEN"]);
       await record({ case: "policySet", value: { policy } });
-      assert.deepEqual([await ask(), await ask({ rule })], ["FORBIDDEN", "the-key"]);
+      assert.deepEqual([await ask(), await ask({ rule })], ["FORBIDDEN", "the-real-key"]);
     });
 
     it("refuses a request that the rule does not cover", async () => {
       const { ask } = await usual();
-      assert.equal(await ask({ target: { method: "HEAD", path: "/v1" } }), "the-key");
+      assert.equal(await ask({ target: { method: "HEAD", path: "/v1" } }), "the-real-key");
       const paths = ["/v10", "/v1/../admin", "/"].map((path) => ({ path }));
       const others = [{ host: "other.test" }, { port: 8443 }, { method: "POST" }, { protocol: EgressProtocol.HTTP }];
       for (const target of [...paths, ...others])
@@ -67,19 +67,19 @@ export function describeGuards(rig: Rig) {
       assert.deepEqual(await rig.otherSecrets.list(), []);
       await assert.rejects(rig.otherSecrets.delete("key"), { code: "secret_not_found" });
       await rig.otherSecrets.set("key", { value: "their-key", anyHost: true });
-      assert.deepEqual([await theirs.ask(), await (await usual()).ask()], ["their-key", "the-key"]);
+      assert.deepEqual([await theirs.ask(), await (await usual()).ask()], ["their-key", "the-real-key"]);
     });
 
     it("sends a bound secret to no other host, and a new value keeps the binding", async () => {
       const { ask } = await rig.sandbox(policyWith({ secret: "bound" }));
       for (const [binding, expected] of [
-        [{ hosts: ["API.test."] }, "v"],
-        [{ hosts: ["*.test"] }, "v"],
+        [{ hosts: ["API.test."] }, "the-value"],
+        [{ hosts: ["*.test"] }, "the-value"],
         [{ hosts: ["other.test", "*.api.test"] }, "FORBIDDEN"],
         [{}, "FORBIDDEN"],
-        [{ anyHost: true }, "v"],
+        [{ anyHost: true }, "the-value"],
       ] as const) {
-        await rig.secrets.set("bound", { value: "v", ...(binding as object) });
+        await rig.secrets.set("bound", { value: "the-value", ...(binding as object) });
         assert.equal(await ask(), expected, JSON.stringify(binding));
       }
     });
@@ -102,7 +102,7 @@ export function describeGuards(rig: Rig) {
           headers,
           timeoutMs: 9000,
         });
-        return call(SealService.method.sealSecret, { value: Buffer.from("v") }, signal).finally(close);
+        return call(SealService.method.sealSecret, { value: Buffer.from("the-value") }, signal).finally(close);
       };
       await assert.rejects(seal(nodeToken(secret, "node-1")), { code: "permission_denied" });
       assert.ok((await seal(apiToken(secret))).sealed.length > 0);
@@ -111,15 +111,15 @@ export function describeGuards(rig: Rig) {
     it("does what the manual says with its policy for GitHub", async () => {
       const [, file] = /## A policy for GitHub.*?```yaml\n(.*?)```/s.exec(readFileSync("docs/secrets.md", "utf8"));
       const { policy } = readPolicyFile(file);
-      await rig.secrets.set("github", { value: "token", hosts: ["github.com", "api.github.com"] });
+      await rig.secrets.set("github", { value: "the-token", hosts: ["github.com", "api.github.com"] });
       const { ask } = await rig.sandbox(policy);
       const decider = createDecider({ policy } as never);
       for (const [request, expected] of Object.entries({
-        "GET github.com /acme/web.git/info/refs": "token",
-        "POST github.com /acme/web.git/git-upload-pack": "token",
-        "POST github.com /acme/web.git/git-receive-pack": "token",
-        "GET api.github.com /repos/acme/web/issues": "token",
-        "POST api.github.com /repos/acme/web/pulls": "token",
+        "GET github.com /acme/web.git/info/refs": "the-token",
+        "POST github.com /acme/web.git/git-upload-pack": "the-token",
+        "POST github.com /acme/web.git/git-receive-pack": "the-token",
+        "GET api.github.com /repos/acme/web/issues": "the-token",
+        "POST api.github.com /repos/acme/web/pulls": "the-token",
         "DELETE api.github.com /repos/acme/web": "denied",
         "POST github.com /stranger/web.git/git-receive-pack": "denied",
         "POST api.github.com /gists": "denied",

@@ -36,7 +36,7 @@ describe("a webhook", function () {
     return {
       ...{ name, client, receiver, hook },
       async emit(...names) {
-        for (const each of names) await client.secrets.set(each, { value: "value", anyHost: true });
+        for (const each of names) await client.secrets.set(each, { value: "the-value", anyHost: true });
       },
       names: () => receiver.verified(hook.secret).map(({ data }) => data.secretSet.name),
       until: (holds) =>
@@ -189,7 +189,7 @@ describe("a webhook", function () {
     const cli = cliAs(rig.url, key);
     const receiver = addReceiver(internet, "by-cli.test");
     const secret = await cli("webhook", "create", receiver.url, "--type", "secret_set,task_ended");
-    await client.secrets.set("a", { value: "value", anyHost: true });
+    await client.secrets.set("a", { value: "the-value", anyHost: true });
     await receiver.waitFor(1);
     assert.equal(receiver.verified(secret.trim())[0].type, "secret_set");
     const [{ id }] = await client.webhooks.list();
