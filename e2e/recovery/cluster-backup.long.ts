@@ -52,7 +52,7 @@ describe("a cluster's backup", function () {
   async function assertSecretIsAdded(sandbox) {
     internet.seen.length = 0;
     await sh(sandbox, "curl -fsS https://api.test/");
-    assert.equal(internet.seen.find(({ kind }) => kind === "request").headers.authorization, "Bearer kept");
+    assert.equal(internet.seen.find(({ kind }) => kind === "request").headers.authorization, "Bearer the-kept-key");
   }
 
   /** The subscriber can write its own tables, and read no others. */
@@ -60,7 +60,7 @@ describe("a cluster's backup", function () {
     const url = cluster.programs.get("audit").env.PADDOCK_SUBSCRIBER_DATABASE_URL;
     const cursor = () => query(url, async (sql) => JSON.stringify(await sql`select * from cursor`));
     const before = await cursor();
-    await client.secrets.set("key", { value: "kept", hosts: ["api.test"] });
+    await client.secrets.set("key", { value: "the-kept-key", hosts: ["api.test"] });
     await soon(async () => (await cursor()) !== before);
     await assert.rejects(
       query(url, (sql) => sql`select from public.events`),
@@ -81,7 +81,7 @@ describe("a cluster's backup", function () {
   it("moves one machine's sandboxes, secrets and subscribers into a cluster", async () => {
     const backup = join(scratch, "home");
     home = await startPaddock({ env: { ...internet.env, PADDOCK_SUBSCRIBERS: "audit" } });
-    await home.client.secrets.set("key", { value: "kept", hosts: ["api.test"] });
+    await home.client.secrets.set("key", { value: "the-kept-key", hosts: ["api.test"] });
     const made = await home.client.create({ memoryMib: 256, policy });
     counter = await startCounter(made);
     await made.suspend();
@@ -172,7 +172,7 @@ describe("a cluster's backup", function () {
   });
 
   it("goes on from a database that the operator has put back, to the same backup again", async () => {
-    await client.secrets.set("later", { value: "lost", anyHost: true });
+    await client.secrets.set("later", { value: "the-lost-key", anyHost: true });
     await stopServices();
     await withFile(join(scratch, "cluster/database.dump"), "r", (fd) => loadDatabase(cluster.databaseUrl, fd));
     await inCluster(cluster, "restore", "--in-place");

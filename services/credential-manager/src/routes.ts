@@ -9,6 +9,7 @@ import { apiToken, sameText, traceCalls } from "#service";
 import { admitNodes, callingNode, watchRestore } from "#state";
 import { secretPurpose } from "./keys/key-ring.ts";
 import type { Parts } from "./parts.ts";
+import { checkMaskable } from "./providers/header-value.ts";
 import { requireHeld } from "./secrets/authorise.ts";
 import { resolveSecret } from "./secrets/resolve.ts";
 
@@ -44,6 +45,7 @@ export function routes(router: ConnectRouter, parts: Parts): void {
       const given = SecretValue.take(value);
       try {
         const { plain, defaultHosts } = providers.check(tenant, provider, given);
+        if (!provider?.kind.case) checkMaskable(name, plain);
         return { sealed: ring.seal(secretPurpose(tenant, name), plain), defaultHosts };
       } finally {
         given.wipe();

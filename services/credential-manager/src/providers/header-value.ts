@@ -1,5 +1,5 @@
 import { PaddockError } from "#errors";
-import { MAX_SECRET_BYTES, SecretValue } from "#secret";
+import { HEADER_SECRET_NAME, MAX_SECRET_BYTES, MIN_SECRET_BYTES, SecretValue } from "#secret";
 
 const WHITE_SPACE = Buffer.from(" \t\r\n");
 
@@ -13,6 +13,17 @@ export function trimValue(bytes: Buffer): Buffer {
   const fault = faultOf(value);
   if (fault) throw new PaddockError("invalid_argument", `the value ${fault}`);
   return value;
+}
+
+/** For a value that is being set. One that is stored already, or that a provider gives, is used at any length. */
+export function checkMaskable(name: string, value: Buffer): void {
+  if (value.length >= MIN_SECRET_BYTES || HEADER_SECRET_NAME.test(name)) return;
+  const why = "a shorter one would be masked wherever a reply has it by chance";
+  const advice = "if it is no key, let the sandbox send the header itself";
+  throw new PaddockError(
+    "invalid_argument",
+    `the value needs at least ${MIN_SECRET_BYTES} characters: ${why}; ${advice}`,
+  );
 }
 
 /** For what a provider gave, which is held to the same rules. */

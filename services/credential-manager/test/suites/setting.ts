@@ -10,7 +10,7 @@ export function describeSetting(rig: Rig) {
     it("reaches a running sandbox with its next request, as does deleting it", async () => {
       const { ask } = await rig.sandbox(policyWith({ secret: "changing" }));
       assert.equal(await ask(), "MISSING");
-      for (const value of ["first", "second"]) {
+      for (const value of ["first-value", "second-value"]) {
         await rig.secrets.set("changing", { value, anyHost: true });
         assert.equal(await ask(), value);
       }
@@ -21,23 +21,34 @@ export function describeSetting(rig: Rig) {
     });
 
     it("needs hosts or anyHost while the secret is new, and not for its next value", async () => {
-      await assert.rejects(rig.secrets.set("new", { value: "v" }), {
+      await assert.rejects(rig.secrets.set("new", { value: "the-value" }), {
         code: "invalid_argument",
         message: /--host .* or --any-host/,
       });
       assert.equal(await find("new"), undefined);
-      await rig.secrets.set("new", { value: "v", anyHost: true });
-      await rig.secrets.set("new", { value: "next" });
-      assert.equal(await (await rig.sandbox(policyWith({ secret: "new" }))).ask(), "next");
+      await rig.secrets.set("new", { value: "the-value", anyHost: true });
+      await rig.secrets.set("new", { value: "next-value" });
+      assert.equal(await (await rig.sandbox(policyWith({ secret: "new" }))).ask(), "next-value");
     });
 
     it("drops the white space around a value, and takes one at the limit", async () => {
       const { ask } = await rig.sandbox(policyWith({ secret: "trimmed" }));
       const longest = "x".repeat(MAX_SECRET_BYTES);
-      for (const value of ["a b\n", "a b\r\n", " \ta b \n\n", `${longest}\n`]) {
+      for (const value of ["a spaced value\n", "a spaced value\r\n", " \ta spaced value \n\n", `${longest}\n`]) {
         await rig.secrets.set("trimmed", { value, anyHost: true });
         assert.equal(await ask(), value.trim());
       }
+    });
+
+    it("refuses a value that is too short to mask, unless it is a header of E2B's", async () => {
+      await assert.rejects(rig.secrets.set("short", { value: " 1234567\n", anyHost: true }), {
+        code: "invalid_argument",
+        message: /^(?!.*1234567).*at least 8/,
+      });
+      await rig.secrets.set("short", { value: "12345678", anyHost: true });
+      const secret = `e2b-header-${"0".repeat(32)}`;
+      await rig.secrets.set(secret, { value: "1", anyHost: true });
+      assert.equal(await (await rig.sandbox(policyWith({ secret }))).ask(), "1");
     });
 
     it("refuses what a header cannot carry, and quotes none of it", async () => {
@@ -49,23 +60,25 @@ export function describeSetting(rig: Rig) {
         });
       }
       for (const host of ["https://api.test", "api.test:443", "203.0.113.1", "*", "a.*.test", ""]) {
-        await assert.rejects(rig.secrets.set("bad", { value: "v", hosts: [host] }), /must be a host name/);
+        await assert.rejects(rig.secrets.set("bad", { value: "the-value", hosts: [host] }), /must be a host name/);
       }
-      await assert.rejects(rig.secrets.set("a/b", { value: "v" }), { code: "invalid_argument" });
+      await assert.rejects(rig.secrets.set("a/b", { value: "the-value" }), { code: "invalid_argument" });
       assert.equal(await find("bad"), undefined);
     });
 
     it("happens once for each idempotency key", async () => {
       const set = (value: string) => rig.secrets.set("once", { value, idempotencyKey: "set-once", anyHost: true });
-      const operations = await Promise.all([set("v"), set("v"), set("v")]);
+      const operations = await Promise.all([set("the-value"), set("the-value"), set("the-value")]);
       assert.equal(new Set(operations.map(({ id }) => id)).size, 1);
-      await assert.rejects(set("another"), { code: "idempotency_conflict" });
+      await assert.rejects(set("another-value"), { code: "idempotency_conflict" });
       assert.equal((await find("once")).version, 1);
     });
 
     it("gives each of several writers a version of its own", async () => {
       await Promise.all(
-        Array.from({ length: 12 }, (_, index) => rig.secrets.set("raced", { value: `v${index}`, anyHost: true })),
+        Array.from({ length: 12 }, (_, index) =>
+          rig.secrets.set("raced", { value: `the-value-${index}`, anyHost: true }),
+        ),
       );
       assert.equal((await find("raced")).version, 12);
     });
@@ -78,9 +91,11 @@ export function describeSetting(rig: Rig) {
       const record = (list) =>
         rig.state.transact("test", ({ record }) => record({ stream: "secrets/other", tenant: "other" }, ...list));
       await record(payloads);
-      await rig.otherSecrets.set("last", { value: "v", anyHost: true });
-      await assert.rejects(rig.otherSecrets.set("more", { value: "v", anyHost: true }), { code: "limit_exceeded" });
-      await rig.otherSecrets.set("last", { value: "w", anyHost: true });
+      await rig.otherSecrets.set("last", { value: "the-value", anyHost: true });
+      await assert.rejects(rig.otherSecrets.set("more", { value: "the-value", anyHost: true }), {
+        code: "limit_exceeded",
+      });
+      await rig.otherSecrets.set("last", { value: "next-value", anyHost: true });
       await record(payloads.map(({ value }) => ({ case: "secretDeleted", value })));
       await rig.otherSecrets.delete("last");
     });
