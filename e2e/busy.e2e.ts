@@ -19,9 +19,9 @@ describe("the idle timers", function () {
     const loop = await computing.start(LOOP, { id: "loop" });
     loop.disconnect();
     const suspendAfter = (sandbox, seconds: number) => sandbox.update({ idle: { suspendAfterMs: seconds * 1000 } });
-    for (const sandbox of [computing, waiting]) await suspendAfter(sandbox, 6);
+    for (const sandbox of [computing, waiting]) await suspendAfter(sandbox, 8);
     // Its timer starts last and is twice as long, so the others' have run out when it has.
-    await suspendAfter(idle, 12);
+    await suspendAfter(idle, 16);
     await soon(async () => (await stateOf(idle)) === "suspended");
     assert.deepEqual([await stateOf(computing), await stateOf(waiting)], ["running", "running"]);
 
