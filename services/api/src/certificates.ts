@@ -21,10 +21,16 @@ export const certificateSettings = {
 
 export function apiTls(authority: Issuer, settings: SettingsOf<typeof certificateSettings>): TlsOptions {
   const { PADDOCK_API_NAMES: names, PADDOCK_API_CERTIFICATE: cert, PADDOCK_API_CERTIFICATE_KEY: key } = settings;
-  const own = issueServer(authority, [serviceName("api"), "localhost", "127.0.0.1", ...(names?.split(",") ?? [])]);
-  if (!cert && !key) return own;
-  const { certificate, context } = load(cert ?? "", key ?? "");
-  return { ...own, SNICallback: (name, done) => done(null, certificate.checkHost(name) ? context : undefined) };
+  const ownNames = [serviceName("api"), "localhost", "127.0.0.1", ...(names?.split(",") ?? [])];
+  const given = cert || key ? load(cert ?? "", key ?? "") : undefined;
+
+  function contextFor(name: string): SecureContext | undefined {
+    if (given?.certificate.checkHost(name)) return given.context;
+    // An E2B sandbox's host is two labels below the previews' domain, and a wildcard stands for only one.
+    const [, domain] = /^[\w-]{1,63}\.[\w-]{1,63}\.(.+)$/.exec(name) ?? [];
+    return ownNames.includes(`*.${domain}`) ? createSecureContext(issueServer(authority, [name])) : undefined;
+  }
+  return { ...issueServer(authority, ownNames), SNICallback: (name, done) => done(null, contextFor(name)) };
 }
 
 function load(cert: string, key: string): { certificate: X509Certificate; context: SecureContext } {
