@@ -57,23 +57,28 @@ const ALLOWED: CallRule[] = [
 /** What Node has until the prelude ends, by number. The first lets it load from a private folder. */
 const CAPABILITIES = { dac_read_search: 2, setuid: 7, setpcap: 8, sys_chroot: 18 };
 
-/** Any step that fails throws, and then Node ends without running its program. */
+/** If a step fails, Node ends without running its program. It prints no stack, which would quote this whole text. */
 function prelude({ uid, root }: Confinement): string {
   return `
 import { createRequire } from "node:module";
-const koffi = createRequire("/")(${JSON.stringify(koffiPath())});
-const libc = koffi.load("libc.so.6");
-function call(signature, ...args) {
-  if (libc.func(signature)(...args) !== 0) throw new Error(signature + " failed with errno " + koffi.errno());
+try {
+  const koffi = createRequire("/")(${JSON.stringify(koffiPath())});
+  const libc = koffi.load("libc.so.6");
+  function call(signature, ...args) {
+    if (libc.func(signature)(...args) !== 0) throw new Error(signature + " failed with errno " + koffi.errno());
+  }
+  const [dropFromBoundingSet, seccomp, setFilter, allThreads] = [24, 317, 1, 1];
+  call("int chroot(const char *)", ${JSON.stringify(root)});
+  process.chdir("/");
+  for (const each of [${Object.values(CAPABILITIES)}]) call("int prctl(int, long)", dropFromBoundingSet, each);
+  process.setuid(${uid});
+  const code = Buffer.from("${compileFilter("allow", ALLOWED).toString("base64")}", "base64");
+  koffi.struct("program", { length: "uint16_t", code: "void *" });
+  call("int syscall(long, long, long, program *)", seccomp, setFilter, allThreads, { length: code.length / 8, code });
+} catch (error) {
+  console.error("Node could not confine itself: " + error.message);
+  process.exit(1);
 }
-const [dropFromBoundingSet, seccomp, setFilter, allThreads] = [24, 317, 1, 1];
-call("int chroot(const char *)", ${JSON.stringify(root)});
-process.chdir("/");
-for (const each of [${Object.values(CAPABILITIES)}]) call("int prctl(int, long)", dropFromBoundingSet, each);
-process.setuid(${uid});
-const code = Buffer.from("${compileFilter("allow", ALLOWED).toString("base64")}", "base64");
-koffi.struct("program", { length: "uint16_t", code: "void *" });
-call("int syscall(long, long, long, program *)", seccomp, setFilter, allThreads, { length: code.length / 8, code });
 `;
 }
 

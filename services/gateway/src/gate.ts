@@ -4,6 +4,7 @@ import { EgressProtocol } from "#proto/events/v1/egress_pb";
 import { type Policy, PolicySchema } from "#proto/events/v1/policy_pb";
 import { type Configure, type Worker, WorkerSchema } from "#proto/gateway/v1/link_pb";
 import { NameResolver } from "./dns/name-resolver.ts";
+import { expiryFault, watchExpiries } from "./expiry.ts";
 import { LIMITS } from "./limits.ts";
 import type { Progress, Recorder, Target } from "./link/recorder.ts";
 import { Pass } from "./pass.ts";
@@ -32,12 +33,13 @@ export class Gate {
   readonly resolver = new NameResolver();
   readonly recorder: Recorder;
   readonly #passes = new Set<Pass>();
+  #stopWatching: (() => void) | undefined;
 
   constructor(recorder: Recorder) {
     this.recorder = recorder;
   }
 
-  /** Ends every pass that the new policy does not give. */
+  /** Ends every pass that the new policy does not give, and later each whose credential expires. */
   configure({ revision, policy = create(PolicySchema), ceiling, worker = create(WorkerSchema) }: Configure): void {
     this.decider = createDecider({ policy, ceiling, openRanges: worker.openRanges, closedRanges: worker.closedRanges });
     this.policy = policy;
@@ -47,8 +49,14 @@ export class Gate {
     );
     this.resolver.use(worker.resolvers);
     this.recorder.revision = revision;
+    this.#stopWatching?.();
+    this.#stopWatching = watchExpiries(policy, () => this.#review());
+    this.#review();
+  }
+
+  #review(): void {
     for (const pass of this.#passes) {
-      const fault = pass.fault(this.decider);
+      const fault = pass.fault(this.decider) ?? expiryFault(this.policy, this.decider.credentialsFor(pass.flow));
       if (!fault) continue;
       this.recorder.record(targetOf(pass.flow), fault);
       pass.end(new Refusal(fault));

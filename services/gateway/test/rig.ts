@@ -22,21 +22,28 @@ export async function startRig(env = {}, plugins = []) {
   const dir = mkdtempSync(join(tmpdir(), "paddock-gateway-"));
   const program = join(dir, "gateway.mjs");
   const banner = { js: 'import { createRequire } from "node:module"; const require = createRequire(import.meta.url);' };
-  await build({
-    entryPoints: ["services/gateway/src/main.ts"],
-    outfile: program,
-    bundle: true,
-    platform: "node",
-    format: "esm",
-    banner,
-    plugins,
-  });
+  const buildGateway = (plugins = []) =>
+    build({
+      entryPoints: ["services/gateway/src/main.ts"],
+      outfile: program,
+      bundle: true,
+      platform: "node",
+      format: "esm",
+      banner,
+      plugins,
+    });
+  await buildGateway(plugins);
 
   const internet = await startInternet();
   const root = createRoot("Paddock test root");
   const name = `paddock-gateway-test-${process.pid}`;
   const warnings = [];
-  const log = { warn: (...line) => warnings.push(line), error: (...line) => warnings.push(line), child: () => log };
+  const log = {
+    info() {},
+    warn: (...line) => warnings.push(line),
+    error: (...line) => warnings.push(line),
+    child: () => log,
+  };
   const options = (more) => ({
     dir: join(dir, "network"),
     settings: {
@@ -118,6 +125,7 @@ export async function startRig(env = {}, plugins = []) {
     warnings,
     options,
     addGuest,
+    buildGateway,
     network: () => network,
     requests: () => internet.seen.filter(({ kind }) => kind === "request"),
     /** As when a node-manager stops, and another starts. */

@@ -1,4 +1,5 @@
 import { type Bus, consumers, subjects } from "#bus";
+import { POLICY_FEATURES } from "#policy/decision";
 import type { NodePlan } from "#proto/node/v1/control_pb";
 import { type Logger, newId, repeat } from "#service";
 import type { VmmInfo } from "#vmm";
@@ -41,6 +42,7 @@ export async function serveControl(parts: {
     memoryMib: settings.PADDOCK_NODE_MEMORY_MIB,
     vmm: describeVmm(vmm),
     previousVmm: parts.previousVmm && describeVmm(parts.previousVmm),
+    policyFeatures: [...POLICY_FEATURES],
     failedChecks: await findFailedChecks(settings, vmm, log),
     diskFull: false,
   };
