@@ -91,7 +91,7 @@ describe("a restore of a backup from before some revocations", function () {
     const { operator } = rig;
     tenant = await rig.tenant();
     const { client } = tenant;
-    for (const name of ["kept", "deleted"]) await client.secrets.set(name, { value: "value", hosts: ["api.test"] });
+    for (const name of ["kept", "deleted"]) await client.secrets.set(name, { value: "the-value", hosts: ["api.test"] });
     const spender = await client.create({ policy: { allow: [{ host: "api.test" }], credentials: [RULE] } });
     made = {
       spender,
@@ -107,10 +107,10 @@ describe("a restore of a backup from before some revocations", function () {
     made.minted = await rig.as(made.key).keys.mint({});
     const admitted = { case: "nodeAdmitted", value: { identity: "one", tokenId: made.joinToken.tokenId } };
     await rig.state.transact("test", ({ record }) => record({ stream: nodeStream("worker") }, admitted));
-    assert.equal(await useSecret(rig.env), "value");
+    assert.equal(await useSecret(rig.env), "the-value");
     await withDump("w", (fd) => dumpDatabase(rig.env.PADDOCK_DATABASE_URL, fd));
 
-    assert.equal(await useSecret(rig.env), "value");
+    assert.equal(await useSecret(rig.env), "the-value");
     await client.keys.revoke(made.key.id);
     await operator.keys.revoke(made.operatorKey.id);
     await operator.rpc.nodes.revokeNode({ nodeId: "worker" });
@@ -158,7 +158,7 @@ describe("a restore of a backup from before some revocations", function () {
     );
     const { quarantine, tokenEpoch } = await findSandbox(sql, made.suspect.id);
     assert.deepEqual([quarantine.reason, tokenEpoch], ["a leak", 1]);
-    assert.equal(await useSecret(env), "value");
+    assert.equal(await useSecret(env), "the-value");
     assert.match(await useSecret(env), /is spent/);
   }
 
@@ -193,7 +193,7 @@ describe("a restore of a backup from before some revocations", function () {
     const { outcome, sql, as, endpoints } = await restore(await emptyNats());
     const operator = as(outcome.apiKey);
     const client = as((await operator.keys.create({ tenant: tenant.name, scope: "admin" })).secret);
-    await client.secrets.set("kept", { value: "new" });
+    await client.secrets.set("kept", { value: "the-new-value" });
     await operator.nodes.acceptRestore({ revokeAll: true });
     for (const key of [rig.operatorKey, tenant.key.secret]) await assert.rejects(as(key).list(), /revoked/);
     assert.ok(await isJoinTokenRevoked(sql, made.joinToken.tokenId));
