@@ -27,7 +27,8 @@ export async function findStrays(
     cgroup: (await cgroup.children()).filter(ofNoVm),
     jail: list("jails").filter(ofNoVm),
     volume: list("btrfs/volumes").filter(ofNoVm),
-    "gateway's file": list("network").filter(ofNoVm),
+    // All gateways share one empty folder as their root.
+    "gateway's file": list("network").filter((name) => name !== "empty" && ofNoVm(name)),
     mount: mountsBelow(dir).filter((path) => !/^(btrfs|journal|spool)$/.test(path) && ofNoVm(path)),
     namespace: strayNamespaces(cluster.pidOf(nodeId), own),
     // A VM pins the snapshots that it came from.
