@@ -113,7 +113,6 @@ export function historiesSuite(shared) {
   it("wakes no paused sandbox when its readers reconnect", async () => {
     await using paused = await client.create();
     const command = await paused.start("read line; echo $line", { id: "reader", stdin: true });
-    assert.equal(command.attached, false);
     await using changes = await paused.files.watch(".");
     const [output, change] = [command, changes].map((stream) => stream[Symbol.asyncIterator]().next());
     await paused.pause();
@@ -124,18 +123,18 @@ export function historiesSuite(shared) {
     await command.write("again\n");
     await paused.files.makeFolder("new");
     assert.deepEqual([String(Buffer.from((await output).value.data)), (await change).value.path], ["again\n", "new"]);
-    assert.equal(
-      (await paused.start("read line; echo $line", { id: "reader", stdin: true, detach: true })).attached,
-      true,
-    );
+    const again = await paused.start("read line; echo $line", { id: "reader", stdin: true, detach: true });
+    assert.deepEqual([command.attached, again.attached], [false, true]);
   });
 
   it("deletes the children of a fork that Ctrl-C interrupts", async () => {
-    const fork = spawn(process.execPath, [CLI, "fork", sandbox.id, "--count", "2"], { env: environment() });
+    // The hook holds the children back, so that the signal comes before the fork's end.
+    await using source = await client.create({ onRestore: "sleep 4" });
+    const fork = spawn(process.execPath, [CLI, "fork", source.id, "--count", "2"], { env: environment() });
     const ended = once(fork, "close");
-    await untilEvent(sandbox, "forkSnapshotted");
+    await untilEvent(source, "forkSnapshotted");
     fork.kill("SIGINT");
-    assert.deepEqual([(await ended)[0], await childrenOf(sandbox)], [130, []]);
+    assert.deepEqual([(await ended)[0], await childrenOf(source)], [130, []]);
   });
 
   it("gives the children of a fork whose source is deleted midway", async () => {
@@ -158,6 +157,19 @@ export function historiesSuite(shared) {
       code: "sandbox_gone",
       message: RegExp(`${made.id}.* deleted`),
     });
+  });
+
+  it("gives no deleted child for a repeated fork", async () => {
+    const fork = () => sandbox.fork({ count: 2, idempotencyKey: "f" });
+    const [first, second] = (await fork()).sandboxes;
+    await first.delete();
+    const { sandboxes, failures } = await fork();
+    assert.deepEqual(
+      [sandboxes.map(({ id }) => id), failures.map(({ id, error }) => [id, error.code])],
+      [[second.id], [[first.id, "sandbox_gone"]]],
+    );
+    await second.delete();
+    await assert.rejects(fork(), { code: "sandbox_gone" });
   });
 
   function environment() {

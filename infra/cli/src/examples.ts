@@ -59,6 +59,7 @@ export const examples: Record<string, string[]> = {
   fork: ["paddock fork 4k9w --count 3 --lifetime 30m"],
   checkpoint: ["paddock checkpoint 4k9w --name clean"],
   rollback: ["paddock rollback 4k9w clean"],
+  wait: ["paddock wait op-7hq2m1x8zr4k9w0c"],
   "keep-alive": ["paddock keep-alive 4k9w"],
   "snapshot ls": ["paddock snapshot ls --sandbox 4k9w"],
   "snapshot rm": ["paddock snapshot rm snap-x3c8"],

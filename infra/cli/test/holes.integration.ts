@@ -4,6 +4,7 @@ import { execFile } from "node:child_process";
 import { fileURLToPath } from "node:url";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
+import { PaddockError } from "#errors";
 import { exited, scriptedServers, started, stdout } from "../../../libs/sdk/test/scripted-server.ts";
 
 const CLI = fileURLToPath(new URL("../../../dist/bin/paddock.mjs", import.meta.url));
@@ -59,6 +60,20 @@ describe("the CLI, after a loss", function () {
     const env = await environment([stdout(9, "j")]);
     const attach = (...flags) => cli(env, "attach", ID, `proc-${"0".repeat(16)}`, ...flags);
     assert.deepEqual([(await attach()).code, (await attach("--stdout-offset", "2")).code], [0, 125]);
+  });
+
+  it("names the operation of a create that it cannot see to the end, and waits for it later", async () => {
+    const accepted = { id: "op-1", kind: "create", sandboxId: ID };
+    const { url } = await serve({
+      sandboxes: { createSandbox: () => ({ operation: accepted }) },
+      operations: {
+        waitOperation: () => Promise.reject(new PaddockError("permission_denied", "the key was revoked")),
+        getOperation: () => ({ operation: { ...accepted, done: true } }),
+      },
+    });
+    const env = { PADDOCK_URL: url, PADDOCK_API_KEY: "key" };
+    const { operationId, sandboxId } = JSON.parse((await cli(env, "create", "--json")).stderr).error;
+    assert.deepEqual([sandboxId, (await cli(env, "wait", operationId)).stdout], [ID, `${ID}\n`]);
   });
 
   it("tells an agent that output is lost, and does not send it to read that", async () => {

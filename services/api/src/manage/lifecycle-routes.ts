@@ -11,6 +11,7 @@ import { check, id, line, optionalId } from "../inputs.ts";
 import type { Parts } from "../parts.ts";
 import { forkSandbox } from "./fork-sandbox.ts";
 import { type IntentKind, type Mutation, mutate } from "./mutate.ts";
+import { withoutDeletedChildren } from "./repeated-fork.ts";
 import { requireCheckpoint, requireNode } from "./require.ts";
 
 const checkpointName = line(128).refine((name) => !name.startsWith("snap-"), 'must not begin with "snap-", as ids do');
@@ -57,9 +58,10 @@ export function lifecycleRoutes(parts: Parts): Partial<ServiceImpl<typeof Sandbo
       return { case: "rollback", value: { source: snapshot } };
     }),
 
-    forkSandbox: async (request, context) => ({
-      operation: await mutate(parts, { request, context }, (mutation) => forkSandbox(mutation, request)),
-    }),
+    async forkSandbox(request, context) {
+      const fork = await mutate(parts, { request, context }, (mutation) => forkSandbox(mutation, request));
+      return { operation: await withoutDeletedChildren(parts, fork) };
+    },
   };
 }
 
