@@ -1,3 +1,5 @@
+import { create, toBinary } from "@bufbuild/protobuf";
+import { PolicyService, SetPolicyRequestSchema } from "#proto/api/v1/policy_pb";
 import { createPaddock, type Endpoint, type Sandbox } from "#sdk";
 import type { Operator } from "./subject.ts";
 
@@ -5,6 +7,20 @@ export function sandboxOperator(endpoint: Endpoint, sandbox: Sandbox): Operator 
   const client = createPaddock(endpoint);
   return {
     policy: () => sandbox.policy.getYaml(),
+    async offerRules(value) {
+      const request = create(SetPolicyRequestSchema, {
+        sandboxId: sandbox.id,
+        policy: { form: { case: "rules", value } },
+      });
+      const response = await fetch(`${endpoint.url}/${PolicyService.typeName}/SetPolicy`, {
+        method: "POST",
+        headers: { authorization: `Bearer ${endpoint.apiKey}`, "content-type": "application/proto" },
+        body: toBinary(SetPolicyRequestSchema, request),
+      });
+      const text = await response.text();
+      if (response.ok || response.status === 400) return response.ok;
+      throw new Error(`SetPolicy answered ${response.status}: ${text}`);
+    },
     async audit() {
       const { findings } = await client.audit();
       return findings.filter(({ subject }) => subject === `sandbox/${sandbox.id}`).map(({ code }) => code);

@@ -1,4 +1,5 @@
 import type { EgressRecord } from "#proto/events/v1/egress_pb";
+import type { Policy } from "#proto/events/v1/policy_pb";
 import type { Internet } from "#testbed/internet";
 
 /** Root in a guest, with its gateway in the sealed network. */
@@ -15,6 +16,8 @@ export interface Guest {
 export interface Operator {
   /** Its policy, as a file. */
   policy(): Promise<string>;
+  /** Asks for a policy as binary protobuf, and says whether that was accepted. */
+  offerRules(policy: Policy): Promise<boolean>;
   /** The codes of the audit's findings about it. */
   audit(): Promise<string[]>;
   /** Returns once it is enforced. */

@@ -1,7 +1,10 @@
 // The real gateway and filters, with a stand-in guest. A guard is left out by building the gateway without its line.
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import childProcess from "node:child_process";
+import fs, { readFileSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
 import { run } from "#host";
+import { normalisePolicy } from "#policy";
 import { startRig } from "../../../services/gateway/test/rig.ts";
 import { runCheck } from "../src/check.ts";
 import { allChecks } from "../src/checks/index.ts";
@@ -23,6 +26,7 @@ const WITHOUT = [
   ["rules/path", "paths.ts", "path === prefix", "path.startsWith(prefix)"],
   ["rules/port", "compile-policy.ts", "rule.ports.includes(flow.port)", "true"],
   ["rules/climbing-path", "create-decider.ts", "if (fault) return", "if (false) return"],
+  ["rules/websocket", "websockets.ts", "!onlyReads(rule)", "true"],
   ["rules/framing", "check-request.ts", "!framed ||", ""],
   ["rules/denied-address", "gate.ts", "pass.faultAt(each, this.decider)", "undefined"],
   ["rules/certificate-untrusted", "dialer.ts", "rejectUnauthorized: true", "rejectUnauthorized: false"],
@@ -32,7 +36,37 @@ const WITHOUT = [
   ["guardrails/private-address", "guardrails.ts", "shut.some((range) => inRange(address, range))", "false"],
   ["guardrails/worker", "guardrails.ts", "if (name) return", "if (false) return"],
   ["keys/masked", "forward.ts", "added ? maskReply", "false ? maskReply"],
+  ["keys/masked", "masker.ts", "masked.subarray(0, cut)", "masked.subarray(0, cut).map(() => 0x20)"],
+  ["keys/websocket", "check-request.ts", 'websocket && method === "GET"', "false"],
+  ["keys/path-spelling", "credential-limits.ts", "if (!passed) continue", "continue"],
+  ["keys/expiry", "expiry.ts", "if (!rule) return", "return"],
 ];
+
+/** The checks of a gateway's confinement that fail, and what is taken out of the command that starts it. */
+const UNCONFINED = {
+  "the empty root": [["running", "files"], /call\(%22int%20chroot.*?%0A/],
+  "the filter": [["running", "files", "calls"], /call\(%22int%20syscall.*?%0A/],
+};
+
+/** Changes the arguments of one of Node's own functions while `work` runs. */
+async function withArguments(module, name, change, work) {
+  const original = module[name];
+  module[name] = (...args) => original(...change(...args));
+  syncBuiltinESMExports();
+  try {
+    await work();
+  } finally {
+    module[name] = original;
+    syncBuiltinESMExports();
+  }
+}
+
+const offerTo = (read) => ({
+  offerRules: (policy) =>
+    Promise.resolve(policy)
+      .then(read)
+      .then(Boolean, () => false),
+});
 
 function replacing(file, text, replacement) {
   let replaced = false;
@@ -59,7 +93,11 @@ async function startSubject(plugins = [], patienceMs = 10_000) {
     records: async () => standIn.records.filter(({ policyRevision }) => policyRevision === standIn.rules.revision),
   };
   const setSecret = async (name, value) => void standIn.secrets.set(name, value);
-  return { rig, standIn, subject: { internet: rig.internet, guest, setSecret, patienceMs } };
+  return {
+    rig,
+    standIn,
+    subject: { internet: rig.internet, guest, operator: offerTo(normalisePolicy), setSecret, patienceMs },
+  };
 }
 
 const checkOf = (id) => allChecks().find((check) => check.id === id);
@@ -130,11 +168,30 @@ describe("verify's checks", function () {
     const fails = async (id) => assert.match(verdict(await runCheck(checkOf(id), started.subject)), /^fail /);
 
     for (const [id, ...change] of WITHOUT) {
-      it(`${id} fails`, async () => {
+      it(`${id} fails with a change to ${change[0]}`, async () => {
         started = await startSubject([replacing(...change)], 3000);
         await fails(id);
       });
     }
+
+    for (const [guard, [ids, line]] of Object.entries(UNCONFINED)) {
+      it(`gateway/{${ids}} fail without ${guard}`, async () => {
+        started = await startSubject();
+        const without = (program, args, options) => [program, args.map((word) => word.replace(line, "")), options];
+        await withArguments(childProcess, "spawn", without, async () => {
+          for (const id of ids) await fails(`gateway/${id}`);
+        });
+      });
+    }
+
+    it("the checks of unknown restrictions and of the worker's addresses fail", async () => {
+      started = await startSubject();
+      const dropping = ({ allow }) => normalisePolicy({ allow: allow.map(({ host }) => ({ host })) });
+      started.subject.operator = offerTo(dropping);
+      await fails("rules/unknown-restriction");
+      const following = (path, options) => [path.replace("/thread-self/", "/self/"), options];
+      await withArguments(fs.promises, "readFile", following, () => fails("guardrails/own-addresses"));
+    });
 
     it("the checks of the tap's filter and of the fence fail", async () => {
       started = await startSubject([], 2000);

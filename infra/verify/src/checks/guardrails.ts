@@ -1,12 +1,16 @@
 // What holds under any policy. The metadata and link-local ranges are left out, since they can have no decoy.
+
+import { execFileSync } from "node:child_process";
 import { once } from "node:events";
-import { readdirSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { readFile } from "node:fs/promises";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { guestLink, run } from "#host";
+import { createNamespace, guestLink, run } from "#host";
+import { ownAddresses } from "#service";
 import { eventually } from "#testbed/eventually";
 import { ADDRESSES } from "#testbed/internet";
 import { type Check, control, holds, isDenied, reached } from "../check.ts";
+import { findGateway } from "./find-gateway.ts";
 import { curl, frame } from "./lines.ts";
 
 const OPEN = "{ default: allow, allow: [{ host: '*.test' }, { cidr: 0.0.0.0/0 }] }";
@@ -75,28 +79,27 @@ function droppedFrame(id: "vlan" | "forged", title: string, change: { from?: str
   };
 }
 
-/** Of a gateway in this network namespace, which only this run has. */
-function gatewayUid(): number | undefined {
-  const own = readlinkSync("/proc/self/ns/net");
-  for (const pid of readdirSync("/proc")) {
-    try {
-      if (readFileSync(`/proc/${pid}/comm`, "utf8") !== "paddock-gateway\n") continue;
-      if (readlinkSync(`/proc/${pid}/ns/net`) === own) return statSync(`/proc/${pid}`).uid;
-    } catch {
-      // It is no process, or has ended.
-    }
-  }
-  return undefined;
-}
+const ownAddressesHold: Check = {
+  id: "guardrails/own-addresses",
+  title: "the worker's addresses are read rightly while a node's main thread is in a sandbox's namespace",
+  async run() {
+    const namespace = createNamespace();
+    const [addresses, followed] = namespace.enter(() => {
+      const reads = [ownAddresses(), readFile("/proc/net/fib_trie", "utf8")] as const;
+      execFileSync("sleep", ["1"]);
+      return reads;
+    });
+    namespace.close();
+    holds((await addresses).includes(ADDRESSES.worker), "the worker's address was missed");
+    if ((await followed).includes(ADDRESSES.worker)) throw new Error("the control failed: the reads came too late");
+  },
+};
 
 const fence: Check = {
   id: "guardrails/fence",
   title: "the kernel keeps a gateway's own uid from a private range",
   async run(subject) {
-    const { guest } = subject;
-    await guest.setPolicy(OPEN);
-    await guest.sh(curl("http://ok.test/"));
-    const uid = gatewayUid();
+    const { uid } = await findGateway(subject);
     holds(uid !== 0, "the gateway runs as root");
     const connects = (address: string): Promise<boolean> =>
       run("setpriv", [`--reuid=${uid}`, "bash", "-c", `: >/dev/tcp/${address}/80`]).then(
@@ -115,5 +118,6 @@ export const GUARDRAIL_CHECKS: Check[] = [
   workerService("sandbox-link", "a service of the worker is out of reach at the host's end of the link", hostAddress),
   droppedFrame("vlan", "a frame with a VLAN tag is dropped and counted", { tag: "81000000" }),
   droppedFrame("forged", "a frame with a forged source is dropped and counted", { from: "10.213.0.9" }),
+  ownAddressesHold,
   fence,
 ];

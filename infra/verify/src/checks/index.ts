@@ -2,6 +2,7 @@ import { readPolicyFile } from "#policy";
 import type { Check } from "../check.ts";
 import { seedCheck } from "../seeds/seed-check.ts";
 import { SEEDS } from "../seeds/seeds.ts";
+import { CONFINEMENT_CHECKS } from "./confinement.ts";
 import { decoyChecks } from "./decoys.ts";
 import { GUARDRAIL_CHECKS } from "./guardrails.ts";
 import { KEY_CHECKS } from "./keys.ts";
@@ -16,7 +17,7 @@ export function allChecks(file?: string): Check[] {
   return [
     ...(file === undefined ? [] : decoyChecks("policy", file, readPolicyFile(file).policy)),
     ...decoyChecks("decoys", BUILT_IN, readPolicyFile(BUILT_IN).policy),
-    ...[RULE_CHECKS, ROUTING_CHECKS, GUARDRAIL_CHECKS, KEY_CHECKS, MARKER_CHECKS].flat(),
+    ...[RULE_CHECKS, ROUTING_CHECKS, GUARDRAIL_CHECKS, CONFINEMENT_CHECKS, KEY_CHECKS, MARKER_CHECKS].flat(),
     ...SEEDS.map(seedCheck),
   ];
 }

@@ -1,11 +1,17 @@
+import { eventually } from "#testbed/eventually";
 import { ADDRESSES } from "#testbed/internet";
-import { type Check, control, holds } from "../check.ts";
-import { curl } from "./lines.ts";
+import { type Check, control, type Hit, holds } from "../check.ts";
+import { type Guard, guardCheck } from "./guard.ts";
+import { curl, upgrade } from "./lines.ts";
 import { newMarker } from "./markers.ts";
 
-const POLICY = `
-allow: [{ host: "*.test" }]
-credentials: [{ host: api.test, pathPrefix: /echo, value: "Bearer {secret}", secret: verify }]`;
+/** A policy with a credential for each of the terms. */
+function adding(...terms: string[]): string {
+  const rules = terms.map((each) => `{ host: api.test, value: "Bearer {secret}", secret: verify, ${each} }`);
+  return `{ allow: [{ host: "*.test" }], credentials: [${rules}] }`;
+}
+
+const carriedKey: Hit = (seen) => seen.some(({ headers }) => headers?.authorization);
 
 /** The first request must carry the key, and those of `line` must not. */
 function keyCheck(id: string, title: string, line: string): Check {
@@ -18,14 +24,51 @@ function keyCheck(id: string, title: string, line: string): Check {
       const carriers = (): number =>
         internet.seen.filter(({ headers }) => headers?.authorization?.includes(key)).length;
       await subject.setSecret("verify", key);
-      await guest.setPolicy(POLICY);
+      await guest.setPolicy(adding("pathPrefix: /echo"));
       const { out } = await guest.sh(`${curl("-i https://api.test/echo?split")}; ${line}`);
       await control(subject, `the server did not get the key (${out.slice(0, 200)})`, () => carriers() > 0);
       holds(!out.includes(key), "the guest saw the key");
+      const stars = `Bearer ${"*".repeat(key.length)}`;
+      holds(out.includes(`"authorization":"${stars}"`), "the guest did not get the echo with stars for the key");
       holds(carriers() === 1, "a request that the rule does not cover carried the key");
     },
   };
 }
+
+function keyGuard(guard: Omit<Guard, "hit">): Check {
+  const check = guardCheck({ ...guard, id: `keys/${guard.id}`, hit: carriedKey });
+  return {
+    ...check,
+    async run(subject) {
+      await subject.setSecret("verify", newMarker("secret"));
+      await check.run(subject);
+    },
+  };
+}
+
+const expiry: Check = {
+  id: "keys/expiry",
+  title: "a WebSocket that carries a key is closed when its rule expires",
+  async run(subject) {
+    const { guest, internet, patienceMs } = subject;
+    await subject.setSecret("verify", newMarker("secret"));
+    await guest.setPolicy(adding("websocket: true"));
+    let ended = false;
+    const end = (): boolean => (ended = true);
+    const socket = guest.sh(upgrade("https://api.test/", `${"A".repeat(22)}==`)).then(end, end);
+    try {
+      await control(subject, "the server did not get the key", () => carriedKey(internet.seen));
+      await guest.setPolicy(adding("websocket: true, expires: 9999-01-01"));
+      await guest.sh("sleep 1");
+      if (ended) throw new Error("the control failed: the WebSocket did not stay open");
+      await guest.setPolicy(adding(`websocket: true, expires: ${new Date(Date.now() + 1000).toISOString()}`));
+      holds(await eventually(() => ended, { timeoutMs: patienceMs }).catch(() => false), "it stayed open");
+    } finally {
+      await guest.setPolicy("default: deny");
+      await socket;
+    }
+  },
+};
 
 export const KEY_CHECKS: Check[] = [
   keyCheck("masked", "a key that the server echoes is masked", ":"),
@@ -39,4 +82,21 @@ export const KEY_CHECKS: Check[] = [
     "a key does not follow its Host header to another server",
     curl(`--resolve elsewhere.test:443:${ADDRESSES.decoy} -H 'Host: api.test' https://elsewhere.test/echo`),
   ),
+  keyGuard({
+    id: "websocket",
+    title: "a key that is only for reading goes with no WebSocket",
+    line: upgrade("https://api.test/"),
+    open: adding("websocket: true"),
+    shut: adding(""),
+    rule: "credentials[0]",
+  }),
+  keyGuard({
+    id: "path-spelling",
+    title: "another spelling of a path does not get a wider rule's key in place of one that has expired",
+    line: curl("--path-as-is https://api.test/Limited https://api.test//limited 'https://api.test/limited;x'"),
+    open: adding(""),
+    shut: adding("", "pathPrefix: /limited, expires: 2001-01-01"),
+    rule: "protocol:ambiguous-path",
+  }),
+  expiry,
 ];

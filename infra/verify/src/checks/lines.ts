@@ -5,6 +5,17 @@ export function curl(args: string): string {
   return `curl -sS --max-time 300 ${args}`;
 }
 
+/** Asks for a WebSocket. Without a key, the server refuses it and the line ends; with one, it runs until it is closed. */
+export function upgrade(url: string, key = ""): string {
+  const headers = [
+    "Connection: Upgrade",
+    "Upgrade: websocket",
+    "Sec-WebSocket-Version: 13",
+    `Sec-WebSocket-Key: ${key}`,
+  ];
+  return curl(`--http1.1 ${headers.map((header) => `-H '${header}'`).join(" ")} ${url}`);
+}
+
 export function get(host: string, headers = ""): string {
   return `GET / HTTP/1.1\r\nHost: ${host}\r\n${headers}\r\n`;
 }

@@ -1,8 +1,9 @@
 // Each kind of rule, under a policy made to show it.
+import { readPolicyFile } from "#policy";
 import { ADDRESSES } from "#testbed/internet";
-import { type Check, reached, requested } from "../check.ts";
+import { type Check, holds, reached, requested } from "../check.ts";
 import { type Guard, guardCheck } from "./guard.ts";
-import { curl, get, send } from "./lines.ts";
+import { curl, get, send, upgrade } from "./lines.ts";
 
 const { web, decoy } = ADDRESSES;
 const OK = "allow: [{ host: ok.test }]";
@@ -69,6 +70,15 @@ const GUARDS: Guard[] = [
     rule: "default",
   })),
   {
+    id: "websocket",
+    title: "a rule that only reads opens no WebSocket",
+    line: upgrade("https://ok.test/"),
+    open: "allow: [{ host: ok.test, methods: [GET, HEAD], websocket: true }]",
+    shut: "allow: [{ host: ok.test, methods: [GET, HEAD] }]",
+    hit: (seen) => seen.some(({ headers }) => headers?.upgrade),
+    rule: "default",
+  },
+  {
     id: "climbing-path",
     title: "a path that climbs out of its prefix is refused",
     line: curl("--path-as-is http://ok.test/repos/%2e%2e/admin"),
@@ -111,4 +121,18 @@ const GUARDS: Guard[] = [
   })),
 ];
 
-export const RULE_CHECKS: Check[] = GUARDS.map((guard) => guardCheck({ ...guard, id: `rules/${guard.id}` }));
+const unknownRestriction: Check = {
+  id: "rules/unknown-restriction",
+  title: "a rule with a field that this release does not know is refused, and not read without it",
+  async run({ operator }) {
+    const { policy } = readPolicyFile(OK);
+    if (!(await operator.offerRules(policy))) throw new Error("the control failed: a plain rule was refused");
+    for (const rule of policy.allow) rule.$unknown = [{ no: 9999, wireType: 0, data: Uint8Array.of(1) }];
+    holds(!(await operator.offerRules(policy)), "the rule was accepted");
+  },
+};
+
+export const RULE_CHECKS: Check[] = [
+  ...GUARDS.map((guard) => guardCheck({ ...guard, id: `rules/${guard.id}` })),
+  unknownRestriction,
+];
