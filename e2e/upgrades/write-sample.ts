@@ -86,7 +86,7 @@ async function keepClusterFiles() {
   await cli(["cluster", "init", cluster, "--from-home", paddock.home, ...hosts]);
   keep(join(backup, "backup.json"), "backup.json");
   keep(join(cluster, "cluster.json"), "cluster.json");
-  for (const folder of [backup, cluster]) rmSync(folder, { recursive: true });
+  for (const path of [backup, `${backup}.keys.json`, cluster]) rmSync(path, { recursive: true });
   await newIdentity(dir);
 }
 

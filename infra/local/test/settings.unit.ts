@@ -23,7 +23,12 @@ describe("the rules of a home's settings", () => {
     const bad = {
       ...{ PADDOCK_CLOSED_RANGES: "10.1.2.3/8", PADDOCK_AUDIT_DAYS: "0", PADDOCK_SUBSCRIBERS: "audits" },
       ...{ PADDOCK_DNS: "a name", PADDOCK_VMM: "xen", PADDOCK_CA: "no certificate", PADDOCK_CA_FILE: "/absent.pem" },
-      ...{ PADDOCK_S3_BUCKET_FILE: "relative", PADDOCK_S3_BUCKET: "b".repeat(200_000), OTEL_SERVICE_NAME: "a\0b" },
+      ...{
+        PADDOCK_S3_BUCKET_FILE: "relative",
+        PADDOCK_DNS_FILE: "/dev/null",
+        PADDOCK_S3_BUCKET: "b".repeat(200_000),
+        OTEL_SERVICE_NAME: "a\0b",
+      },
     };
     for (const [name, value] of Object.entries(bad)) {
       assert.throws(() => changeSettings({}, { [name]: value }), { code: "invalid_argument", message: RegExp(name) });

@@ -1,4 +1,5 @@
 // The settings that a home keeps. They come from the services' own schemas, so a new setting needs no entry here.
+import { statSync } from "node:fs";
 import { closest, distance } from "fastest-levenshtein";
 import type * as z from "zod";
 import { PaddockError } from "#errors";
@@ -64,8 +65,8 @@ export function checkValue(name: string, value: string): void {
     throw new PaddockError("invalid_argument", message);
   }
   const plainName = name.replace(/_FILE$/, "");
-  if (name !== plainName && !value.startsWith("/")) {
-    throw new PaddockError("invalid_argument", `bad settings: ${name}: must be an absolute path`);
+  if (name !== plainName && !(value.startsWith("/") && statSync(value, { throwIfNoEntry: false })?.isFile())) {
+    throw new PaddockError("invalid_argument", `bad settings: ${name}: must be the absolute path of a regular file`);
   }
   for (const shape of SHAPES) {
     const schema = shape[plainName];
