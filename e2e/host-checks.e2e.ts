@@ -1,11 +1,21 @@
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { mkdtempSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, readlinkSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { skip } from "#testbed";
 import { SCALE } from "./inspect.ts";
 import { startPaddock } from "./start-paddock.ts";
+
+/** Whether this process has another mount namespace than the one that started the tests. */
+function hasOwnMounts(pid = process.ppid): boolean {
+  try {
+    if (readlinkSync(`/proc/${pid}/ns/mnt`) !== readlinkSync("/proc/self/ns/mnt")) return true;
+    return hasOwnMounts(Number(/^PPid:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))[1]));
+  } catch {
+    return false;
+  }
+}
 
 // Every other test's node is the control: it is as emulated as this one, and takes work.
 describe("a node that fails a required check", function () {
@@ -29,8 +39,7 @@ describe("a node that fails a required check", function () {
   });
 
   it("is unfit unasked on a kernel that is known to be unsafe, until the operator allows that", async function () {
-    const [own, machines] = ["self", "1"].map((pid) => readlinkSync(`/proc/${pid}/ns/mnt`));
-    if (own === machines) skip(this, "it needs the mount namespace that `npm test` gives it");
+    if (!hasOwnMounts()) skip(this, "it needs the mount namespace that `npm test` gives it");
     const dir = mkdtempSync(join(tmpdir(), "paddock-kernel-"));
     const failedAfterUpgrade = async (env) => {
       const { code, stderr } = await paddock.cli(["upgrade"], { env: { PADDOCK_REQUIRED_CHECKS: "", ...env } });

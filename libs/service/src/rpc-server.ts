@@ -1,5 +1,5 @@
 import { createServer as createHttp2Server } from "node:http2";
-import type { Socket } from "node:net";
+import type { Server, Socket } from "node:net";
 import { Code, ConnectError, type Interceptor } from "@connectrpc/connect";
 import { PaddockError, toPaddockError } from "#errors";
 import { type AcceptOptions, acceptPrivately, peek } from "./accept.ts";
@@ -30,7 +30,7 @@ const REFUSAL = [
   JSON.stringify({ code: "permission_denied", message: NEEDS_TLS }),
 ].join("\r\n");
 
-/** Serves Connect, gRPC and gRPC-Web on one port, and gives every error its code. */
+/** Serves Connect, gRPC and gRPC-Web on one port, and gives every error its code. `host` may list several, with commas. */
 export async function createRpcServer(options: RpcServerOptions): Promise<RpcServer> {
   const interceptors = [translateErrors(options.log), ...(options.interceptors ?? [])];
   const handler = createRpcHandler({ ...options, interceptors });
@@ -40,19 +40,25 @@ export async function createRpcServer(options: RpcServerOptions): Promise<RpcSer
   http1.emit("listening");
 
   const sockets = new Set<Socket>();
-  const { host, plainText } = options;
+  const { plainText } = options;
   // A client that offers both gets HTTP/1.1, which alone has the routes beside the RPCs. gRPC offers only h2.
   const tls = options.tls && { ...options.tls, ALPNProtocols: ["http/1.1", "h2"] };
-  const server = acceptPrivately({ host, tls, plainText, refusal: REFUSAL, keepAliveMs: KEEP_ALIVE_MS }, (socket) => {
-    const serve = (isHttp2: boolean): unknown => (isHttp2 ? http2 : http1).emit("connection", socket);
-    if ("alpnProtocol" in socket) serve(socket.alpnProtocol === "h2");
-    else whenProtocolKnown(socket, serve);
-  });
-  server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
+  const servers: Server[] = [];
+  let { port } = options;
+  for (const host of options.host.split(",")) {
+    const server = acceptPrivately({ host, tls, plainText, refusal: REFUSAL, keepAliveMs: KEEP_ALIVE_MS }, (socket) => {
+      const serve = (isHttp2: boolean): unknown => (isHttp2 ? http2 : http1).emit("connection", socket);
+      if ("alpnProtocol" in socket) serve(socket.alpnProtocol === "h2");
+      else whenProtocolKnown(socket, serve);
+    });
+    server.on("connection", (socket) => sockets.add(socket.once("close", () => sockets.delete(socket))));
+    port = await listen(server, { host, port });
+    servers.push(server);
+  }
   return {
-    port: await listen(server, { host: options.host, port: options.port }),
+    port,
     async close() {
-      const closed = new Promise((resolve) => server.close(resolve));
+      const closed = Promise.all(servers.map((server) => new Promise((resolve) => server.close(resolve))));
       const timer = setTimeout(() => {
         for (const socket of sockets) socket.destroy();
       }, CLOSE_GRACE_MS);

@@ -19,7 +19,7 @@ export function findApiAddress(env: Env): ApiAddress {
   const given = readSettings({ PADDOCK_API_HOST, PADDOCK_API_NAMES, PADDOCK_PREVIEW_URL }, env);
   const host = given.PADDOCK_API_HOST === "localhost" ? "127.0.0.1" : given.PADDOCK_API_HOST;
   const isEverywhere = host === "0.0.0.0" || host === "::";
-  const settings = { PADDOCK_API_HOST: host, PADDOCK_API_ALSO_LOOPBACK: String(!isEverywhere && host !== "127.0.0.1") };
+  const settings = { PADDOCK_API_HOST: isEverywhere || host === "127.0.0.1" ? host : `${host},127.0.0.1` };
   if (isLoopback(host)) return { host, settings };
 
   const named = given.PADDOCK_API_NAMES?.split(",") ?? [];
