@@ -30,7 +30,9 @@ export function check<Shape extends z.ZodRawShape>(request: unknown, shape: Shap
 }
 
 /** What Postgres and a guest's `execve` can both carry. */
-const anyText = z.string().regex(/^[^\0\p{Surrogate}]*$/u, "must be valid Unicode with no NUL");
+const TEXT = /^[^\0\p{Surrogate}]*$/u;
+const NOT_TEXT = "must be valid Unicode with no NUL";
+const anyText = z.string().regex(TEXT, NOT_TEXT);
 
 export function line(maxLength: number): z.ZodString {
   return anyText
@@ -59,7 +61,10 @@ export function milliseconds(maxMs = TEN_YEARS_MS): z.ZodType<number | undefined
     .optional();
 }
 
-/** Use it in place of `z.record`, which drops the key `__proto__` in silence, and with it perhaps a whole filter. */
+/**
+ * Use it in place of `z.record`, which drops the key `__proto__` in silence, and with it perhaps a whole filter. It
+ * stops at the first bad entry, since listing a great many takes seconds.
+ */
 export function mapOf<Value>(
   key: z.ZodType<string>,
   value: z.ZodType<Value>,
@@ -70,10 +75,20 @@ export function mapOf<Value>(
       (given) => typeof given === "object" && given !== null && !Array.isArray(given),
       "must be an object",
     )
-    .transform((given): Map<unknown, unknown> => new Map(Object.entries(given)))
-    .refine((entries) => entries.size <= maxEntries, `must be at most ${maxEntries}`)
-    .pipe(z.map(key, value))
-    .transform((entries) => Object.fromEntries(entries));
+    .refine((given) => Object.keys(given).length <= maxEntries, `must be at most ${maxEntries}`)
+    .transform((given, context) => {
+      const entries: [string, Value][] = [];
+      for (const [name, each] of Object.entries(given)) {
+        const result = value.safeParse(each);
+        const problem = (key.safeParse(name).error ?? result.error)?.issues[0];
+        if (problem) {
+          context.addIssue({ code: "custom", message: problem.message, path: [name, ...problem.path] });
+          return z.NEVER;
+        }
+        entries.push([name, result.data as Value]);
+      }
+      return Object.fromEntries(entries);
+    });
 }
 
 function bytesOf(texts: string[]): number {
@@ -82,7 +97,11 @@ function bytesOf(texts: string[]): number {
 
 export function argv(maxKib: number): z.ZodType<string[]> {
   return z
-    .array(anyText)
+    .array(z.string())
+    .superRefine((list, context) => {
+      const index = list.findIndex((word) => !TEXT.test(word));
+      if (index >= 0) context.addIssue({ code: "custom", message: NOT_TEXT, path: [index] });
+    })
     .refine(([program]) => Boolean(program), "must begin with a program")
     .refine((list) => bytesOf(list) <= maxKib * KIB, `must be at most ${maxKib} KiB in all`);
 }
