@@ -55,15 +55,24 @@ export async function findApiKey(sql: Sql, secret: string): Promise<CallerKey | 
   return (await selectCallerKeys(sql, sql`sha256 = ${hashKey(secret)}`))[0];
 }
 
+/** Many keys in one query, by their hashes. */
+export async function findApiKeysByHash(sql: Sql, hashes: string[]): Promise<Map<string, CallerKey>> {
+  const rows = await sql<(CallerKey & { sha256: string })[]>`
+    select sha256, ${callerColumns(sql)} from api_keys where sha256 = any(${hashes}::text[])`;
+  return new Map(rows.map(({ sha256, ...key }) => [sha256, key]));
+}
+
 export async function findApiKeys(sql: Sql, ids: string[]): Promise<CallerKey[]> {
   return selectCallerKeys(sql, sql`id = any(${ids}::text[])`);
 }
 
 async function selectCallerKeys(sql: Sql, condition: Fragment): Promise<CallerKey[]> {
-  return sql<CallerKey[]>`
-    select ${sql(COLUMNS)},
-      exists (select from tenants t where t.name = tenant and requests_per_minute is not null) as metered
-    from api_keys where ${condition}`;
+  return sql<CallerKey[]>`select ${callerColumns(sql)} from api_keys where ${condition}`;
+}
+
+function callerColumns(sql: Sql): Fragment {
+  return sql`${sql.unsafe(COLUMNS.join())},
+    exists (select from tenants t where t.name = tenant and requests_per_minute is not null) as metered`;
 }
 
 export interface KeyQuery {

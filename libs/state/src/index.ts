@@ -6,6 +6,7 @@ export {
   countApiKeys,
   findApiKey,
   findApiKeys,
+  findApiKeysByHash,
   forgetMintedKeys,
   hashKey,
   type KeyLimits,

@@ -14,5 +14,5 @@ describe("bad input", function () {
 
   describe("in a value", () => valueTests(rig));
   describe("in a body", () => bodyTests(rig));
-  describe("from a reader of the log", () => readerTests(rig));
+  describe("in a flood of calls", () => readerTests(rig));
 });

@@ -2,10 +2,11 @@ import { setMaxListeners } from "node:events";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import { builderToken, SUBSCRIBERS, sameText, subscriberToken } from "#service";
-import { type CallerKey, findApiKey, findApiKeys, findSandboxes, joinTokenStream, spendRequest } from "#state";
+import { type CallerKey, findApiKeys, findSandboxes, joinTokenStream, spendRequest } from "#state";
 import { readJoinToken } from "#trust";
 import { ATTACHMENT_PREFIX, readAttachment } from "./attachment.ts";
 import { ALL_TENANTS, type Caller } from "./caller.ts";
+import { createKeyFinder } from "./find-key.ts";
 import type { Grant } from "./grant.ts";
 import { checkNeed, keyNeedOf, type Need } from "./need.ts";
 import { grantFault, keyFault, keyIdOf } from "./standing.ts";
@@ -34,6 +35,7 @@ export interface Calls {
 
 export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Calls {
   const open = new Set<Call & { grant?: Grant }>();
+  const findKey = createKeyFinder(sql);
 
   function begin(caller: Caller, grant?: Grant): Call {
     const controller = new AbortController();
@@ -68,7 +70,7 @@ export function createCalls({ sql, secret }: { sql: Sql; secret: string }): Call
     if (token.startsWith(ATTACHMENT_PREFIX)) {
       throw new PaddockError("unauthenticated", "this route takes an API key, and never an attachment token");
     }
-    const key = await findApiKey(sql, token);
+    const key = await findKey(token);
     const fault = keyFault(key);
     if (fault || !key) throw fault;
     return key;

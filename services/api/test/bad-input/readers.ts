@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { eventually } from "#testbed";
 import type { Rig } from "../rig/index.ts";
-import { eventsOf, times } from "../rig/outcomes.ts";
+import { eventsOf, tally, times } from "../rig/outcomes.ts";
+import { send } from "../rig/send.ts";
 import { addCommands, readAll } from "../subscribers/feed.ts";
 
 export function readerTests(rig: Rig) {
@@ -40,6 +41,19 @@ export function readerTests(rig: Rig) {
       assert.ok((await eventsOf(neighbour.client, { records: false, ...patiently() })).length > 0);
     });
     assert.deepEqual(new Set((await Promise.all(replays)).map(({ length }) => length)), new Set([expected]));
+  });
+
+  it("looks up a flood of wrong keys on one connection, and still takes a new key among them", async () => {
+    const { key } = await rig.tenant();
+    let calls;
+    await whileLocked("api_keys", async (waiting) => {
+      const wrong = times(100, (index) => rig.as({ secret: `pdk_${index}` }).list());
+      calls = tally([...wrong, rig.as(key).list()]);
+      await eventually(async () => (await waiting()) > 0, { timeoutMs: 30_000 });
+      for (let round = 0; round < 100; round++) await send(rig.url, {});
+      assert.equal(await waiting(), 1);
+    });
+    assert.deepEqual(await calls, { ok: 1, unauthenticated: 100 });
   });
 
   it("does not read again what a follower of a quiet tenant has passed", async () => {
