@@ -97,6 +97,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     authority,
     auditor,
     secret,
+    uploadsBytes: settings.PADDOCK_UPLOADS_GIB * 2 ** 30,
     natsServers: settings.PADDOCK_NATS_URL.split(","),
   };
   const e2b = createE2bAdapter({ parts, settings, log });

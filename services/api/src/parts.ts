@@ -24,6 +24,8 @@ export interface Parts {
   subscribers: Subscribers;
   /** Each preview is a subdomain of its host. */
   previewUrl: URL;
+  /** The room for all tenants' build uploads. */
+  uploadsBytes: number;
   /** The cluster's secret. */
   secret: string;
 }

@@ -22,6 +22,8 @@ export const settings = {
   PADDOCK_AUDIT_URL: urlsSetting().optional(),
   PADDOCK_BILLING_URL: urlsSetting().optional(),
   PADDOCK_WEBHOOKS_URL: urlsSetting().optional(),
+  /** The room for all tenants' build uploads, which are kept in Postgres. */
+  PADDOCK_UPLOADS_GIB: z.coerce.number().positive().default(32),
   /** The SHA-256 of the first API key, which belongs to the tenant "default". */
   PADDOCK_FIRST_KEY_SHA256: z
     .string()

@@ -108,7 +108,7 @@ export function templateRoutes(parts: Parts): ServiceImpl<typeof TemplateService
       openUpload(state.sql, callerOf(context).tenant, check(request, { name: id }).name),
 
     async writeUpload(request, context) {
-      await state.sql.begin((sql) => writeUpload(sql, secret, callerOf(context).tenant, request));
+      await state.sql.begin((sql) => writeUpload(sql, parts, callerOf(context).tenant, request));
       return {};
     },
 

@@ -5,6 +5,7 @@ import type { WriteUploadRequest } from "#proto/api/v1/template_pb";
 import { newId } from "#service";
 import { checkStorageLeft, sealValue, unsealValue } from "#state";
 import { check, id } from "../inputs.ts";
+import type { Parts } from "../parts.ts";
 
 const GIB = 2 ** 30;
 const MAX_PART_BYTES = 4 * 2 ** 20;
@@ -34,7 +35,7 @@ export async function openUpload(
 /** Runs in a transaction. */
 export async function writeUpload(
   sql: Sql,
-  secret: string,
+  { secret, uploadsBytes }: Pick<Parts, "secret" | "uploadsBytes">,
   tenant: string,
   request: WriteUploadRequest,
 ): Promise<void> {
@@ -55,6 +56,7 @@ export async function writeUpload(
   }
   if (data.length > 0) await checkStorageLeft(sql, tenant);
   await checkRoom(sql, tenant, { count: 0, bytes: data.length });
+  if (data.length > 0) await checkShare(sql, tenant, { bytes: data.length, totalBytes: uploadsBytes });
   if (data.length > 0) {
     const sealed = sealValue(secret, { kind: "upload", id: uploadId }, data);
     await sql`insert into build_upload_parts values (${uploadId}, ${offset}, ${sealed})`;
@@ -80,11 +82,14 @@ export async function readUpload(
   return part ? unsealValue(secret, { kind: "upload", id: uploadId }, part.sealedData) : new Uint8Array();
 }
 
-/** Those that are old, or all of one tenant's. A tenant with a build under way keeps its own. */
+/** Those that are old, or all of one tenant's. One stays while a build that may need it is under way. */
 export async function deleteUploads(sql: Sql, tenant?: string): Promise<void> {
+  // Accepting a build counts as a use of its uploads, so a later build needs none of them. The hour allows for api's clock.
   await sql`delete from build_uploads
     where ${tenant ? sql`tenant = ${tenant}` : sql`use_time < now() - interval '3 hours'`}
-      and tenant not in (select tenant from builds where not done)`;
+      and not exists (
+        select from builds where not done and builds.tenant = build_uploads.tenant
+          and create_time < use_time + interval '1 hour')`;
 }
 
 async function useUpload(sql: Sql, tenant: string, uploadId: string): Promise<Upload> {
@@ -100,4 +105,14 @@ async function checkRoom(sql: Sql, tenant: string, more: { count: number; bytes:
   if (!full) return;
   const limit = `a tenant can have ${MAX_UPLOADS} uploads of 16 GiB in all`;
   throw new PaddockError("limit_exceeded", `${limit}; run \`paddock template prune\``);
+}
+
+/** Uploads share a disk with the log. A tenant gets half of what the others leave, so the next one finds room. */
+async function checkShare(sql: Sql, tenant: string, more: { bytes: number; totalBytes: number }): Promise<void> {
+  const [{ own, everyone }] = await sql<[{ own: number; everyone: number }]>`
+    select coalesce(sum(bytes) filter (where tenant = ${tenant}), 0) as own, coalesce(sum(bytes), 0) as everyone
+    from build_uploads`;
+  if (own + more.bytes <= (more.totalBytes - (everyone - own)) / 2) return;
+  const advice = "run `paddock template prune`, try again later, or have the operator raise PADDOCK_UPLOADS_GIB";
+  throw new PaddockError("limit_exceeded", `the installation has no more room for this tenant's uploads; ${advice}`);
 }

@@ -4,6 +4,7 @@ import { readFile } from "node:fs/promises";
 import { request } from "node:http";
 import { gzipSync } from "node:zlib";
 import { topCgroup } from "#host";
+import { deleteUploads } from "../../src/templates/uploads.ts";
 import type { Rig } from "../rig/index.ts";
 import { times } from "../rig/outcomes.ts";
 
@@ -80,6 +81,38 @@ export function bodyTests(rig: Rig) {
     } finally {
       await cgroup.remove();
     }
+  });
+
+  it("keeps all tenants' uploads within the installation's room, of which each gets half of the rest", async () => {
+    const { sql } = rig.state;
+    /** Whether a new tenant can send one byte more than `gib`, which only the counter says that it has. */
+    async function fits(gib: number) {
+      const { templates } = (await rig.tenant()).client.rpc;
+      const [had, next] = [await templates.openUpload({ name: "had" }), await templates.openUpload({ name: "next" })];
+      await sql`update build_uploads set bytes = ${gib * 2 ** 30} where id = ${had.uploadId}`;
+      const written = templates.writeUpload({ uploadId: next.uploadId, data: Uint8Array.of(1) });
+      return written.then(
+        Boolean,
+        (error) => assert.match(error.message, /no more room .* PADDOCK_UPLOADS_GIB/) ?? false,
+      );
+    }
+    assert.deepEqual([await fits(15), await fits(8), await fits(5), await fits(1)], [true, true, false, true]);
+  });
+
+  it("lets old uploads go although their tenant has a later build under way", async () => {
+    const { sql } = rig.state;
+    const { name: tenant, client } = await rig.tenant();
+    await client.rpc.templates.openUpload({ name: "old" });
+    await client.rpc.templates.openUpload({ name: "needed" });
+    await sql.begin(async (sql) => {
+      await sql`insert into builds (id, tenant, actor, create_time, deadline)
+        values ('open', ${tenant}, '', now() - interval '5 hours', now() + interval '1 hour')`;
+      await sql`update build_uploads set use_time = now() - interval '1 hour' * (case name when 'old' then 7 else 5 end)
+        where tenant = ${tenant}`;
+      await deleteUploads(sql);
+      await sql`delete from builds where id = 'open'`;
+      assert.deepEqual([...(await sql`select name from build_uploads where tenant = ${tenant}`)], [{ name: "needed" }]);
+    });
   });
 
   it("bounds the items of a body for E2B's API too", async () => {

@@ -20,7 +20,9 @@ export function valueTests(rig: Rig) {
         listed.map((found) => [found.id, Object.entries(found.labels)]),
         [[id, [[name, "x"]]]],
       );
-      assert.deepEqual(Object.entries(await readEnvironment(rig.state.sql, id)), [[name, "x"]]);
+      assert.deepEqual(Object.entries(await readEnvironment(rig.state.sql, rig.env.PADDOCK_CLUSTER_SECRET, id)), [
+        [name, "x"],
+      ]);
     }
     const deleted = await client.rpc.sandboxes.deleteSandboxes({ filter: { labels: { ["__proto__"]: "x" } } });
     assert.equal(deleted.operations.length, 1);

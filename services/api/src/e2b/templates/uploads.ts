@@ -38,7 +38,6 @@ export async function getUploadLink(call: ControlCall): Promise<Reply> {
 }
 
 export async function serveUpload(adapter: Adapter, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const { secret } = adapter.parts;
   const { sql } = adapter.parts.state;
   const token = targetOf(request).query.get("token") ?? "";
   const claims = token.split(".", 4);
@@ -51,7 +50,7 @@ export async function serveUpload(adapter: Adapter, request: IncomingMessage, re
     const fault = keyFault(key);
     if (fault || !key) throw fault;
     const part = create(WriteUploadRequestSchema, { uploadId, offset, data, finish: !more });
-    await sql.begin((transaction) => writeUpload(transaction, secret, key.tenant, part));
+    await sql.begin((transaction) => writeUpload(transaction, adapter.parts, key.tenant, part));
   }
   sendJson(response, 200);
 }
