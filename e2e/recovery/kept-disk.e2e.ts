@@ -106,6 +106,18 @@ describe("a sandbox's work", function () {
     assert.equal(await read(sandbox), "good");
   });
 
+  it("is as a rollback left it after the loss of its VM, with what the checkpoint had not synced", async () => {
+    await sandbox.run("echo unsynced > work");
+    await sandbox.checkpoint({ name: "unsynced", local: true });
+    await write(sandbox, "damaged");
+    await sandbox.checkpoint({ diskOnly: true });
+    await sandbox.rollback("unsynced");
+    await killVm(paddock, sandbox);
+    await reaches(sandbox, "failed");
+    await sandbox.wake();
+    assert.equal(await read(sandbox), "unsynced");
+  });
+
   it("leaves no volume behind once it is deleted, even one that was kept", async () => {
     await whileSilent(paddock, ["snapshot-store"], async () => {
       await killVm(paddock, sandbox);

@@ -80,8 +80,8 @@ export function* lostWrites({ visits }: Evidence, { moments }: Story): Iterable<
   }
 }
 
-/** After a rollback, no wake starts from a snapshot of before it, but for the one that was rolled back to. */
-export function* undoneRollbacks(_: Evidence, { moments }: Story): Iterable<string> {
+/** After a rollback, no wake starts or would start from a snapshot of before it, but for the one that was rolled back to. */
+export function* undoneRollbacks(_: Evidence, { moments, sandboxes }: Story): Iterable<string> {
   const allowed = new Map<string, Set<string | undefined>>();
   for (const { event, before } of moments) {
     const { payload } = event;
@@ -91,6 +91,11 @@ export function* undoneRollbacks(_: Evidence, { moments }: Story): Iterable<stri
     if (before.operations[0]?.intent?.kind.case === "rollback") allowed.set(before.id, new Set([source.id]));
     else if (allowed.get(before.id)?.has(source.id) === false) {
       yield `${before.id} was woken from ${source.id}, which it had been rolled away from`;
+    }
+  }
+  for (const { id, restorePoint } of sandboxes.values()) {
+    if (allowed.get(id)?.has(restorePoint?.id) === false) {
+      yield `${id} would be recovered from ${restorePoint?.id}, which it has been rolled away from`;
     }
   }
 }
