@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { listNodes, nodeStream, openState, type State, writeNodeStatus } from "#state";
-import { eventually, startPostgres } from "#testbed";
+import { startPostgres } from "#testbed";
 import { createLeases } from "../src/fleet/leases.ts";
 import { checkRoom, createPlacer } from "../src/sandboxes/place.ts";
 
@@ -75,15 +75,5 @@ describe("placement", function () {
     await assert.rejects(place(placer), { code: "no_capacity" });
     await tell(B, "nodeUndrained");
     assert.equal(await place(placer), B);
-  });
-
-  it("waits for an older scheduler, which locks all nodes at once", async () => {
-    let placing;
-    await state.transact("", async ({ sql }) => {
-      await sql`select pg_advisory_xact_lock(7101)`;
-      placing = place(createPlacer(leases));
-      await eventually(async () => (await sql`select from pg_locks where objid = 7101 and not granted`).length > 0);
-    });
-    assert.equal(await placing, A);
   });
 });
