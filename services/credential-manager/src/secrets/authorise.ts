@@ -55,8 +55,8 @@ export async function authorise(sql: Sql, question: Question): Promise<{ sandbox
   return { sandbox, rule };
 }
 
-function covers(rule: CredentialRule, { protocol, host, port, method, path }: EgressTarget): boolean {
-  const flow = { protocol: "tls", name: host, port, request: { method, path } } as const;
+function covers(rule: CredentialRule, { protocol, host, port, method, path, websocket }: EgressTarget): boolean {
+  const flow = { protocol: "tls", name: host, port, request: { method, path, websocket } } as const;
   return protocol === EgressProtocol.HTTPS && credentialCovers(rule, flow);
 }
 
