@@ -68,7 +68,7 @@ export function createDriver(parts: { state: State; dispatcher: Dispatcher; leas
     if (action.kind === "spawn") return { kind: "spawn" };
     if (action.kind === "place") {
       try {
-        const need = { ...action.need, tenant: sandbox.tenant };
+        const need = { ...action.need, tenant: sandbox.tenant, policy: sandbox.policy };
         const node = await inSpan("scheduler.place", operationSpan(sandbox), () => place(sql, need));
         return { kind: "place", nodeId: node.id, vmm: vmmFor(need.source, node) };
       } catch (error) {

@@ -1,10 +1,12 @@
 import { chooseNode, type Need } from "#domain";
 import { PaddockError } from "#errors";
 import type { Sql } from "#event-log";
-import { listNodes, lockNode, type NodeRecord, nodeLabelsOf } from "#state";
+import { featuresOf } from "#policy/decision";
+import type { Policy } from "#proto/events/v1/policy_pb";
+import { findCeiling, listNodes, lockNode, type NodeRecord, nodeLabelsOf } from "#state";
 import type { Leases } from "../fleet/leases.ts";
 
-type TenantNeed = Need & { tenant: string };
+type TenantNeed = Need & { tenant: string; policy?: Policy | undefined };
 
 /** Chooses a node, or throws why there is none. The room stays reserved until the transaction ends. */
 export type Placer = (sql: Sql, need: TenantNeed) => Promise<NodeRecord>;
@@ -41,8 +43,7 @@ export function createPlacer(leases: Leases): Placer {
   }
 
   return async (sql, asked) => {
-    const [nodeLabels] = await Promise.all([nodeLabelsOf(sql, asked.tenant), isKept() || read(sql)]);
-    const need = { ...asked, nodeLabels };
+    const [need] = await Promise.all([withTenantRules(sql, asked), isKept() || read(sql)]);
     const suggested = chooseAnswering(need, recent.nodes, leases);
     let node = suggested && (await take(sql, { ...need, allowReboot: false }, suggested));
     // A round fails only when the node has just changed, as when another placement took its room.
@@ -53,7 +54,12 @@ export function createPlacer(leases: Leases): Placer {
 
 /** Throws why no node has room now, and reserves nothing. */
 export async function checkRoom(sql: Sql, asked: TenantNeed, leases: Leases): Promise<void> {
-  choose({ ...asked, nodeLabels: await nodeLabelsOf(sql, asked.tenant) }, await listNodes(sql), leases);
+  choose(await withTenantRules(sql, asked), await listNodes(sql), leases);
+}
+
+async function withTenantRules(sql: Sql, { tenant, policy, ...need }: TenantNeed): Promise<Need> {
+  const [nodeLabels, ceiling] = await Promise.all([nodeLabelsOf(sql, tenant), findCeiling(sql, tenant)]);
+  return { ...need, nodeLabels, policyFeatures: featuresOf(policy, ceiling) };
 }
 
 function choose(need: Need, nodes: NodeRecord[], leases: Leases): NodeRecord {
