@@ -1,8 +1,8 @@
 // What the confinement refuses is checked by `paddock verify`, whose tests also leave each guard out.
 import assert from "node:assert/strict";
-import { chmodSync, chownSync, copyFileSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
+import { chmodSync, chownSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { join, relative, resolve } from "node:path";
 import { confinedNode, forbidIoUring, run } from "#host";
 
 const UID = 1_900_000_000;
@@ -19,15 +19,28 @@ describe("a confined Node", () => {
   after(() => rmSync(dir, { recursive: true }));
 
   it("runs from another user's private folder, and can start threads", async () => {
-    const [home, node] = [join(dir, "home"), join(dir, "home", "node")];
-    mkdirSync(home);
-    copyFileSync(process.execPath, node);
+    const [home, installed, installation] = [
+      join(dir, "home"),
+      join(dir, "home", "node"),
+      resolve(process.execPath, "../.."),
+    ];
+    const node = join(installed, relative(installation, process.execPath));
+    mkdirSync(installed, { recursive: true });
     chownSync(home, UID + 1, UID + 1);
     chmodSync(home, 0o700);
     const program =
       'import { gzip } from "node:zlib"; gzip("", () => console.log(process.execPath, process.getuid()));';
     const moved = command().map((word) => (word === process.execPath ? node : word));
-    assert.equal(await start(moved, program), `${node} ${UID}\n`);
+    const mounted = [
+      "unshare",
+      "--mount",
+      "sh",
+      "-c",
+      'mount -r --bind "$0" "$1" && shift && exec "$@"',
+      installation,
+      installed,
+    ];
+    assert.equal(await start([...mounted, ...moved], program), `${node} ${UID}\n`);
   });
 
   it("ends when its program fails", async () => {

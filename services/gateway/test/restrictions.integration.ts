@@ -70,7 +70,7 @@ describe("a policy's restrictions, on the wire", () => {
     const session = connect("https://echo.test", { createConnection: () => socket }).on("error", () => {});
     assert.equal((await once(session, "remoteSettings"))[0].enableConnectProtocol, false);
     const head = { ":method": "CONNECT", ":protocol": "websocket", ":scheme": "https", ":authority": "echo.test" };
-    await assert.rejects(once(session.request({ ...head, ":path": "/" }), "response"), /PROTOCOL_ERROR/);
+    await assert.rejects(once(session.request({ ...head, ":path": "/" }), "response"), /PROTOCOL_ERROR|error code 1$/);
     session.destroy();
     assert.deepEqual(rig.requests(), []);
   });
@@ -95,7 +95,7 @@ describe("a policy's restrictions, on the wire", () => {
     await guest.setPolicy(policy(new Date(Date.now() + 1500).toISOString()));
     await Promise.all([closed(opened.socket), closed(keyed)]);
     assert.match((await guest.decided("credentials[0]")).reason, /expired/);
-    assert.match(await nextText(keyless), /tick/);
+    assert.equal(await Promise.race([closed(keyless), nextText(keyless).then(() => "open")]), "open");
     keyless.destroy();
   });
 

@@ -9,7 +9,8 @@ export async function findGateway({ guest }: Subject): Promise<{ pid: string; ui
   const own = readlinkSync("/proc/thread-self/ns/net");
   for (const pid of readdirSync("/proc")) {
     try {
-      if (readFileSync(`/proc/${pid}/comm`, "utf8") !== "paddock-gateway\n") continue;
+      // Node 24 names its main thread itself, so the title shows only here.
+      if (!readFileSync(`/proc/${pid}/cmdline`, "utf8").startsWith("paddock-gateway\0")) continue;
       if (readlinkSync(`/proc/${pid}/ns/net`) === own) return { pid, uid: statSync(`/proc/${pid}`).uid };
     } catch {
       // It is no process, or has ended.
