@@ -13,10 +13,11 @@ const MIB = 1024 * 1024;
 const NEW_HOME_MIB = 600;
 /** For Postgres to recover, which may take two segments of its log. */
 const OLD_HOME_MIB = 48;
+const SHORT_MIB = 256;
 
-/** Gives up the ballast, and throws `disk_full` at once if even then the services could not start. */
+/** Gives up the ballast if the disk is short, and throws `disk_full` at once if even then the services could not start. */
 export async function makeRoom({ home, state }: Layout): Promise<void> {
-  await rm(ballastOf(state), { force: true });
+  if ((await measureDisk(home)).freeBytes < SHORT_MIB * MIB) await rm(ballastOf(state), { force: true });
   const neededMib = existsSync(state.data) ? OLD_HOME_MIB : NEW_HOME_MIB;
   const freeMib = Math.floor((await measureDisk(home)).freeBytes / MIB);
   if (freeMib >= neededMib) return;
