@@ -49,6 +49,7 @@ export {
 } from "./fleet/identities.ts";
 export { labelsOfNode, nodeLabelsOf } from "./fleet/labels.ts";
 export {
+  describeHolders,
   findLargestNode,
   findNode,
   listNodeStates,

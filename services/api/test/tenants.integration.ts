@@ -14,6 +14,7 @@ import { e2bPortTests } from "./tenants/e2b-ports.ts";
 import { keyTests } from "./tenants/keys.ts";
 import { nodePoolTests } from "./tenants/node-pools.ts";
 import { overloadTests } from "./tenants/overload.ts";
+import { policyFeatureTests } from "./tenants/policy-features.ts";
 import { quarantineTests } from "./tenants/quarantine.ts";
 import { quotaTests } from "./tenants/quotas.ts";
 import { suspendAllTests } from "./tenants/suspend-all.ts";
@@ -56,6 +57,7 @@ describe("tenants", function () {
   describe("overload", () => overloadTests(rig));
   describe("pools of nodes", () => nodePoolTests(rig));
   describe("ceilings", () => ceilingTests(rig));
+  describe("policies", () => policyFeatureTests(rig));
   describe("quarantine", () => quarantineTests(rig));
   describe("alerts", () => alertTests(rig));
   describe("an operation's trace", () => traceTests(rig));

@@ -7,6 +7,7 @@ import { findCeiling, runCommand } from "#state";
 import { check, id, line } from "../inputs.ts";
 import { findOwnSandbox } from "../own-sandbox.ts";
 import type { Parts } from "../parts.ts";
+import { checkEnforceable } from "./check-enforceable.ts";
 import { mutate } from "./mutate.ts";
 import { readPolicy } from "./read-policy.ts";
 
@@ -19,6 +20,7 @@ export function policyRoutes(parts: Parts): ServiceImpl<typeof PolicyService> {
         if (!request.policy)
           throw new PaddockError("invalid_argument", "policy: is required; an empty one denies everything");
         const policy = await readPolicy(mutation, request.policy);
+        await checkEnforceable(mutation.sql, policy, { tenant: sandbox.tenant, sandboxId: sandbox.id });
         await runCommand(mutation, sandbox, {
           kind: "record",
           payloads: [mutation.accepted("set-policy"), { case: "policySet", value: { policy } }],

@@ -20,6 +20,7 @@ import {
 } from "#state";
 import { callerOf } from "../auth/authenticate.ts";
 import { check, nodeLabels } from "../inputs.ts";
+import { checkEnforceable } from "../manage/check-enforceable.ts";
 import { type Mutation, mutate } from "../manage/mutate.ts";
 import { parsePolicy } from "../manage/read-policy.ts";
 import type { Parts } from "../parts.ts";
@@ -132,6 +133,7 @@ export function tenantRoutes(parts: Parts): ServiceImpl<typeof TenantService> {
         throw new PaddockError("invalid_policy", "a ceiling has no credentials; bind secrets to their hosts instead");
       }
       const tenant = await namedTenant(sql, callerOf(context), request);
+      await checkEnforceable(sql, ceiling, { tenant: tenant.name });
       return record({ request, context, tenant: tenant.name }, ({ accepted }) => [
         accepted("set-ceiling"),
         { case: "ceilingSet", value: { ceiling } },

@@ -1,0 +1,79 @@
+import assert from "node:assert/strict";
+import { create, toBinary } from "@bufbuild/protobuf";
+import { SetPolicyRequestSchema } from "#proto/api/v1/policy_pb";
+import { findNode, nodeStream } from "#state";
+import type { Rig } from "../rig/index.ts";
+import { send } from "../rig/send.ts";
+import { NODE } from "../rig/stand-in-node.ts";
+
+const PLAIN = { allow: [{ host: "ok.test" }] };
+const READING = { allow: [{ host: "ok.test", methods: ["GET"] }] };
+
+export function policyFeatureTests(rig: Rig) {
+  it("are refused with a restriction that api does not know, in binary, in JSON and from the SDK", async () => {
+    const { key, client } = await rig.tenant();
+    const sandbox = await client.create();
+    const post = (type, body) =>
+      send(rig.url, {
+        method: "POST",
+        path: "/paddock.api.v1.PolicyService/SetPolicy",
+        headers: { authorization: `Bearer ${key.secret}`, "content-type": `application/${type}` },
+        body,
+      });
+    const binary = (find?) => {
+      const policy = { form: { case: "rules", value: PLAIN } };
+      const request = create(SetPolicyRequestSchema, { sandboxId: sandbox.id, policy });
+      if (find) find(request.policy).$unknown = [{ no: 99, wireType: 0, data: Uint8Array.of(1) }];
+      return post("proto", toBinary(SetPolicyRequestSchema, request));
+    };
+    for (const find of [(input) => input, ({ form }) => form.value, ({ form }) => form.value.allow[0]]) {
+      assert.match(await binary(find), /^400 .*field 99 is not known/);
+    }
+    const newer = { allow: [{ host: "ok.test", laterLimit: 1 }] };
+    const json = JSON.stringify({ sandboxId: sandbox.id, policy: { rules: newer } });
+    assert.match(await post("json", json), /^400 .*laterLimit/);
+    await assert.rejects(sandbox.policy.set(newer), { code: "invalid_policy", message: /unknown key "laterLimit"/ });
+    assert.deepEqual(await sandbox.policy.get(), { default: "deny" });
+    assert.match(await binary(), /^200 /);
+  });
+
+  it("keep the websocket key, which explain follows", async () => {
+    const sandbox = await (await rig.tenant()).client.create({ policy: READING });
+    assert.equal((await sandbox.policy.explain("wss://ok.test/")).allowed, false);
+    const allow = [{ ...READING.allow[0], websocket: true }];
+    await sandbox.policy.set({ allow });
+    assert.deepEqual((await sandbox.policy.get()).allow, allow);
+    assert.equal((await sandbox.policy.explain("wss://ok.test/")).allowed, true);
+  });
+
+  it("go to a node of an earlier release only if it reads them rightly", async () => {
+    const { name, client } = await rig.tenant();
+    const asleep = await client.create({ policy: READING });
+    await asleep.suspend();
+    const capped = await rig.tenant();
+    const { description } = await findNode(rig.state.sql, NODE);
+    const describeAs = (policyFeatures) =>
+      rig.state.transact("", ({ record }) =>
+        record(
+          { stream: nodeStream(NODE) },
+          { case: "nodeJoined", value: { description: { ...description, policyFeatures } } },
+        ),
+      );
+    const refusal = { code: "no_compatible_node", message: /websocket.*upgrade/ };
+
+    await describeAs([]);
+    try {
+      const running = await client.create({ policy: PLAIN });
+      await assert.rejects(client.create({ policy: READING }), refusal);
+      await assert.rejects(asleep.wake(), refusal);
+      await assert.rejects(running.policy.set(READING), refusal);
+      await assert.rejects(rig.operator.tenants.setCeiling(name, READING), refusal);
+      await rig.operator.tenants.setCeiling(capped.name, READING);
+      await assert.rejects(capped.client.create(), refusal);
+    } finally {
+      await describeAs(description.policyFeatures);
+    }
+    await asleep.wake();
+    await capped.client.create();
+  });
+}
