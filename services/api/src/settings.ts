@@ -13,8 +13,6 @@ export const settings = {
   ...certificateSettings,
   PADDOCK_API_HOST: z.string().default("127.0.0.1"),
   PADDOCK_API_PORT: port,
-  /** Listens on 127.0.0.1 too. `up` sets it where PADDOCK_API_HOST names one other address. */
-  PADDOCK_API_ALSO_LOOPBACK: z.stringbool().default(false),
   /** Default: http://localhost and the API's port. */
   PADDOCK_PREVIEW_URL: previewUrlSetting.optional(),
   PADDOCK_CREDENTIALS_URL: urlsSetting(),
