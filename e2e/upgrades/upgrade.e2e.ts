@@ -1,5 +1,7 @@
 import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { createPaddock, homeEndpoint } from "#sdk";
 import { skip } from "#testbed";
 import { readStatus } from "../../infra/local/src/status.ts";
 import { assertCountsOn, startCounter } from "../counter.ts";
@@ -8,6 +10,7 @@ import { deleteEverything, killVm, resourcesOf, SCALE, sh, soon, stateOf } from 
 import { resourcesOf as heldOfMachine, processesOf } from "../machine.ts";
 import { startStream, succeeds, vmmsOn } from "../recovery/faults.ts";
 import { type OnlinePaddock, startOnline } from "../start-online.ts";
+import { makeHome } from "../start-paddock.ts";
 import { PREVIOUS_CLI, PREVIOUS_COMMIT, PREVIOUS_DIR } from "./previous-release.ts";
 
 const KEY = "sk-set-before-the-upgrade";
@@ -17,7 +20,8 @@ const OPTIONS = {
   env: { TOKEN },
   policy: {
     allow: [{ host: "api.test" }, { host: "ok.test" }],
-    credentials: [{ host: "api.test", value: "Bearer {secret}", secret: "key" }],
+    // The previous release's gateway would put the key of a read-only rule on a WebSocket, and so would be restarted.
+    credentials: [{ host: "api.test", methods: ["GET", "POST"], value: "Bearer {secret}", secret: "key" }],
   },
 };
 
@@ -53,8 +57,8 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
     const env = { PADDOCK_SUBSCRIBERS: undefined, PADDOCK_TRAFFIC_SECONDS: "1" };
     paddock = await startOnline({ program: PREVIOUS_CLI, env });
     await previous(["secret", "set", "key", "--host", "api.test"], KEY);
-    const { createPaddock } = await import(`${PREVIOUS_DIR}/dist/sdk/index.js`);
-    const client = createPaddock({ url: paddock.url, apiKey: paddock.apiKey, retryMs: 400_000 * SCALE });
+    const sdk = await import(`${PREVIOUS_DIR}/dist/sdk/index.js`);
+    const client = sdk.createPaddock({ url: paddock.url, apiKey: paddock.apiKey, retryMs: 400_000 * SCALE });
     running = await client.create(OPTIONS);
     counter = await startCounter(running);
     await sh(running, "echo before >note && sync");
@@ -62,6 +66,7 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
     [paused, suspended, stopped] = (await running.fork({ count: 3 })).sandboxes;
     await Promise.all([paused.pause(), suspended.suspend(), stopped.stop()]);
     await assertPolicyHolds(running);
+    await previous(["backup", join(paddock.home, "backup")]);
   });
   afterEach(async function () {
     if (this.currentTest.state === "failed") console.log((await paddock.cli(["logs", "--lines=15"])).stdout);
@@ -165,5 +170,20 @@ describe(`an upgrade from ${PREVIOUS_COMMIT.slice(0, 7)}`, function () {
     await succeeds(paddock, ["down"]);
     assert.match(await refusalOf("up"), /format \d+.*upgrade Paddock/);
     assert.deepEqual(heldOfMachine(paddock.home), []);
+  });
+
+  it("restores the previous release's backup, with a sandbox's processes, variables and secret", async () => {
+    const restored = await makeHome({ ...paddock.internet.env, PADDOCK_SUBSCRIBERS: "none" });
+    try {
+      await succeeds(restored, ["restore", join(paddock.home, "backup")]);
+      await succeeds(restored, ["up"]);
+      await succeeds(restored, ["accept-restore", "--trust-backup"]);
+      const sandbox = createPaddock(homeEndpoint(restored.home)).sandbox(suspended.id);
+      await assertCountsOn(sandbox, counter);
+      assert.equal(await sh(sandbox, "echo $TOKEN"), TOKEN);
+      await assertPolicyHolds(sandbox);
+    } finally {
+      await restored.stop();
+    }
   });
 });
