@@ -23,8 +23,9 @@ const FRAME_HEADER_BYTES = 5;
 
 /** The request of a call that takes one message. Its memory stays reserved until the signal aborts. */
 export async function readMessage(schema: DescMessage, unread: UnreadBody, options: ReadOptions): Promise<Message> {
-  const body = openBody(unread.stream, options);
-  const framing = unread.protocol === "connect" ? unread : await readFrameHeader(body, unread);
+  const body = new RequestBody(unread.stream, options);
+  if (unread.protocol === "connect") return decodeNext(schema, body, unread, options);
+  const framing = await readFrameHeader(body, unread);
   const message = framing && (await decodeNext(schema, body, { ...framing, binary: unread.binary }, options));
   if (message && (await body.readHeader(1)).length === 0) return message;
   throw new PaddockError("invalid_argument", "this call takes exactly one message");
@@ -35,7 +36,7 @@ export async function* readMessages(
   unread: UnreadBody,
   options: ReadOptions,
 ): AsyncIterable<Message> {
-  const body = openBody(unread.stream, options);
+  const body = new RequestBody(unread.stream, options);
   for (;;) {
     const framing = await readFrameHeader(body, unread);
     if (!framing) return;
@@ -45,7 +46,7 @@ export async function* readMessages(
 
 /** For a route that is plain HTTP, under the same limits as an RPC. No body gives undefined. */
 export async function readJsonBody(stream: Readable, options: BodyOptions): Promise<unknown> {
-  const bytes = await openBody(stream, options).readMessage({}, countJsonItems);
+  const bytes = await new RequestBody(stream, options).readMessage({}, countJsonItems);
   return bytes.length > 0 ? parseJson(bytes) : undefined;
 }
 
@@ -53,12 +54,6 @@ export async function readJsonBody(stream: Readable, options: BodyOptions): Prom
 export function streamOfQuery(query: URLSearchParams): Readable {
   const bytes = Buffer.from(query.get("message") ?? "", query.get("base64") === "1" ? "base64url" : "utf8");
   return Readable.from([bytes], { objectMode: false });
-}
-
-function openBody(stream: Readable, options: BodyOptions): RequestBody {
-  const body = new RequestBody(stream, options);
-  options.signal.addEventListener("abort", () => body.release());
-  return body;
 }
 
 async function readFrameHeader(body: RequestBody, { compression }: UnreadBody): Promise<Framing | undefined> {

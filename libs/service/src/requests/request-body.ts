@@ -21,6 +21,7 @@ export interface Framing {
 const MIB = 2 ** 20;
 /** A request that takes no more memory than this needs no reservation, so an ordinary call never waits. */
 const SMALL_BYTES = 64 * 1024;
+const NOTHING = new Uint8Array();
 /** About what a decoded item takes besides its own bytes. */
 const ITEM_BYTES = 128;
 /** For a large message to get room and to arrive. A sender that has stalled loses its reservation then. */
@@ -37,13 +38,12 @@ const budget = createMemoryBudget(192 * MIB);
 export class RequestBody {
   readonly #stream: Readable;
   readonly #options: BodyOptions;
-  readonly #reservation: Reservation;
+  #reservation: Reservation | undefined;
   #unread: Uint8Array | undefined;
 
   constructor(stream: Readable, options: BodyOptions) {
     this.#stream = stream;
     this.#options = options;
-    this.#reservation = budget.reserveFor(options.owner);
   }
 
   /** Gives fewer bytes only at the end of the body. It is for frame headers, and reserves nothing. */
@@ -53,12 +53,12 @@ export class RequestBody {
 
   /**
    * Gives the next message, once there is room to decode it. `countItems` looks at it first, and may refuse it. Its
-   * memory stays reserved until the next message or `release`.
+   * memory stays reserved until the next message, or until the signal aborts.
    */
   async readMessage(framing: Framing, countItems: (bytes: Uint8Array) => number): Promise<Uint8Array> {
     const { length, compression } = framing;
     const { maxBytes, signal } = this.#options;
-    this.release();
+    this.#reservation?.release();
     if (length !== undefined && length > maxBytes) throw tooLarge(maxBytes);
     const head = await this.#read(Math.min(length ?? Number.POSITIVE_INFINITY, SMALL_BYTES), signal);
     const isWhole = head.length < SMALL_BYTES || head.length === length;
@@ -66,23 +66,26 @@ export class RequestBody {
     const costOf = (bytes: Uint8Array): number => bytes.length + countItems(bytes) * ITEM_BYTES;
     if (isWhole && !compression && head.length <= maxBytes && costOf(head) <= SMALL_BYTES) return head;
 
+    const reservation = this.#reservation ?? this.#reserve();
     return withAnySignal({ signals: [signal], deadline: LARGE_DEADLINE }, async (signal) => {
-      await this.#reservation.resize(compression ? maxBytes : (length ?? (isWhole ? head.length : maxBytes)), signal);
+      await reservation.resize(compression ? maxBytes : (length ?? (isWhole ? head.length : maxBytes)), signal);
       const sent = isWhole ? head : await this.#read(length ?? maxBytes + 1, signal, head);
       if (sent.length > maxBytes) throw tooLarge(maxBytes);
       if (sent.length < (length ?? 0)) throw cutShort();
       const bytes = compression ? await decompress(compression, sent, maxBytes) : sent;
-      await this.#reservation.resize(costOf(bytes), signal);
+      await reservation.resize(costOf(bytes), signal);
       return bytes;
     });
   }
 
-  release(): void {
-    this.#reservation.release();
+  #reserve(): Reservation {
+    this.#reservation = budget.reserveFor(this.#options.owner);
+    this.#options.signal.addEventListener("abort", this.#reservation.release);
+    return this.#reservation;
   }
 
   /** Reads on from `head` up to `length` bytes in all. It keeps one buffer, since a chunk may be as small as a byte. */
-  async #read(length: number, signal: AbortSignal, head: Uint8Array = new Uint8Array()): Promise<Uint8Array> {
+  async #read(length: number, signal: AbortSignal, head: Uint8Array = NOTHING): Promise<Uint8Array> {
     let buffer = head;
     let filled = head.length;
     while (filled < length) {
