@@ -71,7 +71,9 @@ export function createGrpcClient({ title, urls, peer, headers, timeoutMs }: Grpc
   function translate(error: ServiceError, client: Client): PaddockError {
     const code = String(error.metadata.get("paddock-error-code")[0]);
     if (code === "unavailable" || !isErrorCode(code)) moveBack(client);
-    return isErrorCode(code) ? new PaddockError(code, error.details) : unavailable(error);
+    // grpc-js decodes a message as a URL, which leaves its punctuation encoded.
+    const message = error.details.replace(/%[234][0-9A-F]/g, decodeURIComponent);
+    return isErrorCode(code) ? new PaddockError(code, message) : unavailable(error);
   }
 
   return {

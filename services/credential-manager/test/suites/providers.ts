@@ -66,7 +66,10 @@ export function describeProviders(rig: Rig) {
       await rig.manager.start({ PADDOCK_SECRETS_AWS_ARNS: `default=${ARN_PREFIX}agents/*` });
       const { ask } = await rig.sandbox(policyWith({ secret: "granted" }));
       await eventually(async () => (await ask()) === "aws-fixture-5");
-      await assert.rejects(rig.secrets.set("granted", { aws: { arn }, anyHost: true }), /names no host/);
+      await assert.rejects(
+        rig.secrets.set("granted", { aws: { arn }, anyHost: true }),
+        /names no host; the operator can add hosts, or/,
+      );
       await rig.manager.start();
     });
 
