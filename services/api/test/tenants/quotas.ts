@@ -98,9 +98,9 @@ export function quotaTests(rig: Rig) {
     const { name, client } = await rig.tenant();
     const { host } = new URL((await (await client.create()).previews.create(80, { public: true })).link);
     await rig.operator.tenants.setQuotas(name, { requestsPerMinute: 2 });
-    await eventually(async () => assert.match(await send(rig.url, { headers: { host } }), /^429 /), {
-      timeoutMs: 60_000,
-    });
+    // Those that are let in go on waiting for the port, which the stand-in node does not have.
+    const visit = async () => assert.match(await send(rig.url, { headers: { host } }), /^429 /);
+    await Promise.any([visit(), visit(), visit(), visit()]);
     assert.equal((await client.list()).length, 1);
   });
 
