@@ -3,10 +3,13 @@ import { chmod, lstat, mkdir, open, rename, rm, symlink, utimes, writeFile } fro
 import { dirname } from "node:path";
 import { PaddockError } from "#errors";
 import type { FileInfo } from "./file-info.ts";
-import type { Chunks } from "./in-parts.ts";
+import { LocalRoom } from "./local-room.ts";
 import { below, bytesOfName } from "./names.ts";
 
 type Stamp = Pick<FileInfo, "mode" | "modifyTime">;
+
+/** What a file, a folder or a link takes of the disk, beside its content. */
+const ENTRY_BYTES = 4096;
 
 /** Windows also splits at a backslash, drops a last dot or space, and keeps some names for devices. */
 const WINDOWS_TRAP = /[\\:]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)/i;
@@ -18,11 +21,13 @@ const WINDOWS_TRAP = /[\\:]|[. ]$|^(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0
  */
 export class LocalTree {
   readonly #root: string;
+  #room: LocalRoom;
   readonly #folders = new Set<string>();
   readonly #made: { local: Buffer; stamp: Stamp }[] = [];
 
   constructor(root: string) {
     this.#root = root;
+    this.#room = new LocalRoom(bytesOfName(dirname(root)));
   }
 
   /** Each takes a path from the root, which is empty for the root itself. */
@@ -38,12 +43,14 @@ export class LocalTree {
       this.#made.push({ local, stamp });
     }
     this.#folders.add(path);
+    // The destination may be another disk than its parent.
+    if (path === "") this.#room = new LocalRoom(local);
   }
 
-  addFile(path: string, stamp: Stamp, content: Chunks): Promise<void> {
+  addFile(path: string, stamp: Stamp, content: AsyncIterable<Uint8Array>): Promise<void> {
     return this.#replace(path, async (draft) => {
       const file = await open(draft, "wx", 0o600);
-      await writeFile(file, content).finally(() => file.close());
+      await writeFile(file, this.#withinRoom(content)).finally(() => file.close());
       await apply(draft, stamp);
     });
   }
@@ -57,6 +64,13 @@ export class LocalTree {
   /** New folders get their modes and times last, since they may be read-only. Those that were there keep theirs. */
   async finish(): Promise<void> {
     for (const { local, stamp } of this.#made.reverse()) await apply(local, stamp);
+  }
+
+  async *#withinRoom(content: AsyncIterable<Uint8Array>): AsyncIterable<Uint8Array> {
+    for await (const data of content) {
+      await this.#room.take(data.length);
+      yield data;
+    }
   }
 
   async #replace(path: string, make: (draft: Buffer) => Promise<void>): Promise<void> {
@@ -87,6 +101,7 @@ export class LocalTree {
     const isName = !["", ".", ".."].includes(name) && !bytesOfName(name).includes(0);
     const isTrap = process.platform === "win32" && WINDOWS_TRAP.test(name);
     if (!isName || isTrap || slash === 0 || !this.#folders.has(path.slice(0, Math.max(slash, 0)))) throw refusal(path);
+    await this.#room.take(ENTRY_BYTES);
     return below(this.#root, path);
   }
 }
