@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { mkdtempSync, rmSync } from "node:fs";
+import { chmodSync, mkdtempSync, readdirSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { createPaddock, homeEndpoint } from "#sdk";
@@ -11,6 +11,7 @@ describe("a restore on one machine, after the home is lost", function () {
   this.timeout(400_000 * SCALE);
   const scratch = mkdtempSync(join(tmpdir(), "paddock-backup-"));
   const backup = join(scratch, "backup");
+  const store = mkdtempSync("/tmp/paddock-store-");
   let home: TestHome | undefined;
   let kept, leaked, firstKey;
   const as = (apiKey = homeEndpoint(home.home).apiKey) => createPaddock({ url: homeEndpoint(home.home).url, apiKey });
@@ -24,7 +25,8 @@ describe("a restore on one machine, after the home is lost", function () {
   }
 
   before(async () => {
-    const paddock = await startPaddock();
+    chmodSync(store, 0o777);
+    const paddock = await startPaddock({ env: { PADDOCK_STORE_DIR: store } });
     home = paddock;
     const { keys } = paddock.client;
     [kept, leaked, firstKey] = [
@@ -37,10 +39,11 @@ describe("a restore on one machine, after the home is lost", function () {
   });
   after(async () => {
     await home?.stop();
-    rmSync(scratch, { recursive: true });
+    for (const dir of [scratch, store]) rmSync(dir, { recursive: true });
   });
 
   it("keeps a key revoked, and goes down and up while it waits to be accepted", async () => {
+    const objects = readdirSync(store);
     await restore();
     const { id } = await as().create({ env: { TOKEN: "value" } });
     await succeeds(home, ["down"]);
@@ -52,6 +55,9 @@ describe("a restore on one machine, after the home is lost", function () {
     await succeeds(home, ["accept-restore"]);
     await assert.rejects(as(leaked.secret).list(), /was revoked/);
     assert.equal((await as(kept.secret).list()).length, 1);
+    // The first installation could still be running, so its objects are left alone.
+    const others = readdirSync(store).filter((name) => !name.startsWith("restored-"));
+    assert.deepEqual(others, objects);
   });
 
   it("admits no key of the backup on a machine that cannot tell what was revoked", async () => {

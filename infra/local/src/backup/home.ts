@@ -23,6 +23,7 @@ import { displayValue } from "../settings/known-settings.ts";
 import { HELD_RETENTION } from "../settings/recover-settings.ts";
 import { checkKey, readManifest } from "./folder.ts";
 import type { Outcome } from "./jobs.ts";
+import { ownStoreSettings } from "./restored-store.ts";
 import { runJob } from "./run-job.ts";
 
 export interface RestoredHome extends Outcome {
@@ -59,10 +60,15 @@ export async function restoreHome(request: RestoreRequest, signal: AbortSignal):
     );
   }
   const saved = readKeys(request.keysPath);
-  const own = changeSettings(saved.settings ?? HELD_RETENTION, configured?.settings ?? {}).settings;
-  const { settings } = changeSettings(own, request.given);
+  const manifest = readManifest(dir);
+  checkKey(manifest, saved.storeKey);
+  const given = { ...configured?.settings, ...request.given };
+  const store = ownStoreSettings(saved.settings ?? {}, given, { hasSnapshots: manifest.snapshots > 0 });
+  const settings = [store, configured?.settings ?? {}, request.given].reduce(
+    (kept, more) => changeSettings(kept, more).settings,
+    saved.settings ?? HELD_RETENTION,
+  );
   const keys = { ...saved, settings };
-  checkKey(readManifest(dir), keys.storeKey);
   try {
     rmSync(layout.state.homeFile, { force: true });
     mkdirSync(layout.runDir, { recursive: true });
