@@ -42,6 +42,7 @@ import { readIdentity } from "../../services/node-manager/src/join/identity-file
 import { openJournal } from "../../services/node-manager/src/sandboxes/journal.ts";
 import { readVolumeRecord } from "../../services/node-manager/src/storage/volume-record.ts";
 import { unwrapDataKey } from "../../services/snapshot-store/src/catalogue/data-keys.ts";
+import { openSigningKey, signingKeyOf } from "../../services/subscribers/audit/src/signing-key.ts";
 
 const SAMPLES = fileURLToPath(new URL("samples", import.meta.url));
 const log = createLogger("test");
@@ -121,6 +122,19 @@ for (const archive of readdirSync(SAMPLES)) {
       assert.equal((await state.sql`select from root_authority`).length, 1);
       const { certificate, privateKey } = await openRoot(state.sql, ring);
       assert.ok(certificate.checkPrivateKey(privateKey));
+    });
+
+    it("opens: the audit's signing key, which is then stored encrypted", async () => {
+      const audit = connectDatabase(`${postgres.url}?search_path=paddock_audit`);
+      try {
+        const [{ pem }] = await audit`select pem from signing_key`;
+        const { publicKey } = signingKeyOf(createPrivateKey(pem));
+        for (const _ of ["sealing", "sealed"])
+          assert.equal((await openSigningKey(audit, "token")).publicKey, publicKey);
+        await assert.rejects(openSigningKey(audit, "another token"));
+      } finally {
+        await audit.end();
+      }
     });
 
     it("opens: an object of the store, down to the manifest in its stream", async () => {

@@ -25,6 +25,8 @@ export interface SubscriberContext<Settings> extends ServiceContext<Settings> {
   database: Database;
   /** A client with the subscriber's token. */
   paddock: Paddock;
+  /** The subscriber's token. It never changes and is not in Postgres, so it can encrypt what is. */
+  token: string;
   /** For every query that a tenant asks for. */
   report: RunReport;
 }
@@ -77,7 +79,13 @@ export function runSubscriber<Shape extends z.ZodRawShape>(
     defer(() => database.end({ timeout: 2 }));
     await openStore(database, view, migrations);
     const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey: token });
-    const { routes, afterBatch } = await start({ ...context, database, paddock, report: createReports(database) });
+    const { routes, afterBatch } = await start({
+      ...context,
+      database,
+      paddock,
+      token,
+      report: createReports(database),
+    });
     const follower = follow({ paddock, database, view, migrations, afterBatch, log, signal });
     defer(() => follower.done);
     collectMetric(LAG, async () => [{ labels: { consumer: name }, value: follower.lag() }]);

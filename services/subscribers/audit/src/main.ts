@@ -12,8 +12,8 @@ const DAY_MS = 86_400_000;
 
 await runSubscriber(
   { name: "audit", settings, view: entries, migrations: [signingKeyMigration, entriesMigration] },
-  async ({ settings, database, report, log, signal, defer }) => {
-    const key = await openSigningKey(database);
+  async ({ settings, database, token, report, log, signal, defer }) => {
+    const key = await openSigningKey(database, token);
     const expiring = repeat({ name: "retention", everyMs: RETENTION_MS, signal, log }, () =>
       expireEntries(database, new Date(Date.now() - settings.PADDOCK_AUDIT_DAYS * DAY_MS)),
     );

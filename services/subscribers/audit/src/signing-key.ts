@@ -1,5 +1,5 @@
 import { createPrivateKey, generateKeyPairSync, type KeyObject, sign } from "node:crypto";
-import type { Migration, Sql } from "#subscriber";
+import type { Database, Migration } from "#subscriber";
 
 export interface SigningKey {
   /** In hex. */
@@ -13,12 +13,23 @@ export const signingKeyMigration: Migration = {
   script: "create table signing_key (version integer primary key, pem text not null);",
 };
 
-/** Makes the key on first use. A replay keeps it, so earlier exports can still be checked. */
-export async function openSigningKey(sql: Sql): Promise<SigningKey> {
-  const fresh = generateKeyPairSync("ed25519").privateKey.export({ type: "pkcs8", format: "pem" });
-  await sql`insert into signing_key values (1, ${fresh.toString()}) on conflict do nothing`;
-  const [{ pem }] = await sql<[{ pem: string }]>`select pem from signing_key where version = 1`;
-  return signingKeyOf(createPrivateKey(pem));
+/**
+ * Makes the key on first use, and stores it encrypted with `passphrase`. A replay keeps it, so earlier exports can
+ * still be checked.
+ */
+export function openSigningKey(database: Database, passphrase: string): Promise<SigningKey> {
+  return database.begin(async (sql) => {
+    await sql`lock table signing_key`;
+    const [stored] = await sql<{ pem: string }[]>`select pem from signing_key where version = 1`;
+    const key = stored ? createPrivateKey({ key: stored.pem, passphrase }) : generateKeyPairSync("ed25519").privateKey;
+    if (!stored?.pem.includes("BEGIN ENCRYPTED")) {
+      const pem = key.export({ type: "pkcs8", format: "pem", cipher: "aes-256-cbc", passphrase });
+      // The first release stored it in plain text, which an update would leave behind in a dead row.
+      await sql`truncate signing_key`;
+      await sql`insert into signing_key values (1, ${pem.toString()})`;
+    }
+    return signingKeyOf(key);
+  });
 }
 
 export function signingKeyOf(key: KeyObject): SigningKey {
