@@ -109,7 +109,7 @@ describe("the API", function () {
       [create, { env: { "A=B": "private" } }, "invalid_argument", /^env.A=B: a name/],
       [create, { lifetime: "-5s" }, "invalid_argument", /lifetime: must not be negative/],
       [create, { nodeId: "node-9" }, "node_not_found", /node ls/],
-      [create, { lifetme: "5s" }, 400, /lifetme/],
+      [create, { lifetme: "5s" }, "invalid_argument", /lifetme/],
       ["SandboxService/GetSandbox", { sandboxId: "sbx-none" }, "sandbox_not_found", /paddock ls/],
       ["SandboxService/GetSandbox", {}, "invalid_argument", /sandboxId: is required/],
       ["SandboxService/ListSandboxes", { pageToken: "x" }, "invalid_argument", /pageToken/],
