@@ -43,14 +43,17 @@ describe("an installation", function () {
     await stillRuns();
   });
 
-  it("runs no service as root but the node-manager, its restart loop and the shutdown guard", () => {
+  it("runs no service as root but the node-manager, its restart loop and the shutdown guard", async () => {
     // The VMM's own tests look inside a VM's cgroup.
-    const processes = processesOf(paddock.home).filter(({ inVm }) => !inVm);
     const programs = (uid) =>
-      processes
-        .filter((p) => p.uid === uid)
+      processesOf(paddock.home)
+        .filter((p) => p.uid === uid && !p.inVm)
         .map(({ command }) => /[\w-]+(?=\.mjs|\.sh)|postgres|nats-server/.exec(command)?.[0]);
-    assert.deepEqual(programs(0).sort(), ["node-manager", "node-manager-keeper", "shutdown-guard"]);
+    // A node also runs short programs, as when it uploads a snapshot or resizes its loop file.
+    const asRoot = await eventually(() => [programs(0)].find((names) => !names.includes(undefined)) ?? false, {
+      timeoutMs: 120_000,
+    });
+    assert.deepEqual(asRoot.sort(), ["node-manager", "node-manager-keeper", "shutdown-guard"]);
     const account = new Set(programs(Number(execFileSync("id", ["-u", "paddock"]))));
     assert.deepEqual(
       account,
