@@ -24,7 +24,7 @@ export const LOSSES = {
     to: "err",
   },
   "a disk ends with its VM": {
-    rule: "no acknowledged write is lost",
+    rule: "no synced file is lost while its node's disk exists",
     file: "services/node-manager/src/sandboxes/sandboxes.ts",
     from: "held.keptDisk = await machines.keepDisk(machine);",
     to: "await destroy(held);",
@@ -35,7 +35,7 @@ export const PATCHES = {
   "an old epoch gets no tombstone": BROKEN_EPOCH_CHECK,
   ...LOSSES,
   "a power cut spoils the journal's word on whose disk a volume is": {
-    rule: "no acknowledged write is lost",
+    rule: "no synced file is lost while its node's disk exists",
     file: "services/node-manager/src/sandboxes/journal.ts",
     from: 'next.machineId !== ""',
     to: "false",
@@ -59,7 +59,7 @@ export const PATCHES = {
     to: "false",
   },
   "a VM runs on while its last snapshot is stored": {
-    rule: "no acknowledged write is lost",
+    rule: "no synced file is lost while its node's disk exists",
     file: "services/node-manager/src/sandboxes/steps.ts",
     from: "if (stayFrozen) await store();",
     to: "if (stayFrozen) await putBack().then(held.reopen).then(store);",

@@ -101,7 +101,7 @@ const CASES = {
       { storedIds: ["snap-op-3"] },
     ],
   },
-  "no acknowledged write is lost": {
+  "no synced file is lost while its node's disk exists": {
     "over a suspend": [moved, { visits: visits(moved(), 4, 5, 6) }, { visits: visits(moved(), 4, 5, 5) }],
     "before a checkpoint that is rolled back to": [
       rolledBack,

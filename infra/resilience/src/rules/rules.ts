@@ -8,7 +8,7 @@ import { type Story, tellStory } from "./story.ts";
 export const RULES = {
   "no acknowledged event is lost": lostEvents,
   "no acknowledged snapshot is lost": lostSnapshots,
-  "no acknowledged write is lost": lostWrites,
+  "no synced file is lost while its node's disk exists": lostWrites,
   "no rollback is undone": undoneRollbacks,
   "no only copy is ended": endedOnlyCopies,
   "no sandbox runs twice": doubleRuns,
