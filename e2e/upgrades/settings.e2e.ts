@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { eventually, skip } from "#testbed";
 import { SCALE } from "../inspect.ts";
 import { processesOf } from "../machine.ts";
-import { succeeds } from "../recovery/faults.ts";
+import { signal, succeeds } from "../recovery/faults.ts";
 import { makeHome, type TestHome } from "../start-paddock.ts";
 import { PREVIOUS_CLI } from "./previous-release.ts";
 
@@ -46,7 +46,8 @@ describe("the settings of a home that the previous release made", function () {
   });
 
   it("are kept by `down`, and `up` asks for one that a crash has lost", async () => {
-    process.kill(await home.pidOf("supervisor"), "SIGKILL");
+    const ofAccount = processesOf(home.home).flatMap(({ pid, uid }) => (uid === 0 ? [] : pid));
+    signal([await home.pidOf("supervisor"), ...ofAccount], "SIGKILL");
     await eventually(() => processesOf(home.home).every(({ uid }) => uid === 0), { timeoutMs: 60_000 });
     await succeeds(home, ["down"]);
     const { PADDOCK_S3_PREFIX, ...known } = GIVEN;
