@@ -105,7 +105,7 @@ export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]
       used.memoryMib += sandbox.spec?.size?.memoryMib ?? 0;
       sandboxCount++;
     }
-    const { vmm = create(VmmSchema), previousVmm, failedChecks } = description;
+    const { vmm = create(VmmSchema), previousVmm, failedChecks, diskFull } = description;
     const host = description;
     records.push({
       id,
@@ -122,6 +122,7 @@ export async function listNodes(sql: Sql, onlyId?: string): Promise<NodeRecord[]
       labels: {},
       host,
       failedChecks,
+      diskFull,
     });
   }
   return records;
