@@ -27,6 +27,16 @@ describe("a sandbox's work", function () {
   });
   after(() => paddock?.stop());
 
+  // It goes first, so that one reboot is of a VM that was restored from memory, and one of a VM that was booted.
+  it("outlives `reboot`, even unsynced, and the guest comes back by itself", async () => {
+    await assert.rejects(sandbox.run("echo rebooted > work; sudo reboot"), { message: /rebooted|process ended/ });
+    await reaches(sandbox, "running");
+    assert.equal(await read(sandbox), "rebooted");
+    // The second in a row has a back-off, which a command neither fails on nor waits out.
+    await assert.rejects(sandbox.run("echo again > work; sudo reboot"), { message: /rebooted|process ended/ });
+    assert.equal(await read(sandbox), "again");
+  });
+
   it("outlives a killed VMM, and the wake says that the memory is gone", async () => {
     await write(sandbox, "killed");
     await killVm(paddock, sandbox);
@@ -37,15 +47,6 @@ describe("a sandbox's work", function () {
     assert.equal(code, 0, stderr);
     assert.match(stderr, /its memory is gone/);
     assert.deepEqual([await read(sandbox), (await sandbox.info()).memoryLost], ["killed", true]);
-  });
-
-  it("outlives `reboot`, even unsynced, and the guest comes back by itself", async () => {
-    await assert.rejects(sandbox.run("echo rebooted > work; sudo reboot"), { message: /rebooted|process ended/ });
-    await reaches(sandbox, "running");
-    assert.equal(await read(sandbox), "rebooted");
-    // The second in a row has a back-off, which a command neither fails on nor waits out.
-    await assert.rejects(sandbox.run("echo again > work; sudo reboot"), { message: /rebooted|process ended/ });
-    assert.equal(await read(sandbox), "again");
   });
 
   for (const [name, command] of Object.entries({

@@ -47,7 +47,8 @@ export function goneError(sandbox: Sandbox): PaddockError {
   const reason = failure ? `: ${failure.message}` : "";
   if (isDeleting(sandbox)) return new PaddockError("sandbox_gone", `sandbox ${id} was deleted${reason}`);
   if (state === SandboxState.FAILED) {
-    const advice = sandbox.diskKept && !sandbox.rebooted ? " (its disk is kept, and a wake boots it)" : "";
+    if (isRebooting(sandbox)) return new PaddockError("sandbox_gone", `sandbox ${id} was rebooted, and is coming back`);
+    const advice = sandbox.diskKept ? " (its disk is kept, and a wake boots it)" : "";
     return new PaddockError("sandbox_gone", `sandbox ${id} has failed${advice}${reason}`);
   }
   return new PaddockError(

@@ -20,6 +20,9 @@ export function qemuArguments({ size, snapshot }: Launch, settings: VmmSettings,
     `throttling.iops-total=${settings.PADDOCK_DISK_IOPS}`,
     `throttling.bps-total=${settings.PADDOCK_DISK_MIB_PER_SECOND * 2 ** 20}`,
   ];
+  // With no rounds of announcements, QEMU 7.2 crashes when a restored guest that took that feature resets its network
+  // device, as in a reboot. A restore still offers the feature, which the first release's snapshots have.
+  const net = `virtio-net-device,netdev=net,mac=${guestLink.guestMac},guest_announce=${snapshot ? "on" : "off"}`;
   const boot = [
     ["-kernel", `/${jailFiles.kernel}`, "-initrd", `/${jailFiles.initramfs}`],
     ["-append", `${kernelArguments} ${emulatedKernelArguments(tscKhz)}`],
@@ -34,7 +37,7 @@ export function qemuArguments({ size, snapshot }: Launch, settings: VmmSettings,
     ["-global", "migration.send-configuration=off", "-machine", "suppress-vmdesc=on"],
     ["-global", "virtio-mmio.force-legacy=off"],
     ["-drive", drive.join(","), "-device", "virtio-blk-device,drive=disk"],
-    ["-netdev", "tap,id=net,fd=3", "-device", `virtio-net-device,netdev=net,mac=${guestLink.guestMac}`],
+    ["-netdev", "tap,id=net,fd=3", "-device", net],
     // After a restore QEMU would broadcast the guest's MAC, and the tap's filter would count that against the guest.
     ["-global", "migration.announce-rounds=0"],
     ["-device", "virtio-rng-device"],
