@@ -137,7 +137,7 @@ describe("a home's settings", function () {
 
   it("lie with a backup's keys, outside its folder, and come back with a restore", async () => {
     const backup = join(dir, "monday");
-    await succeeds(home, ["backup", backup]);
+    assert.match(await says(["backup", backup]), RegExp(`^0 .*last stored snapshot, if any: ${sandboxId}`, "s"));
     const { storeKey } = JSON.parse(readFileSync(`${backup}.keys.json`, "utf8"));
     const holdsKey = (path) => spawnSync("grep", ["-rqF", storeKey, path]).status === 0;
     assert.deepEqual([holdsKey(backup), holdsKey(`${backup}.keys.json`)], [false, true]);

@@ -28,6 +28,12 @@ export function addBackupCommands(program: Command): void {
         const outcome = await (await local()).backUp(folder, options);
         note(`The backup is in ${folder}, and its keys are in ${outcome.keys}.`);
         note("A restore needs both. The keys open every snapshot and secret, so keep them apart from the backup.");
+        if (outcome.onNodes?.length) {
+          const advice = "Checkpoint or suspend them first to have their present work in it";
+          note(
+            `These are in it only as of their last stored snapshot, if any: ${nameSome(outcome.onNodes)}. ${advice}.`,
+          );
+        }
         await report(outcome, "the backup is kept without them");
       }),
     );
@@ -71,13 +77,16 @@ function describeRevocations(outcome: { revocationsKnown?: boolean; carriedOver?
   return `${carried} Nothing here tells whether there were more, so every key of the backup is held. ${key}`;
 }
 
+function nameSome(ids: string[]): string {
+  return `${ids.slice(0, MAX_NAMED).join(", ")}${ids.length > MAX_NAMED ? `, and ${ids.length - MAX_NAMED} more` : ""}`;
+}
+
 /** Fails if a snapshot is missing. `rest` says what was done all the same. */
 async function report(outcome: { snapshots: number; missing: string[] }, rest: string): Promise<void> {
   const { snapshots, missing } = outcome;
-  const named = `${missing.slice(0, MAX_NAMED).join(", ")}${missing.length > MAX_NAMED ? ", …" : ""}`;
   await print(outcome);
   if (missing.length === 0) return;
   const advice = missing.length === snapshots ? ". Check the store's settings" : "";
-  const message = `the store lacks ${missing.length} of ${snapshots} snapshots (${named}); ${rest}${advice}`;
+  const message = `the store lacks ${missing.length} of ${snapshots} snapshots (${nameSome(missing)}); ${rest}${advice}`;
   throw new PaddockError("snapshot_damaged", message);
 }

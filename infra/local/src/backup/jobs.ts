@@ -34,6 +34,8 @@ export interface Outcome extends Partial<Restored> {
   snapshots: number;
   /** Those of them that the store does not have. */
   missing: string[];
+  /** Of a backup: the sandboxes that were on a node, and so are in it only as of their restore points. */
+  onNodes?: string[];
   /** A new operator's key for a cluster whose own keys are held, since any of them may have been revoked. */
   apiKey?: string;
 }
@@ -50,12 +52,13 @@ export const SNAPSHOTS_FD = 4;
 export function backUp({ databaseUrl, backend }: JobParts, withSnapshots: boolean): Promise<Outcome> {
   return connected(databaseUrl, async (sql) => {
     await holdForBackup(sql);
+    const placed = await sql<{ id: string }[]>`select id from sandboxes where node_id <> '' order by id`;
     await dumpDatabase(databaseUrl, DATABASE_FD);
     const objects = await listObjects(sql);
     const missing = await findMissing(backend, objects);
     const whole = objects.filter(({ snapshotId }) => withSnapshots && !missing.includes(snapshotId));
     await packObjects(backend, whole, createWriteStream("", { fd: SNAPSHOTS_FD }));
-    return { snapshots: objects.length, missing };
+    return { snapshots: objects.length, missing, onNodes: placed.map(({ id }) => id) };
   });
 }
 
