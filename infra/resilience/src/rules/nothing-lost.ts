@@ -106,8 +106,17 @@ interface Rewind {
   fromMs: number;
   toMs: number;
   end: Moment;
-  /** A rollback that failed because its node was lost or its VM ended may have happened all the same. */
+  /** A rollback that failed because its node was lost, its VM ended or a delete came may have happened all the same. */
   isCertain: boolean;
+}
+
+/** A delete cancels the sandbox's operations, and is accepted right after them. */
+function isCutByDelete({ event: { payload, stream, version } }: Moment, moments: Moment[]): boolean {
+  if (payload.case !== "operationFinished" || payload.value.failure?.code !== "canceled") return false;
+  const next = moments.find(
+    ({ event }) => event.stream === stream && event.version > version && event.payload.case === "operationAccepted",
+  )?.event.payload;
+  return next?.case === "operationAccepted" && next.value.kind === "delete";
 }
 
 /** The operations that start a sandbox from a snapshot, other than the one that it was put to sleep in. */
@@ -126,8 +135,12 @@ function rewindsIn(moments: Moment[]): Rewind[] {
     const start = payload.case === "operationFinished" && begun.get(operationId);
     if (!start) continue;
     const { failure } = payload.value;
-    if (failure && !(kind?.case === "rollback" && ["node_lost", "sandbox_gone"].includes(failure.code))) continue;
-    rewinds.push({ ...start, sandboxId: before.id, toMs: atMs, end: moment, isCertain: !failure });
+    const isCut = isCutByDelete(moment, moments);
+    const isUnheard = isCut || ["node_lost", "sandbox_gone"].includes(failure?.code ?? "");
+    if (failure && !(kind?.case === "rollback" && isUnheard)) continue;
+    // A node that has not heard of the delete may roll back at any time until it does.
+    const toMs = isCut ? Number.POSITIVE_INFINITY : atMs;
+    rewinds.push({ ...start, sandboxId: before.id, toMs, end: moment, isCertain: !failure });
   }
   return rewinds;
 }

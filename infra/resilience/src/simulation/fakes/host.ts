@@ -73,6 +73,7 @@ export class Host {
       vm.change(change);
       await this.work(10);
     };
+    let lastLimit: Promise<void> | undefined;
     const handle: Omit<Vm, "namespace"> = {
       id: vm.id,
       pid: 0,
@@ -85,8 +86,9 @@ export class Host {
       resume: (signal) => tell(signal, { isPaused: false }),
       snapshot: ({ signal }) => tell(signal, {}, 600),
       runUntil: async (untilMs) => {
-        await this.work(10);
-        vm.runUntil(untilMs);
+        // The real watchdog takes its limits in the order of the calls.
+        lastLimit = Promise.all([lastLimit, this.work(10)]).then(() => vm.runUntil(untilMs));
+        await lastLimit;
       },
       consoleTail: async () => vm.lastWords,
       stop: async () => {
