@@ -4,6 +4,8 @@ import { clusterSettings, port, type SettingsOf } from "#service";
 import { stateSettings } from "#state";
 import { urlsSetting } from "#trust";
 
+export const DEFAULT_S3_PREFIX = "paddock/";
+
 const seconds = z.coerce.number().positive();
 const NAMED_FOLDER = /^[a-z0-9][a-z0-9._-]{0,62}(:[\w.-]{1,63})?=.+$/;
 
@@ -20,7 +22,7 @@ export const backendSettings = {
   PADDOCK_S3_ACCESS_KEY_ID: z.string().optional(),
   PADDOCK_S3_SECRET_ACCESS_KEY: z.string().optional(),
   PADDOCK_S3_REGION: z.string().default("us-east-1"),
-  PADDOCK_S3_PREFIX: z.string().default("paddock/"),
+  PADDOCK_S3_PREFIX: z.string().default(DEFAULT_S3_PREFIX),
   PADDOCK_GRANT_SECONDS: seconds.int().max(3600).default(300),
 };
 

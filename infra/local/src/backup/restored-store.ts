@@ -3,9 +3,9 @@
 import { join } from "node:path";
 import { PaddockError } from "#errors";
 import { newId } from "#service";
+import { DEFAULT_S3_PREFIX } from "../../../../services/snapshot-store/src/settings.ts";
 import type { Env } from "../root/operator-settings.ts";
 
-const DEFAULT_PREFIX = "paddock/";
 const EARLIER_RESTORE = /restored-\w+\/?$/;
 
 /** The setting that gives a restored home a place of its own, if the backup's `saved` settings name one outside it. */
@@ -14,7 +14,7 @@ export function ownStoreSettings(saved: Env, given: Env, { hasSnapshots }: { has
   const name = has(saved, "PADDOCK_S3_BUCKET") ? "PADDOCK_S3_PREFIX" : "PADDOCK_STORE_DIR";
   const isMoved = has(given, "PADDOCK_S3_BUCKET") && given.PADDOCK_S3_BUCKET !== saved.PADDOCK_S3_BUCKET;
   if (has(given, name) || isMoved || !(name === "PADDOCK_S3_PREFIX" || has(saved, name))) return {};
-  const place = saved[name] ?? (name === "PADDOCK_S3_PREFIX" ? DEFAULT_PREFIX : undefined);
+  const place = saved[name] ?? (name === "PADDOCK_S3_PREFIX" ? DEFAULT_S3_PREFIX : undefined);
   if (!hasSnapshots || place === undefined) {
     throw new PaddockError(
       "invalid_argument",
