@@ -13,10 +13,10 @@ export async function suspendAll(connection: Connection, options?: CallOptions):
       const count = (tries.get(sandboxId) ?? 0) + 1;
       tries.set(sandboxId, count);
       // A failure matters only if the sandbox stays awake, and then the next call has it again.
-      const error = await connection
-        .wait(operation, options)
-        .then(() => new PaddockError("wrong_state", "something keeps waking it"), toPaddockError);
-      if (count === MAX_TRIES) throw new PaddockError(error.code, `could not suspend ${sandboxId} (${error.message})`);
+      const failure = await connection.wait(operation, options).then(() => undefined, toPaddockError);
+      if (count < MAX_TRIES || (count === MAX_TRIES && !failure)) continue;
+      const { code, message } = failure ?? new PaddockError("wrong_state", "something keeps waking it");
+      throw new PaddockError(code, `could not suspend ${sandboxId} (${message})`);
     }
   }
 }

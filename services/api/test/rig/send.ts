@@ -2,10 +2,13 @@ import { request } from "node:http";
 import { text } from "node:stream/consumers";
 
 /** The status and the body. */
-export function send(url: string, { method = "GET", path = "/", headers = {}, body = undefined }): Promise<string> {
+export function send(
+  url: string,
+  { method = "GET", path = "/", headers = {}, body = undefined, signal = undefined },
+): Promise<string> {
   const given = Object.fromEntries(Object.entries(headers).filter(([, value]) => value !== undefined));
   return new Promise((resolve, reject) => {
-    request(url, { method, path, headers: given }, (response) =>
+    request(url, { method, path, headers: given, signal }, (response) =>
       text(response).then((answer) => resolve(`${response.statusCode} ${answer}`), reject),
     )
       .on("error", reject)

@@ -99,8 +99,10 @@ export function quotaTests(rig: Rig) {
     const { host } = new URL((await (await client.create()).previews.create(80, { public: true })).link);
     await rig.operator.tenants.setQuotas(name, { requestsPerMinute: 2 });
     // Those that are let in go on waiting for the port, which the stand-in node does not have.
-    const visit = async () => assert.match(await send(rig.url, { headers: { host } }), /^429 /);
-    await Promise.any([visit(), visit(), visit(), visit()]);
+    // They must leave, or they would wake the sandbox each time that a later test suspends it.
+    const leave = new AbortController();
+    const visit = async () => assert.match(await send(rig.url, { headers: { host }, signal: leave.signal }), /^429 /);
+    await Promise.any([visit(), visit(), visit(), visit()]).finally(() => leave.abort());
     assert.equal((await client.list()).length, 1);
   });
 
