@@ -64,7 +64,7 @@ describe("the choice of VMM", () => {
   });
 
   it("refuses a version that has not been tested", async () => {
-    for (const version of ["1.14.2", "1.15.0", "1.17.0-dev"]) {
+    for (const version of ["1.14.2", "1.15.0", "1.16.0-dev", "2.0.0"]) {
       await assert.rejects(check(`Firecracker v${version}`, `Jailer v${version}`), unsupported(/is not supported/));
     }
   });

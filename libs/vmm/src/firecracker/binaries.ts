@@ -9,7 +9,8 @@ export interface Binaries {
   version: string;
 }
 
-const supportedVersions = /^1\.(15\.[1-9]\d*|16\.\d+)$/;
+/** A build of the makers' main branch keeps its whole version in `compatibility`, so no release loads its snapshots. */
+const supportedVersions = /^1\.(15\.[1-9]\d*|1[67]\.\d+|17\.0-dev)$/;
 
 export async function checkBinaries(paths: { firecracker?: string; jailer?: string }): Promise<Binaries> {
   const firecracker = await inspect("Firecracker", "PADDOCK_FIRECRACKER", paths.firecracker);
@@ -20,7 +21,7 @@ export async function checkBinaries(paths: { firecracker?: string; jailer?: stri
     );
   }
   if (!supportedVersions.test(firecracker.version)) {
-    throw unsupported(`Firecracker ${firecracker.version} is not supported; use 1.15.1 or 1.16`);
+    throw unsupported(`Firecracker ${firecracker.version} is not supported; use 1.17, 1.16 or 1.15.1`);
   }
   return { firecracker: firecracker.path, jailer: jailer.path, version: firecracker.version };
 }
