@@ -13,6 +13,7 @@ export { ownAddresses } from "./own-addresses.ts";
 export { repeat } from "./repeat.ts";
 export { readJsonBody } from "./requests/read-messages.ts";
 export { bodyOwnerKey, createRpcHandler } from "./requests/rpc-handler.ts";
+export { retry } from "./retry.ts";
 export { fromConnectError, toConnectError } from "./rpc-errors.ts";
 export { createRpcServer, type RpcServer, translateErrors } from "./rpc-server.ts";
 export { commonSettings, runService, type ServiceContext } from "./run-service.ts";

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import type { PaddockError } from "#errors";
+import { PaddockError } from "#errors";
 
 /**
  * Runs `work` with a signal that aborts with any of `signals`, at the deadline, and once the work has settled.
@@ -20,7 +20,10 @@ export async function withAnySignal<T>(
     controller.signal.throwIfAborted();
     return await work(controller.signal);
   } catch (error) {
-    throw controller.signal.aborted ? controller.signal.reason : error;
+    const { aborted, reason } = controller.signal;
+    // An error that adds words to the abort's reason, as `retry` does, is kept.
+    const explains = error instanceof PaddockError && error.cause === reason && error.code === reason?.code;
+    throw aborted && !explains ? reason : error;
   } finally {
     clearTimeout(timer);
     for (const signal of signals) signal.removeEventListener("abort", follow);

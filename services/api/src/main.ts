@@ -16,7 +16,7 @@ import { createInterceptors, httpRoutes, routes } from "./routes.ts";
 import { settings as apiSettings } from "./settings.ts";
 import { createLogQueue } from "./subscribers/log-queue.ts";
 import { createSubscribers } from "./subscribers/subscribers.ts";
-import { sweepBuilds } from "./templates/builds.ts";
+import { createBuildSweep } from "./templates/builds.ts";
 
 /** Room for 4 MiB of input, in JSON's base 64. */
 const MAX_REQUEST_BYTES = 8 * 1024 * 1024;
@@ -116,6 +116,6 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     interceptors: createInterceptors(parts),
   });
   defer(() => server.close());
-  const sweeping = repeat({ name: "the sweep of builds", everyMs: SWEEP_MS, signal, log }, () => sweepBuilds(parts));
+  const sweeping = repeat({ name: "the sweep of builds", everyMs: SWEEP_MS, signal, log }, createBuildSweep(parts));
   defer(() => sweeping);
 });

@@ -31,6 +31,7 @@ export const BUILDER = "service/template-builder";
 /** The topic that a builder waits on. */
 export const NEW_BUILDS = "builds";
 const SILENCE_MS = 60_000;
+const GAP_MS = 30_000;
 
 export function buildStream(id: string): string {
   return `build/${id}`;
@@ -75,9 +76,23 @@ export async function finishBuild(
   await record({ ...target, stream: buildStream(id) }, { case: "operationFinished", value: { failure } });
 }
 
-/** Fails the builds that are late or have lost their builder, and deletes what has expired. */
-export async function sweepBuilds({ state }: Pick<Parts, "state">, nowMs = Date.now()): Promise<void> {
-  const [now, lastHeard] = [new Date(nowMs), new Date(nowMs - SILENCE_MS)];
+/** Gives the sweep, to be run every few seconds. It fails the builds that are late or have lost their builder. */
+export function createBuildSweep(parts: Pick<Parts, "state">): (nowMs?: number) => Promise<void> {
+  let [listeningSinceMs, sweptAtMs] = [0, -Infinity];
+  return async (nowMs = Date.now()) => {
+    // A builder cannot report while api or its database is away, so after such a gap it has time to be heard again.
+    if (nowMs - sweptAtMs > GAP_MS) listeningSinceMs = nowMs;
+    const lastHeardMs = nowMs - listeningSinceMs < GAP_MS ? 0 : nowMs - SILENCE_MS;
+    await sweep(parts, { now: new Date(nowMs), lastHeard: new Date(lastHeardMs) });
+    sweptAtMs = nowMs;
+  };
+}
+
+/** It also deletes what has expired. */
+async function sweep(
+  { state }: Pick<Parts, "state">,
+  { now, lastHeard }: { now: Date; lastHeard: Date },
+): Promise<void> {
   const due = await state.sql<Build[]>`
     select id from builds where not done and (deadline < ${now} or report_time < ${lastHeard})`;
   for (const { id } of due) {

@@ -38,6 +38,22 @@ export function describeAuthority(rig: Rig) {
       }
     });
 
+    it("gives a node both certificates although it is silent for longer than one call waits", async () => {
+      const { id: sandboxId } = await rig.sandbox(policyWith({ secret: "key" }));
+      const node = rig.node("node-1");
+      const question = { sandboxId, epoch: 1, publicKey: gateway.publicKey.export({ type: "spki", format: "der" }) };
+      process.kill(rig.manager.pid, "SIGSTOP");
+      const asked = Promise.all([node.rootCertificate(signal), node.signIntermediate(question, signal)]);
+      try {
+        // The use of a secret is asked for once, so its refusal shows that the first attempts have failed too.
+        assert.match((await node.resolve(question as never, signal)).reason, /does not answer/);
+      } finally {
+        process.kill(rig.manager.pid, "SIGCONT");
+      }
+      const [root, intermediate] = (await asked).map((pem) => new X509Certificate(pem));
+      assert.ok(intermediate.verify(root.publicKey));
+    });
+
     it("signs for no other node, epoch or kind of key", async () => {
       await assert.rejects(sign({ node: "node-2" }), { code: "stale_epoch" });
       await assert.rejects(sign({ epoch: 2 }), { code: "stale_epoch" });

@@ -5,7 +5,7 @@ import { CredentialRefusal, type EgressTarget } from "#proto/events/v1/egress_pb
 import type { CredentialRule } from "#proto/events/v1/policy_pb";
 import { type SecretAnswer, SecretAnswerSchema } from "#proto/gateway/v1/link_pb";
 import { CredentialService } from "#proto/node/v1/credentials_pb";
-import type { SettingsOf } from "#service";
+import { retry, type SettingsOf } from "#service";
 import { serviceName, urlsSetting } from "#trust";
 
 export const credentialSettings = { PADDOCK_CREDENTIALS_URL: urlsSetting() };
@@ -15,11 +15,14 @@ interface Placement {
   epoch: number;
 }
 
-/** The node's side of the credential manager. */
+/** The node's side of the credential manager. The two calls for certificates are repeated until their signal aborts. */
 export interface Credentials {
   /** As PEM. It never changes, so only the first call that works leaves the node. */
   rootCertificate(signal: AbortSignal): Promise<string>;
-  /** One use of a secret. Every failure but an abort is a refusal. Zero the answer's `value` once it is sent on. */
+  /**
+   * One use of a secret, which is counted and so never asked for twice. Every failure but an abort is a refusal. Zero
+   * the answer's `value` once it is sent on.
+   */
   resolve(
     question: Placement & { rule: CredentialRule; target: EgressTarget },
     signal: AbortSignal,
@@ -49,7 +52,7 @@ export function createCredentials(options: {
   let root: string | undefined;
   return {
     async rootCertificate(signal) {
-      root ??= (await call(getRootCertificate, {}, signal)).certificate;
+      root ??= (await retry({ signal }, () => call(getRootCertificate, {}, signal))).certificate;
       return root;
     },
     async resolve(question, signal) {
@@ -61,7 +64,8 @@ export function createCredentials(options: {
         return create(SecretAnswerSchema, { refusal: CredentialRefusal.UNAVAILABLE, reason: messageOf(error) });
       }
     },
-    signIntermediate: async (question, signal) => (await call(signIntermediate, question, signal)).certificate,
+    signIntermediate: async (question, signal) =>
+      (await retry({ signal }, () => call(signIntermediate, question, signal))).certificate,
     close,
   };
 }

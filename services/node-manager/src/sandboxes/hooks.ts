@@ -30,7 +30,7 @@ export async function runHooks(
   }
   const restores = !fromTemplate && spec?.onRestore;
   if (!restores && !spec?.task) return;
-  const { env, ...withheld } = await reporter.environment(sandboxId, epoch);
+  const { env, ...withheld } = await reporter.environment(sandboxId, epoch, signal);
   const onRestore = restores && (withheld.onRestore ?? restores);
   const task = spec?.task && (withheld.task ?? spec.task);
   const timeoutMs = machines.scaled(ON_RESTORE_MS);

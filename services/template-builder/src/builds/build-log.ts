@@ -6,7 +6,7 @@ import { type BuilderApi, persist } from "./builder-api.ts";
 
 export interface BuildLog {
   add(kind: BuildLogKind, text: string): void;
-  /** Aborts when the API says that the build has ended, or no longer answers. */
+  /** Aborts when the API says that the build has ended. */
   ended: AbortSignal;
   /** Sends what is left. */
   close(signal: AbortSignal): Promise<void>;

@@ -20,6 +20,8 @@ interface Parts {
 }
 
 const RETRY_MS = 1000;
+/** An API that is starting is not worth a warning, so only this many failures in a row are logged. */
+const QUIET_CLAIMS = 90;
 const LAST_WORDS_MS = 5000;
 
 /** Removes what an earlier process left, and nothing else that the folder may hold. */
@@ -35,7 +37,7 @@ export async function takeBuilds(parts: Parts): Promise<void> {
   await repeat({ name: "waiting for builds", everyMs: RETRY_MS, signal, log }, async () => {
     for (;;) {
       if (running.size >= settings.PADDOCK_BUILDS_AT_ONCE) await Promise.race(running);
-      const { job } = await persist(api.claimBuild, {}, signal);
+      const { job } = await persist(api.claimBuild, {}, signal, QUIET_CLAIMS);
       if (!job) continue;
       const span = { traceparent: job.traceparent, operationId: job.id };
       const build: Promise<void> = inSpan("builder.build", span, () => serve(parts, job))
@@ -51,7 +53,12 @@ async function serve({ settings, api, log, signal: stopping }: Parts, job: Build
   const { id, apiKey, request } = job;
   if (!request) return;
   const dir = join(settings.PADDOCK_BUILD_DIR, id);
-  const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey, traceparent: currentTraceparent() });
+  const paddock = createPaddock({
+    url: settings.PADDOCK_URL,
+    apiKey,
+    traceparent: currentTraceparent(),
+    retryMs: Infinity,
+  });
   const buildLog = openBuildLog(api, id);
   const outcome = await whileDiskHasRoom(
     { dir: settings.PADDOCK_BUILD_DIR, signals: [stopping, buildLog.ended] },

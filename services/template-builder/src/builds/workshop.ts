@@ -1,6 +1,8 @@
+import { randomUUID } from "node:crypto";
 import { BUILD_LABEL, errorOf } from "#domain";
 import { hasCode } from "#errors";
 import type { Sandbox } from "#sdk";
+import { retry } from "#service";
 import { runTool } from "../steps/guest-commands.ts";
 import type { Build } from "./build.ts";
 import { persist } from "./builder-api.ts";
@@ -51,7 +53,10 @@ export function openWorkshop({ id: buildId, request, api, paddock, signal }: Bui
     await keepAtMost(MAX_SANDBOXES - 1);
     const labels = { [BUILD_LABEL]: buildId };
     const diskMib = size.diskMib || undefined;
-    const sandbox = await paddock.create({ template: id, ...size, diskMib, policy, labels, signal });
+    const options = { template: id, ...size, diskMib, policy, labels, idempotencyKey: randomUUID(), signal };
+    // The SDK soon gives up on an API that has never answered it, and this may be its first call.
+    const shouldRetry = (error: unknown): boolean => hasCode(error, "unavailable") && !error.operationId;
+    const sandbox = await retry({ signal, shouldRetry }, () => paddock.create(options));
     if (!hasStartup) return sandbox;
     await runTool(sandbox, { tool: "configure", input: [Buffer.from("{}")], signal });
     try {
