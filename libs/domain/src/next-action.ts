@@ -3,6 +3,7 @@ import type { Intent_Child } from "#proto/events/v1/operation_pb";
 import { SandboxState, type SnapshotRef } from "#proto/events/v1/types_pb";
 import { type Assignment, AssignmentSchema, type Step, Step_Upload, StepSchema } from "#proto/node/v1/control_pb";
 import { type PendingOperation, Placement } from "#proto/state/v1/sandbox_pb";
+import { canLoad } from "./compatibility.ts";
 import type { Need } from "./placement.ts";
 import { hasRestorePoint } from "./recovery.ts";
 import { awaitsSalvage, isAwake, latestEpoch, type Sandbox, salvageSnapshotId } from "./sandbox.ts";
@@ -100,7 +101,7 @@ function start(
     return { kind: "place", need: { size: sandbox.spec?.size ?? DEFAULT_SIZE, source, ...where } };
   }
   const paused = operation.intent?.kind.case === "move" && operation.fromState === SandboxState.PAUSED;
-  const fromDisk = where.allowReboot && source?.hasMemory && source.compatibility !== sandbox.vmm?.compatibility;
+  const fromDisk = where.allowReboot && source?.hasMemory && !canLoad(source, sandbox.vmm);
   return step(sandbox, operation, { case: "start", value: { source, fromTemplate, paused, fromDisk } });
 }
 

@@ -1,5 +1,6 @@
 import { PaddockError } from "#errors";
 import type { SnapshotRef, Vmm } from "#proto/events/v1/types_pb";
+import { canLoad, findMismatch } from "./compatibility.ts";
 import { describeLabels, type Labels, takesTenant } from "./node-labels.ts";
 
 interface Size {
@@ -108,17 +109,9 @@ export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): N
       `${subject} the features that the policy and the ceiling need: ${policyFeatures.join(", ")}; upgrade the node-managers`,
     );
   }
-  const loading = enforcing.filter(
-    (node) => !source?.hasMemory || vmmFor(source, node).compatibility === source.compatibility,
-  );
+  const loading = enforcing.filter((node) => !source?.hasMemory || canLoad(source, vmmFor(source, node)));
   const compatible = loading.length === 0 && need.allowReboot ? enforcing : loading;
-  if (compatible.length === 0) {
-    const needed = `the snapshot's memory needs "${source?.compatibility}"`;
-    throw new PaddockError(
-      "no_compatible_node",
-      `${needed}, which no open node has; add a node with that VMM and CPU, or wake it from its disk with --allow-reboot`,
-    );
-  }
+  if (source && compatible.length === 0) throw noneCanLoad(source, enforcing);
   const notFull = compatible.filter(({ diskFull }) => !diskFull);
   if (notFull.length === 0) {
     const subject = compatible.length === 1 ? compatible[0]?.id : "every open node";
@@ -141,7 +134,21 @@ export function chooseNode<Node extends Candidate>(need: Need, nodes: Node[]): N
 
 /** The VMM with which the node would start from the source. */
 export function vmmFor(source: SnapshotRef | undefined, { vmm, previousVmm }: Candidate): Vmm {
-  return source?.hasMemory && previousVmm?.compatibility === source.compatibility ? previousVmm : vmm;
+  return source?.hasMemory && previousVmm && canLoad(source, previousVmm) ? previousVmm : vmm;
+}
+
+/** Names up to three different reasons, each with a node that it holds for. */
+function noneCanLoad(source: SnapshotRef, nodes: Candidate[]): PaddockError {
+  const reasons = new Map<string | undefined, string>();
+  for (const { id, vmm, previousVmm } of nodes) {
+    const reason = findMismatch(source, previousVmm?.compatibility === source.compatibility ? previousVmm : vmm);
+    if (!reasons.has(reason)) reasons.set(reason, `on ${id} it ${reason}`);
+  }
+  const why = [...reasons.values()].slice(0, 3).join("; ");
+  return new PaddockError(
+    "no_compatible_node",
+    `no open node can load the snapshot's memory: ${why}; add a node that has that, or wake it from its disk with --allow-reboot`,
+  );
 }
 
 function compare(a: Candidate, b: Candidate): number {

@@ -1,6 +1,7 @@
+import { equals } from "@bufbuild/protobuf";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { PaddockError } from "#errors";
-import { type Failure, SandboxState } from "#proto/events/v1/types_pb";
+import { type Failure, SandboxState, VmmSchema } from "#proto/events/v1/types_pb";
 import { MachineState, type Report, type Step, type Step_Save, Step_Upload } from "#proto/node/v1/control_pb";
 import { Placement } from "#proto/state/v1/sandbox_pb";
 import type { Draft } from "./draft.ts";
@@ -91,7 +92,8 @@ function completeStep(draft: Draft, { goal }: Step, report: Report): void {
   }
   if (goal.case === "start") {
     const { source, paused, fromDisk } = goal.value;
-    const vmm = report.vmm?.compatibility === draft.sandbox.vmm?.compatibility ? undefined : report.vmm;
+    const placedOn = draft.sandbox.vmm;
+    const vmm = report.vmm && placedOn && equals(VmmSchema, report.vmm, placedOn) ? undefined : report.vmm;
     const continues = state === SandboxState.CREATING || (state === SandboxState.SUSPENDED && kind !== "rollback");
     const processesReplaced = !continues || fromDisk;
     const rolledBack = kind === "rollback";
@@ -105,8 +107,8 @@ function completeStep(draft: Draft, { goal }: Step, report: Report): void {
 
 function completeSave(draft: Draft, save: Step_Save, { freezeTime, thawTime, machine }: Report): void {
   const { nodeId, vmm, operations } = draft.sandbox;
-  const compatibility = save.withMemory ? vmm?.compatibility : "";
-  const snapshot = { id: save.snapshotId, hasMemory: save.withMemory, compatibility, nodeId };
+  const platform = save.withMemory ? { compatibility: vmm?.compatibility, host: vmm?.host } : {};
+  const snapshot = { id: save.snapshotId, hasMemory: save.withMemory, ...platform, nodeId };
   if (operations[0]?.intent?.kind.case === "fork") draft.emit({ case: "forkFrozen", value: { freezeTime, thawTime } });
   draft.emit({ case: "snapshotMade", value: { snapshot, stored: save.upload === Step_Upload.BEFORE_REPORT } });
   if (save.stayFrozen)

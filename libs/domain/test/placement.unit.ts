@@ -64,6 +64,39 @@ describe("placement", () => {
     assert.equal(vmmFor({ ...source, hasMemory: false }, both), vmm);
   });
 
+  describe("among hosts of one CPU model", () => {
+    const host = { cpuStepping: "7", cpuFlags: ["avx2", "avx512_vnni"], kernel: "6.8" };
+    const source = { id: "snap", hasMemory: true, compatibility: vmm.compatibility, host };
+    const having = (changes, id = "a") => node(id, { vmm: { ...vmm, host: { ...host, ...changes } } });
+
+    it("takes one that has more flags or a newer kernel", () => {
+      for (const changes of [{}, { cpuFlags: ["amx_tile", ...host.cpuFlags] }, { kernel: "6.12" }, { kernel: "7.0" }]) {
+        assert.equal(chooseNode({ size, source }, [having(changes)]).id, "a");
+      }
+    });
+
+    it("says what each of the others lacks, and takes one only for a reboot", () => {
+      const nodes = [having({ cpuStepping: "4", cpuFlags: ["avx2"] }), having({ kernel: "5.15" }, "b")];
+      assert.throws(() => chooseNode({ size, source }, nodes), {
+        code: "no_compatible_node",
+        message: /on a .*stepping 7, not 4.*\(avx512_vnni\); on b .*6\.8 or newer .*not 5\.15.*--allow-reboot/,
+      });
+      assert.equal(chooseNode({ size, source, allowReboot: true }, nodes).id, "a");
+    });
+
+    it("judges a snapshot or a node of the first release by the model alone", () => {
+      assert.equal(chooseNode({ size, source: { ...source, host: undefined } }, [having({ kernel: "5.10" })]).id, "a");
+      assert.equal(chooseNode({ size, source }, [node("a")]).id, "a");
+    });
+
+    it("reboots with the current VMM where the previous one cannot load the memory either", () => {
+      const previousVmm = { compatibility: "qemu-6", host: { ...host, kernel: "6.1" } };
+      const old = { ...source, compatibility: "qemu-6" };
+      assert.equal(vmmFor(old, node("a", { previousVmm })), vmm);
+      assert.throws(() => chooseNode({ size, source: old }, [node("a", { previousVmm })]), /6\.8 or newer/);
+    });
+  });
+
   it("gives up a snapshot's memory only if that is allowed and no open node can load it", () => {
     const need = { size, source: { id: "snap", hasMemory: true, compatibility: "qemu-6" }, allowReboot: true };
     const old = (fields) => [node("a"), node("b", { vmm: { compatibility: "qemu-6" }, ...fields })];

@@ -64,6 +64,9 @@ export interface LimitFile {
 
 const periodMicros = 100_000;
 
+/** The files that hold the memory limit, in the order that lowers it. The second is absent where swap is not counted. */
+export const memoryLimitNames = { 1: ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes"], 2: ["memory.max"] };
+
 /** In the order in which they must be written. */
 export function limitFiles(version: 1 | 2, limits: CgroupLimits): LimitFile[] {
   const quota = Math.round(limits.cpus * periodMicros);

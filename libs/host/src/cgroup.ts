@@ -3,7 +3,14 @@ import { mkdir, readdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PaddockError } from "#errors";
-import { type CgroupLimits, controllers, findHierarchy, type Hierarchy, limitFiles } from "./cgroup-hierarchy.ts";
+import {
+  type CgroupLimits,
+  controllers,
+  findHierarchy,
+  type Hierarchy,
+  limitFiles,
+  memoryLimitNames,
+} from "./cgroup-hierarchy.ts";
 
 /** A name for a cgroup, which need not exist yet. Version 1 and version 2 look alike through it. */
 export interface Cgroup {
@@ -14,6 +21,10 @@ export interface Cgroup {
   create(limits: CgroupLimits): Promise<void>;
   /** A process with one thread joins by writing `0` to each of these. */
   readonly joinFiles: string[];
+  /** Changes the limit of one that exists. Below what it cannot give up, version 1 fails and version 2 kills. */
+  setMemoryLimit(mib: number): Promise<void>;
+  /** Another process lowers the limit by writing the bytes to each of these in turn. */
+  memoryLimitFiles(): string[];
   /** Moves another process in, with all its threads. */
   add(pid: number): Promise<void>;
   pids(): Promise<number[]>;
@@ -50,6 +61,15 @@ function cgroupAt(hierarchy: Hierarchy, path: string[]): Cgroup {
       }),
     // Moving only the calling thread spares version 1 a machine-wide lock.
     joinFiles: folders.map((folder) => join(folder, version === 1 ? "tasks" : "cgroup.procs")),
+    memoryLimitFiles: () =>
+      memoryLimitNames[version].map((name) => join(roots.memory, ...path, name)).filter(existsSync),
+    async setMemoryLimit(mib) {
+      const bytes = mib * 2 ** 20;
+      const files = cgroup.memoryLimitFiles();
+      // Version 1 never lets the limit on memory exceed that on memory and swap together.
+      if (files[1] && bytes > Number(await readFile(files[1], "utf8"))) files.reverse();
+      for (const file of files) await writeLimit(file, bytes);
+    },
     async add(pid) {
       for (const folder of folders) await writeFile(join(folder, "cgroup.procs"), String(pid));
     },
@@ -86,6 +106,19 @@ function cgroupAt(hierarchy: Hierarchy, path: string[]): Cgroup {
     },
   };
   return cgroup;
+}
+
+/** Version 1 refuses a lower limit as soon as one round of reclaim frees nothing, as while pages are being written. */
+async function writeLimit(file: string, bytes: number): Promise<void> {
+  for (let triesLeft = 20; ; triesLeft--) {
+    try {
+      return await writeFile(file, String(bytes));
+    } catch (error) {
+      if (triesLeft === 0) throw error;
+      ignoring("EBUSY", "EINTR")(error as NodeJS.ErrnoException);
+    }
+    await sleep(100);
+  }
 }
 
 function ignoring(...codes: string[]): (error: NodeJS.ErrnoException) => never[] {

@@ -3,11 +3,13 @@ import { join } from "node:path";
 import { PaddockError } from "#errors";
 import { namespaceOf, topCgroup } from "#host";
 import type { Backend, GuestImage } from "./backend.ts";
+import { firecrackerLimits } from "./firecracker/backend.ts";
 import { firecrackerMonitor } from "./firecracker/monitor.ts";
 import { type Jail, removeJail } from "./jail/jail.ts";
 import { findVmmPid, whenEnded } from "./jail/process.ts";
 import { readRecord } from "./jail/record.ts";
 import { openBackends } from "./open-backends.ts";
+import { qemuLimits } from "./qemu/backend.ts";
 import { qemuMonitor } from "./qemu/monitor.ts";
 import { runningVm, type VmParts } from "./running-vm.ts";
 import type { VmmSettings } from "./settings.ts";
@@ -29,6 +31,7 @@ export interface VmmDriverOptions extends NodePlace, GuestImage {
 }
 
 const monitors = { firecracker: firecrackerMonitor, qemu: qemuMonitor };
+const limits = { firecracker: firecrackerLimits, qemu: qemuLimits };
 const answerDeadlineMs = 20_000;
 
 export async function createVmmDriver(options: VmmDriverOptions): Promise<VmmDriver> {
@@ -44,8 +47,9 @@ export async function createVmmDriver(options: VmmDriverOptions): Promise<VmmDri
   const starting = new Set<Promise<Vm>>();
 
   function track(parts: Pick<VmParts, "record" | "namespace" | "ended" | "booted">): Vm {
-    const { id, info } = parts.record;
-    const vm = runningVm({ ...parts, jail: jailOf(id), monitor: monitors[info.name], deadlineMs });
+    const { id, info, size } = parts.record;
+    const limitMib = limits[info.name](size).memoryMib;
+    const vm = runningVm({ ...parts, jail: jailOf(id), monitor: monitors[info.name], limitMib, deadlineMs });
     live.set(id, vm);
     void vm.exited.then(() => live.get(id) === vm && live.delete(id));
     return vm;

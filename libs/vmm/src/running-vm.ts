@@ -8,8 +8,10 @@ import type { Monitor } from "./backend.ts";
 import { type Jail, removeJail, withConsole } from "./jail/jail.ts";
 import { readConsoleTail } from "./jail/process.ts";
 import type { VmRecord } from "./jail/record.ts";
+import { wasLeftSaving, withRoomToSave } from "./jail/room-to-save.ts";
 import { createWatchdog, watchdogClockMs } from "./jail/watchdog.ts";
-import { takeSnapshot } from "./snapshot/take-snapshot.ts";
+import type { MemoryChanges } from "./snapshot/memory.ts";
+import { removeSavedFiles, takeSnapshot } from "./snapshot/take-snapshot.ts";
 import type { Vm } from "./vmm.ts";
 
 export interface VmParts {
@@ -20,11 +22,13 @@ export interface VmParts {
   ended: Promise<void>;
   /** False when restored or adopted. */
   booted: boolean;
+  /** The memory limit of its cgroup. */
+  limitMib: number;
   /** How long the VMM may take to answer. */
   deadlineMs: number;
 }
 
-export function runningVm({ record, jail, namespace, monitor, ended, booted, deadlineMs }: VmParts): Vm {
+export function runningVm({ record, jail, namespace, monitor, ended, booted, limitMib, deadlineMs }: VmParts): Vm {
   const gone = new AbortController();
   setMaxListeners(0, gone.signal);
   const sockets = new Set<Socket>();
@@ -93,6 +97,16 @@ export function runningVm({ record, jail, namespace, monitor, ended, booted, dea
     return result;
   }
 
+  // The VMM may have to write and flush all of the guest's memory.
+  const saveMs = deadlineMs * (2 + record.size.memoryMib / 512);
+  const room = { jail, vm: record, limitMib, graceMs: saveMs, stop };
+  if (wasLeftSaving(jail)) {
+    // A VMM answers one request at a time, and a VM that is being saved is paused already.
+    const awaitSave = (): Promise<void> =>
+      ask(saveMs, (limit) => monitor.pause(record, limit)).finally(() => removeSavedFiles(record));
+    turn = withRoomToSave(room, awaitSave).catch(() => {});
+  }
+
   return {
     id: record.id,
     pid: record.pid,
@@ -119,9 +133,10 @@ export function runningVm({ record, jail, namespace, monitor, ended, booted, dea
       inTurn("snapshot", options.signal, () => {
         const request = { kind: options.kind, first };
         first = false;
-        // The VMM may have to write and flush all of the guest's memory.
-        const ms = deadlineMs * (2 + record.size.memoryMib / 512);
-        return takeSnapshot(record, () => ask(ms, (limit) => monitor.save(record, request, limit)), options);
+        const save = (): Promise<MemoryChanges> => ask(saveMs, (limit) => monitor.save(record, request, limit));
+        // A VM that has ended has no cgroup, and `save` says that it has ended.
+        if (gone.signal.aborted) return takeSnapshot(record, save, options);
+        return withRoomToSave(room, () => takeSnapshot(record, save, options));
       }),
   };
 }

@@ -72,7 +72,7 @@ async function checkSnapshot(files: MemoryFiles, { size }: VmOptions, { info }: 
     throw error.code === "ENOENT" ? new PaddockError("snapshot_damaged", `the snapshot lacks ${error.path}`) : error;
   };
   const file = await readState(await open(files.statePath).catch(missing));
-  const state = unwrapState(file, { compatibility: info.compatibility, size });
+  const state = unwrapState(file, { ...info, size });
   if ((await stat(files.memoryPath).catch(missing)).size === size.memoryMib * 2 ** 20) return state;
   throw new PaddockError("snapshot_damaged", "the snapshot's memory file has the wrong size; use an earlier snapshot");
 }

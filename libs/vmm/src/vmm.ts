@@ -1,4 +1,5 @@
 import type { Socket } from "node:net";
+import type { Platform } from "#domain";
 import type { NetworkNamespace } from "#host";
 
 export interface MachineSize {
@@ -6,15 +7,13 @@ export interface MachineSize {
   memoryMib: number;
 }
 
-export interface VmmInfo {
+export interface VmmInfo extends Platform {
   name: "firecracker" | "qemu";
   version: string;
   /** The CPU that guests see: vendor and model. */
   cpu: string;
   isolation: "kvm" | "emulated";
-  /** A memory snapshot loads wherever this text is equal. */
-  compatibility: string;
-  /** The settings that a boot fixes in every later snapshot. A booted template is made anew when they change. */
+  /** What a boot fixes in every later snapshot: settings, and what the guest learns of its host. A booted template is made anew when it changes. */
   bootSettings: string;
 }
 

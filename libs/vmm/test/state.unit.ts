@@ -25,6 +25,21 @@ describe("a state file", () => {
       { seed: 1 },
     ));
 
+  it("names what its host lacks, and the way out", () => {
+    const host = { cpuStepping: "1", cpuFlags: ["avx2", "sse2"], kernel: "6.12" };
+    const file = wrapState(Buffer.of(1), { ...machine, host });
+    assert.deepEqual(unwrapState(file, { ...machine, host: { ...host, kernel: "6.18" } }), Buffer.of(1));
+    assert.throws(() => unwrapState(file, { ...machine, host: { ...host, cpuFlags: ["sse2"] } }), {
+      code: "snapshot_incompatible",
+      message: /missing \(avx2\).*--allow-reboot/,
+    });
+  });
+
+  it("of the first release, which names no host, loads on any host of its CPU model", () => {
+    const host = { cpuStepping: "1", cpuFlags: [], kernel: "6.1" };
+    assert.deepEqual(unwrapState(wrapState(Buffer.of(1), machine), { ...machine, host }), Buffer.of(1));
+  });
+
   it("loads only into a machine of its own size", () => {
     const larger = { ...machine, size: { cpus: 2, memoryMib: 512 } };
     assert.throws(() => unwrapState(wrapState(Buffer.of(1), machine), larger), { code: "snapshot_incompatible" });

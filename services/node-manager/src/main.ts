@@ -74,7 +74,7 @@ await runService({ name: "node-manager", settings }, async ({ settings, log, sig
 
   const machines = createMachines({ driver, storage, credentials, settings, log, signal });
   const guestHash = await hashFiles([kernelPath, initramfsPath]);
-  const booted = createBootedTemplates({ machines, storage, credentials, vmm: driver.info, guestHash });
+  const booted = createBootedTemplates({ machines, storage, credentials, vmm: driver.info, guestHash, log });
   const pools = createPools({ machines, booted, log, signal });
   const reporter = createReporter({ bus, nodeId, log, signal });
   const journal = await openJournal(join(dir, "journal"), log);

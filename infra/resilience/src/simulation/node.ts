@@ -42,7 +42,7 @@ export function startNode(cluster: Cluster, control: ControlPlane, host: Host): 
     const storage = cluster.store.storageOf(host);
     const credentials = credentialsOf(cluster, control, nodeId);
     const machines = createMachines({ driver: host.driver(), storage, credentials, settings, log, signal });
-    const booted = createBootedTemplates({ machines, storage, credentials, vmm: VMM, guestHash: "" });
+    const booted = createBootedTemplates({ machines, storage, credentials, vmm: VMM, guestHash: "", log });
     const pools = createPools({ machines, booted, log, signal });
     const reporter = createReporter({ bus, nodeId, log, signal });
     const journal = await openJournal("/journal", log);

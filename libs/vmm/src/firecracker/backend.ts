@@ -1,14 +1,24 @@
 import { chown, rm, writeFile } from "node:fs/promises";
+import { version as kernelBuild, release as kernelRelease } from "node:os";
 import { basename, join } from "node:path";
+import type { CgroupLimits } from "#host";
 import { type Backend, type GuestImage, jailFiles, type Launch, maxOpenFiles } from "../backend.ts";
 import { readHostCpu } from "../host-cpu.ts";
 import type { VmmSettings } from "../settings.ts";
+import type { MachineSize } from "../vmm.ts";
 import { callFirecracker } from "./api.ts";
 import { checkBinaries, checkKvm } from "./binaries.ts";
+import { describeHost } from "./host.ts";
 import { bootRequests, restoreRequests } from "./requests.ts";
 import { checkSeccomp } from "./seccomp.ts";
+import { seriesOf } from "./versions.ts";
 
 const filterFile = "seccomp.bpf";
+
+/** Beyond the guest's own: the thread that serves its devices, page tables, and the disk's cache. */
+export function firecrackerLimits({ cpus, memoryMib }: MachineSize): CgroupLimits {
+  return { cpus: cpus + 0.25, memoryMib: Math.ceil(memoryMib * 1.02) + 128, tasks: 32 + cpus };
+}
 
 export async function createFirecrackerBackend(settings: VmmSettings, image: GuestImage): Promise<Backend> {
   const paths = { firecracker: settings.PADDOCK_FIRECRACKER, jailer: settings.PADDOCK_JAILER };
@@ -16,6 +26,8 @@ export async function createFirecrackerBackend(settings: VmmSettings, image: Gue
   const cpu = await readHostCpu();
   await checkKvm(cpu);
   const filterPath = settings.PADDOCK_SECCOMP_FILTER;
+  // A guest chooses its mitigations at its boot, so new sandboxes must not come from a boot before the host's update.
+  const exactHost = [version, kernelRelease(), kernelBuild(), cpu.stepping, cpu.microcode, ...cpu.flags];
 
   return {
     info: {
@@ -23,16 +35,12 @@ export async function createFirecrackerBackend(settings: VmmSettings, image: Gue
       version,
       cpu: `${cpu.vendor} ${cpu.name}`,
       isolation: "kvm",
-      compatibility: `firecracker ${version.replace(/\.\d+$/, "")} on ${cpu.vendor} ${cpu.model}`,
-      bootSettings: `fsync=${settings.PADDOCK_DISK_FSYNC}`,
+      compatibility: `firecracker ${seriesOf(version)} on ${cpu.vendor} ${cpu.model}`,
+      host: describeHost(cpu, kernelRelease()),
+      bootSettings: `fsync=${settings.PADDOCK_DISK_FSYNC} on ${exactHost.join(" ")}`,
     },
     rootIn: (folder, id) => join(folder, basename(firecracker), id, "root"),
-    // Beyond the guest's own: the thread that serves its devices, page tables, and the disk's cache.
-    limits: ({ cpus, memoryMib }) => ({
-      cpus: cpus + 0.25,
-      memoryMib: Math.ceil(memoryMib * 1.02) + 128,
-      tasks: 32 + cpus,
-    }),
+    limits: firecrackerLimits,
 
     async command(launch) {
       const { id, uid, folder, root, snapshot } = launch;

@@ -2,15 +2,13 @@ import { open, realpath } from "node:fs/promises";
 import { messageOf, PaddockError } from "#errors";
 import { run } from "#host";
 import type { HostCpu } from "../host-cpu.ts";
+import { acceptedVersions, isAccepted } from "./versions.ts";
 
 export interface Binaries {
   firecracker: string;
   jailer: string;
   version: string;
 }
-
-/** A build of the makers' main branch keeps its whole version in `compatibility`, so no release loads its snapshots. */
-const supportedVersions = /^1\.(15\.[1-9]\d*|1[67]\.\d+|17\.0-dev)$/;
 
 export async function checkBinaries(paths: { firecracker?: string; jailer?: string }): Promise<Binaries> {
   const firecracker = await inspect("Firecracker", "PADDOCK_FIRECRACKER", paths.firecracker);
@@ -20,8 +18,8 @@ export async function checkBinaries(paths: { firecracker?: string; jailer?: stri
       `the jailer is version ${jailer.version} and Firecracker is ${firecracker.version}; set PADDOCK_JAILER and PADDOCK_FIRECRACKER to programs of one release`,
     );
   }
-  if (!supportedVersions.test(firecracker.version)) {
-    throw unsupported(`Firecracker ${firecracker.version} is not supported; use 1.17, 1.16 or 1.15.1`);
+  if (!isAccepted(firecracker.version)) {
+    throw unsupported(`Firecracker ${firecracker.version} is not supported; use one of ${acceptedVersions}`);
   }
   return { firecracker: firecracker.path, jailer: jailer.path, version: firecracker.version };
 }

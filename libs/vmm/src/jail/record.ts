@@ -2,6 +2,7 @@ import { readFile, rename, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
 import { PaddockError } from "#errors";
+import { hostSchema } from "../snapshot/state.ts";
 
 const recordSchema = z.object({
   version: z.literal(1),
@@ -16,6 +17,7 @@ const recordSchema = z.object({
     cpu: z.string(),
     isolation: z.enum(["kvm", "emulated"]),
     compatibility: z.string(),
+    host: hostSchema.optional(),
     bootSettings: z.string(),
   }),
 });

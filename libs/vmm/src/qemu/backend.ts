@@ -5,14 +5,21 @@ import { basename, dirname, join } from "node:path";
 import { addAbortSignal } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PaddockError } from "#errors";
-import { guestLink, openTap, run } from "#host";
+import { type CgroupLimits, guestLink, openTap, run } from "#host";
 import { type Backend, type GuestImage, jailFiles, type Launch, maxOpenFiles } from "../backend.ts";
 import { readHostCpu } from "../host-cpu.ts";
 import { connectToVmm } from "../jail/files.ts";
 import type { VmmSettings } from "../settings.ts";
+import type { MachineSize } from "../vmm.ts";
+import { findAppArmorPrefix } from "./apparmor.ts";
 import { qemuArguments, qemuProgram } from "./arguments.ts";
 import { memoryFilter } from "./memory-filter.ts";
 import { qemuStatus, qmp } from "./qmp.ts";
+
+/** Translating code and emulating devices take a core and memory of their own. */
+export function qemuLimits({ cpus, memoryMib }: MachineSize): CgroupLimits {
+  return { cpus: cpus + 1, memoryMib: Math.ceil(memoryMib * 1.02) + 384, tasks: 128 + cpus };
+}
 
 export async function createQemuBackend(settings: VmmSettings, image: GuestImage): Promise<Backend> {
   const own = settings.PADDOCK_QEMU && (await realpath(settings.PADDOCK_QEMU));
@@ -43,12 +50,7 @@ export async function createQemuBackend(settings: VmmSettings, image: GuestImage
       bootSettings: "",
     },
     rootIn: (folder) => join(folder, "root"),
-    // Translating code and emulating devices take a core and memory of their own.
-    limits: ({ cpus, memoryMib }) => ({
-      cpus: cpus + 1,
-      memoryMib: Math.ceil(memoryMib * 1.02) + 384,
-      tasks: 128 + cpus,
-    }),
+    limits: qemuLimits,
 
     async command(launch) {
       const [filterPath, blankPath] = [join(launch.folder, "filter"), join(launch.folder, "blank-memory")];
@@ -57,7 +59,11 @@ export async function createQemuBackend(settings: VmmSettings, image: GuestImage
         await writeFile(blankPath, "");
         await truncate(blankPath, launch.size.memoryMib * 2 ** 20);
       }
-      const argv = [...confinement(launch, image, installation), program, ...qemuArguments(launch, settings, tscKhz)];
+      const argv = [
+        ...(await confinement(launch, image, installation)),
+        program,
+        ...qemuArguments(launch, settings, tscKhz),
+      ];
       const descriptors: Record<number, number> = {};
       try {
         descriptors[0] = openSync(launch.snapshot?.memoryPath ?? blankPath, "r");
@@ -83,13 +89,14 @@ export async function createQemuBackend(settings: VmmSettings, image: GuestImage
 }
 
 /** Bubblewrap is to QEMU what the jailer is to Firecracker. QEMU itself never runs as root. */
-function confinement(launch: Launch, image: GuestImage, installation?: string): string[] {
+async function confinement(launch: Launch, image: GuestImage, installation?: string): Promise<string[]> {
   const bootFiles = [
     ["--ro-bind", image.kernelPath, `/${jailFiles.kernel}`],
     ["--ro-bind", image.initramfsPath, `/${jailFiles.initramfs}`],
   ];
   return [
     ["prlimit", `--nofile=${maxOpenFiles}`, `--fsize=${launch.maxFileBytes}`],
+    await findAppArmorPrefix(),
     ["bwrap", "--unshare-pid", "--as-pid-1", "--unshare-ipc", "--seccomp", "4", "--bind", launch.root, "/"],
     ...["/usr", "/lib", "/lib64"].map((path) => ["--ro-bind-try", path, path]),
     installation ? ["--perms", "0755", "--dir", installation, "--ro-bind", installation, installation] : [],

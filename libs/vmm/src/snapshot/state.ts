@@ -2,21 +2,24 @@
 import { createHash } from "node:crypto";
 import type { FileHandle } from "node:fs/promises";
 import * as z from "zod";
+import { findMismatch, type Platform } from "#domain";
 import { PaddockError } from "#errors";
 import type { MachineSize } from "../vmm.ts";
 
 const maxStateBytes = 16 * 2 ** 20;
 
+export const hostSchema = z.object({ cpuStepping: z.string(), cpuFlags: z.array(z.string()), kernel: z.string() });
+
 const headerSchema = z.object({
   version: z.number(),
   compatibility: z.string(),
+  host: hostSchema.optional(),
   cpus: z.number(),
   memoryMib: z.number(),
   sha256: z.string(),
 });
 
-export interface Machine {
-  compatibility: string;
+export interface Machine extends Platform {
   size: MachineSize;
 }
 
@@ -36,12 +39,12 @@ export async function readState(file: FileHandle): Promise<Buffer> {
   }
 }
 
-export function wrapState(state: Buffer, { compatibility, size }: Machine): Buffer {
-  const header = { version: 1, compatibility, cpus: size.cpus, memoryMib: size.memoryMib, sha256: sha256(state) };
+export function wrapState(state: Buffer, { compatibility, host, size }: Machine): Buffer {
+  const header = { version: 1, compatibility, host, cpus: size.cpus, memoryMib: size.memoryMib, sha256: sha256(state) };
   return Buffer.concat([Buffer.from(`${JSON.stringify(header)}\n`), state]);
 }
 
-export function unwrapState(file: Buffer, { compatibility, size }: Machine): Buffer {
+export function unwrapState(file: Buffer, here: Machine): Buffer {
   const lineEnd = file.indexOf("\n");
   const header = parseHeader(file.toString("utf8", 0, lineEnd));
   const state = file.subarray(lineEnd + 1);
@@ -51,13 +54,14 @@ export function unwrapState(file: Buffer, { compatibility, size }: Machine): Buf
   if (header?.sha256 !== sha256(state)) {
     throw new PaddockError("snapshot_damaged", "the snapshot's state file is damaged; use an earlier snapshot");
   }
-  const made = `${header.compatibility}, ${header.cpus} CPUs and ${header.memoryMib} MiB`;
-  const here = `${compatibility}, ${size.cpus} CPUs and ${size.memoryMib} MiB`;
-  if (made === here) return state;
-  throw new PaddockError(
-    "snapshot_incompatible",
-    `the snapshot was made with ${made}, and cannot load with ${here}; use a node like the one that made it`,
-  );
+  const mismatch = findMismatch(header, here);
+  if (mismatch) {
+    const advice = "use a node like the one that made it, or wake it from its disk with --allow-reboot";
+    throw new PaddockError("snapshot_incompatible", `the snapshot's memory ${mismatch}; ${advice}`);
+  }
+  const [made, asked] = [header, here.size].map(({ cpus, memoryMib }) => `${cpus} CPUs and ${memoryMib} MiB`);
+  if (made === asked) return state;
+  throw new PaddockError("snapshot_incompatible", `the snapshot was made with ${made}, and cannot load with ${asked}`);
 }
 
 function parseHeader(line: string): z.infer<typeof headerSchema> | undefined {

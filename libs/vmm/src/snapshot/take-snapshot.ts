@@ -13,19 +13,19 @@ export async function takeSnapshot(
   save: () => Promise<MemoryChanges>,
   options: SnapshotOptions,
 ): Promise<void> {
-  const clear = async (): Promise<void> => {
-    for (const name of [jailFiles.state, jailFiles.savedMemory]) await rm(join(vm.root, name), { force: true });
-  };
-  await clear();
+  await removeSavedFiles(vm);
   let changes: MemoryChanges | undefined;
   try {
     changes = await save();
     await writeMemory(changes, options);
     const state = await readState(await openJailFile(vm.root, jailFiles.state));
-    const machine = { compatibility: vm.info.compatibility, size: vm.size };
-    await writeFile(options.statePath, wrapState(state, machine), { mode: 0o444 });
+    await writeFile(options.statePath, wrapState(state, { ...vm.info, size: vm.size }), { mode: 0o444 });
   } finally {
     await changes?.source.close();
-    await clear();
+    await removeSavedFiles(vm);
   }
+}
+
+export async function removeSavedFiles({ root }: VmRecord): Promise<void> {
+  for (const name of [jailFiles.state, jailFiles.savedMemory]) await rm(join(root, name), { force: true });
 }

@@ -4,6 +4,7 @@ import { faults } from "./faults.ts";
 import { createLab, type Lab, scale, sh } from "./lab.ts";
 import { readiness } from "./readiness.ts";
 import { running } from "./running.ts";
+import { saving } from "./saving.ts";
 import { snapshots } from "./snapshots.ts";
 
 export interface Shared {
@@ -35,6 +36,7 @@ export function conformanceSuite(suite: Mocha.Suite, vmm: "firecracker" | "qemu"
 
   describe("running", () => running(shared, vmm));
   describe("snapshots", () => snapshots(shared));
+  describe("the memory limit around a save", () => saving(shared));
   describe("confinement", () => confinement(shared, vmm));
   describe("faults", () => faults(shared));
   describe("a guest's start, as a node sees it", () => readiness(shared));

@@ -66,6 +66,14 @@ const UPLOAD_LULL_MS = 1000;
 const UPLOAD_RETRY_MS = 5000;
 const UID_COUNT = 32_768;
 
+/**
+ * Whether a start failed in a way that the snapshot's memory may be to blame for. A guest that cannot run on this CPU
+ * or kernel fails only after its VMM has loaded it.
+ */
+export function isFailedLoad(error: unknown): boolean {
+  return hasCode(error, "snapshot_damaged", "snapshot_incompatible", "vmm_failed", "guest_failed");
+}
+
 export function createMachines(parts: {
   driver: VmmDriver;
   storage: NodeStorage;
@@ -114,10 +122,6 @@ export function createMachines(parts: {
       const diskBytes = (size.diskMib ?? 0) * 2 ** 20;
       if (diskBytes > (await stat(diskPath)).size) await truncate(diskPath, diskBytes);
       return inSpan("node.boot", {}, () => driver.boot(options));
-    }
-    if (![driver.info, driver.previous].some((vmm) => vmm?.compatibility === memory.compatibility)) {
-      const versus = `"${memory.compatibility}", but this node has "${driver.info.compatibility}"`;
-      throw new PaddockError("snapshot_incompatible", `the snapshot's memory needs ${versus}`);
     }
     return inSpan("node.restore", {}, () => driver.restore({ ...options, ...memory }));
   }

@@ -87,9 +87,10 @@ export function createPools(parts: {
   async function addTo(pool: Pool): Promise<void> {
     const { template, size = DEFAULT_SIZE } = pool;
     const key = poolKey(pool);
-    const snapshotId = await booted.ensure(template?.digest ?? "", size, signal);
+    const digest = template?.digest ?? "";
+    await booted.ensure(digest, size, signal);
     if (!bootedKeys.has(key)) return void bootedKeys.add(key);
-    const machine = await machines.start({ snapshotId, size, hostname: "pool", signal });
+    const machine = await booted.start(digest, { size, hostname: "pool", signal });
     await machine.guest.warmUp(signal);
     waiting.push({ key, size, machine });
     void machine.vm.exited.then(() => {

@@ -11,6 +11,7 @@ import {
   Step_Upload,
 } from "#proto/node/v1/control_pb";
 import { inSpan, withAnySignal } from "#service";
+import type { Vm } from "#vmm";
 import type { Machine } from "../machines/machines.ts";
 import { checkDiskAllowance } from "./disk-allowance.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
@@ -174,16 +175,9 @@ async function newMachine(
       await machines.remove(pooled);
     }
   }
-  const snapshotId = fromTemplate ? await booted.ensure(sourceId, size, signal) : sourceId;
-  return machines.start({
-    tenant: entry.tenant,
-    snapshotId,
-    fromDisk,
-    size,
-    hostname,
-    signal,
-    onVm: (vm) => permit.guard(vm),
-  });
+  const options = { tenant: entry.tenant, size, hostname, signal, onVm: (vm: Vm) => permit.guard(vm) };
+  if (fromTemplate) return booted.start(sourceId, options);
+  return machines.start({ ...options, snapshotId: sourceId, fromDisk });
 }
 
 /** Puts every write that has returned on the disk, and lets no other return until the next thaw. */

@@ -73,7 +73,7 @@ async function moveSome(
 async function requestMove({ state, driver, leases }: Parts, sandbox: Sandbox, drainId: string): Promise<void> {
   const { id, tenant, nodeId, spec, vmm, policy } = sandbox;
   // Nothing is frozen unless there is somewhere for it to go. A failed sandbox's disk goes only to the store.
-  const source = create(SnapshotRefSchema, { hasMemory: true, compatibility: vmm?.compatibility });
+  const source = create(SnapshotRefSchema, { hasMemory: true, compatibility: vmm?.compatibility, host: vmm?.host });
   const need = { tenant, policy, size: spec?.size ?? DEFAULT_SIZE, source, notNodeId: nodeId };
   if (!awaitsSalvage(sandbox)) await checkRoom(state.sql, need, leases);
   const value = { snapshotId: newId("snap"), fromNodeId: nodeId };
