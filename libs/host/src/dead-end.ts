@@ -24,7 +24,7 @@ export interface DropCounts {
 const { tap, hostAddress, hostMac, guestAddress, guestMac, prefixLength } = guestLink;
 
 // A packet that an earlier chain has marked belongs to a gateway. With no gateway, the guest is refused at once.
-const rules = `
+export const deadEndRules = `
 table netdev link {
   counter drop_vlan {}
   counter drop_forged {}
@@ -65,7 +65,7 @@ neighbour add ${guestAddress} lladdr ${guestMac} dev ${tap} nud permanent
   try {
     namespace.enter(configureStack);
     await namespace.run("ip", ["-batch", "-"], { input: links, signal });
-    await namespace.run("nft", ["-f", "-"], { input: rules, signal });
+    await namespace.run("nft", ["-f", "-"], { input: deadEndRules, signal });
     return namespace;
   } catch (error) {
     namespace.close();

@@ -141,6 +141,27 @@ describe("a node's gateways", () => {
     assert.equal(await tables(), "");
   });
 
+  it("are fenced in again when the machine's firewall is flushed, with no new gateway", async () => {
+    const closedUrl = `http://${ADDRESSES.private}/`;
+    await guest.curl("https://ok.test/");
+    const pid = await guest.pid();
+    // The reports of the second reload overflow the node's socket.
+    for (const count of [1, 5000, 1]) {
+      const rules = Array.from({ length: count }, (_, port) => `tcp dport ${port} counter accept`);
+      await run("nft", ["-f", "-"], {
+        input: `flush ruleset\ntable inet firewall {\nchain other {\n${rules.join("\n")}\n}\n}\n`,
+      });
+      await eventually(async () => (await tables()).includes("table inet paddock"));
+      assert.equal(await reaches(GATEWAY_UID, closedUrl), false);
+    }
+    assert.equal(await guest.pid(), pid);
+
+    // Without the node, nothing puts the fence back.
+    await rig.close();
+    await run("nft", ["flush ruleset"]);
+    assert.deepEqual([await reaches(GATEWAY_UID, closedUrl), await tables()], [true, ""]);
+  });
+
   it("follow the operator's ranges and headers", async () => {
     await guest.setPolicy("allow: [{ host: '*.test' }]");
     await restartWith({

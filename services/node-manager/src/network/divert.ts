@@ -12,7 +12,7 @@ const LISTENERS = {
 // TCP goes by TPROXY, which keeps the destination where Node can read it. Node cannot do so for a datagram, so UDP is
 // redirected: conntrack gives each flow a source port of its own, and puts the right sender on replies. The map says
 // where a port was bound for. Its entries end well before conntrack's, so a port that is used again starts afresh.
-const RULES = `
+export const DIVERT_RULES = `
 table ip gateway
 delete table ip gateway
 table ip gateway {
@@ -33,7 +33,7 @@ table ip gateway {
     type filter hook input priority 200;
     udp dport ${LISTENERS.udp.port} update @udp_flows { udp sport : ct original ip daddr . ct original proto-dst }
   }
-}`;
+}${METER_RULES}`;
 
 const diverted = new WeakSet<NetworkNamespace>();
 
@@ -41,7 +41,7 @@ const diverted = new WeakSet<NetworkNamespace>();
 export async function divertTraffic(namespace: NetworkNamespace): Promise<void> {
   if (diverted.has(namespace)) return;
   await Promise.all([
-    namespace.run("nft", ["-f", "-"], { input: RULES + METER_RULES }),
+    namespace.run("nft", ["-f", "-"], { input: DIVERT_RULES }),
     // Every address but the guest's is local. That is no way out: the namespace has no other link.
     namespace.run("ip", ["route", "replace", "local", "default", "dev", "lo", "table", "main"]),
   ]);

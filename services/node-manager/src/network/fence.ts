@@ -10,15 +10,21 @@ export interface FencePlace {
   node: string;
 }
 
+interface Uids {
+  first: number;
+  last: number;
+}
+
+/** The rules are one transaction, so there is no moment without them. */
+export async function raiseFence(place: FencePlace, uids: Uids, worker: Worker): Promise<void> {
+  await nft(fenceRules(place, uids, worker));
+}
+
 /**
  * The guardrails again, in the kernel, for a gateway that no longer keeps them. Only sockets of the gateways' uids
  * are matched. It runs before NAT, where a container's resolver still has the address that it is known by.
  */
-export async function raiseFence(
-  { table, node }: FencePlace,
-  uids: { first: number; last: number },
-  worker: Worker,
-): Promise<void> {
+export function fenceRules({ table, node }: FencePlace, uids: Uids, worker: Worker): string[] {
   const { proxy } = worker;
   const resolvers = worker.resolvers.flatMap((text) => parseResolver(text) ?? []);
   const ranges = (list: readonly string[], verdict: string): string[] =>
@@ -37,12 +43,11 @@ export async function raiseFence(
     ),
     ...(proxy ? [`ip daddr ${proxy.address} tcp dport ${proxy.port} accept`, "reject"] : direct),
   ];
-  // One transaction, so there is no moment without rules.
-  await nft([
+  return [
     ...emptyChains({ table, node }),
     `add rule inet ${table} uids-${node} meta skuid ${uids.first}-${uids.last} jump guards-${node}`,
     ...guards.map((rule) => `add rule inet ${table} guards-${node} ${rule}`),
-  ]);
+  ];
 }
 
 /** The node's gateways must have ended. The last node takes the table with it. */

@@ -1,7 +1,7 @@
 import { mkdir, rm } from "node:fs/promises";
 import { equals } from "@bufbuild/protobuf";
 import { PaddockError } from "#errors";
-import { type Cgroup, forbidIoUring, topCgroup } from "#host";
+import { type Cgroup, forbidIoUring, topCgroup, watchTableDeletion } from "#host";
 import { WorkerSchema } from "#proto/gateway/v1/link_pb";
 import { createKeyedQueue, type Logger, repeat, type SettingsOf } from "#service";
 import { Attachment, GATEWAY_UID_OFFSET, type Site } from "./attachment.ts";
@@ -40,25 +40,40 @@ export async function openNetwork({ dir, settings, program, log }: NetworkOption
   const attachments = new Map<string, Attachment>();
   const queue = createKeyedQueue();
   let worker = await describeWorker(settings);
-  let fenced = false;
+  const closing = new AbortController();
+  let fence: "unused" | "wanted" | "failed" = "unused";
   let nextRaise: Promise<void> | undefined;
 
   // Gateways that start together share one run, which begins after they asked.
   function raise(): Promise<void> {
-    fenced = true;
-    nextRaise ??= queue.run("/fence", () => {
+    nextRaise ??= queue.run("/fence", async () => {
       nextRaise = undefined;
-      return raiseFence(fencePlace(settings), uids, worker);
+      if (fence === "unused" && !closing.signal.aborted) {
+        closing.signal.addEventListener("abort", watchTableDeletion(settings.PADDOCK_FENCE_TABLE, restoreFence));
+      }
+      fence = "wanted";
+      await raiseFence(fencePlace(settings), uids, worker).catch((error: unknown) => {
+        fence = "failed";
+        throw error;
+      });
     });
     return nextRaise;
   }
 
+  // A reload of the machine's firewall, such as `systemctl restart nftables`, flushes every table.
+  function restoreFence(): void {
+    log.info("the firewall was flushed or reloaded, so the gateways' fence is loaded again");
+    raise().catch((err: unknown) => log.error({ err }, "the gateways' fence could not be loaded; it is tried again"));
+  }
+
   async function watchWorker(): Promise<void> {
     const now = await describeWorker(settings);
-    if (equals(WorkerSchema, now, worker)) return;
-    worker = now;
-    await Promise.allSettled([...attachments.values()].map((each) => each.configure()));
-    if (fenced) await raise();
+    const hasChanged = !equals(WorkerSchema, now, worker);
+    if (hasChanged) {
+      worker = now;
+      await Promise.allSettled([...attachments.values()].map((each) => each.configure()));
+    }
+    if (fence === "failed" || (fence === "wanted" && hasChanged)) await raise();
   }
 
   // At whole multiples of the interval, and dated just before them, so that a period which ends on one gets its bytes.
@@ -73,7 +88,6 @@ export async function openNetwork({ dir, settings, program, log }: NetworkOption
 
   const deadlineMs = ORDER_MS * (settings.PADDOCK_DEADLINE_SCALE ?? 1);
   const site: Site = { dir, cgroup, program, deadlineMs, queue, log, worker: () => worker, raiseFence: raise };
-  const closing = new AbortController();
   const watching = { everyMs: WATCH_MS, signal: closing.signal, log };
   const watches = [
     repeat({ ...watching, name: "reading the worker's network" }, watchWorker),
@@ -110,6 +124,8 @@ export async function openNetwork({ dir, settings, program, log }: NetworkOption
     async close() {
       closing.abort();
       await Promise.all([...watches, ...[...attachments.values()].map((each) => each.detach())]);
+      // A run that is under way must not put the fence back after its removal.
+      await queue.run("/fence", async () => {});
     },
   };
 }
