@@ -11,8 +11,9 @@ WORKDIR /src
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
 COPY . .
 RUN npm ci --include=dev --no-audit --no-fund
-# A layer would keep a sparse disk whole, and the store reads only its packed stream.
-RUN PADDOCK_VMM=qemu node dist/bin/paddock.mjs setup --with-firecracker && rm /var/cache/paddock/*/disk.ext4
+# A layer would keep a sparse disk whole, and the store reads only its packed stream. Go is needed no more.
+RUN PADDOCK_VMM=qemu node dist/bin/paddock.mjs setup --with-firecracker \
+ && rm -rf /var/cache/paddock/*/disk.ext4 /var/cache/paddock/go-toolchain-*
 RUN mkdir /opt/paddock \
  && cp -a --parents LICENSE package.json dist/bin infra/guest node_modules/koffi node_modules/@koromix /opt/paddock
 

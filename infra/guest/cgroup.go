@@ -73,7 +73,7 @@ func (s *cgroupSet) create() (cgroup, error) {
 
 // retire removes a cgroup if it is empty. It also looks again at the two that have lingered longest.
 func (s *cgroupSet) retire(group cgroup) {
-	count := smaller(2, uint64(len(s.lingering)))
+	count := min(2, uint64(len(s.lingering)))
 	candidates := append([]cgroup{group}, s.lingering[:count]...)
 	s.lingering = s.lingering[count:]
 	for _, candidate := range candidates {

@@ -48,12 +48,12 @@ func (r *fileReadRequest) run(u *fileUser, out fileStream) error {
 		end = maxUnsizedBytes
 	}
 	if r.Length != nil {
-		end = smaller(end, r.Offset+*r.Length)
+		end = min(end, r.Offset+*r.Length)
 	}
 	frame := framePool.Get().(*[outputStart + maxOutputBytes]byte)
 	defer framePool.Put(frame)
 	for offset := r.Offset; offset < end; {
-		size, err := syscall.Pread(fd, frame[outputStart:outputStart+smaller(maxOutputBytes, end-offset)], int64(offset))
+		size, err := syscall.Pread(fd, frame[outputStart:outputStart+min(maxOutputBytes, end-offset)], int64(offset))
 		if size == 0 || err == syscall.EAGAIN {
 			return endedEarly(path, fd, entry.Size)
 		}

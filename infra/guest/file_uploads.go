@@ -63,7 +63,7 @@ func (up *upload) write(u *fileUser, r *writeRequest) (err error) {
 	}
 	if r.More {
 		// A repeated part may come after the one that follows it.
-		up.draft.size = larger(sent, up.draft.size)
+		up.draft.size = max(sent, up.draft.size)
 		return nil
 	}
 	if sent > up.draft.size {

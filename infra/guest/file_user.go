@@ -74,7 +74,7 @@ func setID(call uintptr, effective uint32) error {
 
 func setGroups(ids []uint32) error {
 	list := append([]uint32{0}, ids...)
-	first := &list[smaller(1, uint64(len(ids)))]
+	first := &list[min(1, uint64(len(ids)))]
 	if _, _, errno := syscall.RawSyscall(syscall.SYS_SETGROUPS, uintptr(len(ids)), uintptr(unsafe.Pointer(first)), 0); errno != 0 {
 		return errno
 	}

@@ -92,7 +92,7 @@ func (w *watch) take(after *uint64) (batch []fileChange, news <-chan struct{}, e
 	defer w.mutex.Unlock()
 	from, dropped := w.taken, w.last-uint64(len(w.changes))
 	if after != nil {
-		from = smaller(*after, w.last)
+		from = min(*after, w.last)
 	}
 	if from < dropped {
 		from, batch = dropped, []fileChange{{Kind: changeMissed, Sequence: dropped}}
@@ -102,7 +102,7 @@ func (w *watch) take(after *uint64) (batch []fileChange, news <-chan struct{}, e
 		if bytes += len(change.Path); len(batch) == changesPerBatch || bytes > maxBatchBytes {
 			break
 		}
-		batch, w.taken = append(batch, change), larger(w.taken, change.Sequence)
+		batch, w.taken = append(batch, change), max(w.taken, change.Sequence)
 	}
 	if len(batch) == 0 {
 		ended = w.ended

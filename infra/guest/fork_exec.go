@@ -7,9 +7,10 @@ import (
 	"unsafe"
 )
 
-// This file does the work of syscall.ForkExec, which can start a child in another cgroup only from Go 1.20 on. Set-up
-// builds the agent with the host's Go, and Debian 12 has 1.19. Entering the cgroup around ForkExec is not safe: Go ends
-// a program that cannot start a thread, and the commands may have used up theirs.
+// This file does the work of syscall.ForkExec with UseCgroupFD. That function forks with CLONE_VFORK, so its thread
+// keeps one of Go's processors until the child's exec. A child that waits for the CPU among busy commands, or for a
+// FUSE mount that does not answer, would stop the whole agent of a guest with one CPU. Entering the cgroup around
+// ForkExec is not safe either: Go ends a program that cannot start a thread, and the commands may have used up theirs.
 
 const (
 	sysClone3       = 435

@@ -70,7 +70,7 @@ func (o *output) roomIn(i int) uint64 {
 		return windowBytes
 	}
 	end := o.rings[i].end
-	return windowBytes - smaller(windowBytes, end-smaller(end, o.held[i]))
+	return windowBytes - min(windowBytes, end-min(end, o.held[i]))
 }
 
 func (o *output) startWaiting() {

@@ -21,7 +21,7 @@ func (o *output) attach(from offsets) *reader {
 	defer o.mutex.Unlock()
 	r := &reader{sent: from, news: make(chan struct{}, 1)}
 	for i := range from {
-		r.acknowledged[i] = larger(from[i], o.rings[i].start)
+		r.acknowledged[i] = max(from[i], o.rings[i].start)
 	}
 	o.readers[r] = true
 	o.stopWaiting()
@@ -40,7 +40,7 @@ func (o *output) acknowledge(r *reader, upTo offsets) {
 	o.mutex.Lock()
 	defer o.mutex.Unlock()
 	for i := range upTo {
-		r.acknowledged[i] = larger(r.acknowledged[i], upTo[i])
+		r.acknowledged[i] = max(r.acknowledged[i], upTo[i])
 	}
 	o.settle()
 }
@@ -96,7 +96,7 @@ func (o *output) nextFrame(r *reader, i int, buffer []byte) (frame []byte, ended
 	if r.sent[i] >= ring.end {
 		return nil, o.ended
 	}
-	offset, size := larger(r.sent[i], ring.start), 0
+	offset, size := max(r.sent[i], ring.start), 0
 	if offset < ring.end {
 		size = copy(buffer[outputStart:], ring.span(offset, ring.end-offset))
 	}

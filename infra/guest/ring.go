@@ -32,7 +32,7 @@ func (r *ring) allocate(capacity int) (err error) {
 // span is the memory of up to limit bytes from an offset on. It stops where the ring wraps.
 func (r *ring) span(offset, limit uint64) []byte {
 	rest := r.memory[offset%uint64(len(r.memory)):]
-	return rest[:smaller(uint64(len(rest)), limit)]
+	return rest[:min(uint64(len(rest)), limit)]
 }
 
 // fill adds the bytes of one read, over the oldest ones.
@@ -40,7 +40,7 @@ func (r *ring) fill(fd uintptr, limit uint64) (int, error) {
 	size, err := syscall.Read(int(fd), r.span(r.end, limit))
 	if size > 0 {
 		r.end += uint64(size)
-		r.start = larger(r.start, r.end-smaller(r.end, uint64(len(r.memory))))
+		r.start = max(r.start, r.end-min(r.end, uint64(len(r.memory))))
 	}
 	return size, err
 }
@@ -50,15 +50,4 @@ func (r *ring) release() {
 		_ = syscall.Munmap(r.memory)
 	}
 	r.memory, r.start = nil, r.end
-}
-
-func smaller(a, b uint64) uint64 {
-	if a < b {
-		return a
-	}
-	return b
-}
-
-func larger(a, b uint64) uint64 {
-	return a + b - smaller(a, b)
 }

@@ -74,7 +74,7 @@ func spawn(request *startRequest, command *command, group cgroup, ringBytes int)
 		p.terminal, p.info.Terminal, p.input.isTerminal, output.isTerminal = pty, true, true, true
 	}
 	if request.TimeoutMs > 0 {
-		limit := time.Duration(smaller(request.TimeoutMs, maxTimeoutMs)) * time.Millisecond
+		limit := time.Duration(min(request.TimeoutMs, maxTimeoutMs)) * time.Millisecond
 		p.timeout = time.AfterFunc(limit, contained(func() { p.kill(true) }))
 	}
 	go output.pump(0)

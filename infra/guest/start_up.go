@@ -84,7 +84,7 @@ func (p *process) lastWords(subject string) string {
 	var text []byte
 	for i := range p.output.rings {
 		r := &p.output.rings[i]
-		for at := larger(r.start, r.end-smaller(r.end, quotedBytes/2)); at < r.end; {
+		for at := max(r.start, r.end-min(r.end, quotedBytes/2)); at < r.end; {
 			span := r.span(at, r.end-at)
 			text, at = append(text, span...), at+uint64(len(span))
 		}

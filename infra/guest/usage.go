@@ -32,7 +32,7 @@ func readUsage() (*guestUsage, error) {
 	}
 	return &guestUsage{
 		MemoryTotalBytes:  memory["MemTotal"],
-		MemoryUsedBytes:   memory["MemTotal"] - smaller(memory["MemTotal"], memory["MemAvailable"]),
+		MemoryUsedBytes:   memory["MemTotal"] - min(memory["MemTotal"], memory["MemAvailable"]),
 		MemoryCachedBytes: memory["Cached"] + memory["Buffers"],
 		DiskTotalBytes:    disk.Blocks * uint64(disk.Bsize),
 		DiskUsedBytes:     (disk.Blocks - disk.Bfree) * uint64(disk.Bsize),

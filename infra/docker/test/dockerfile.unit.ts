@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
-import { TO_RUN } from "../../local/src/setup/host-packages.ts";
+import { TO_RUN } from "../../local/src/setup/requirements.ts";
 
 describe("the image", () => {
   it("has every package that the services run, but for Postgres and NATS", () => {

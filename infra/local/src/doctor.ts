@@ -1,29 +1,21 @@
-import { spawnSync } from "node:child_process";
-import { existsSync, readFileSync, statfsSync } from "node:fs";
+import { existsSync, statfsSync } from "node:fs";
 import { totalmem } from "node:os";
 import { dirname } from "node:path";
-import { messageOf } from "#errors";
 import { findDiskWeighing, findHierarchy } from "#host";
 import { createPaddock } from "#sdk";
-import { findProgram } from "#servers";
 import { readSettings } from "#service";
 import { checkHost, hostCheckSettings, stopsWork } from "#vmm";
+import { checkCgroupMoves, readMoveFacts } from "./checks/cgroup-moves.ts";
+import { KERNEL_PROBES } from "./checks/kernel-features.ts";
+import { checkNodeRelease } from "./checks/node-release.ts";
+import { checkPackages } from "./checks/packages.ts";
+import { type Check, type Finding, type Probes, runProbes } from "./checks/probes.ts";
 import { layoutOf } from "./home/layout.ts";
 import { readRun } from "./home/run-file.ts";
 import { hostProblem } from "./host.ts";
 import { ensureVmm, findAssets } from "./setup/index.ts";
 import { findKernelAge, MAX_AGE_DAYS } from "./setup/kernel-builds.ts";
 import { readStatus } from "./status.ts";
-
-export interface Check {
-  name: string;
-  status: "ok" | "warn" | "unknown" | "fail";
-  /** What was found and, unless all is well, what to do. */
-  detail: string;
-}
-
-type Finding = [Check["status"], string];
-type Probes = Record<string, () => Finding | Promise<Finding>>;
 
 const GIB = 2 ** 30;
 
@@ -33,24 +25,12 @@ export async function examine(home: string): Promise<Check[]> {
   const env = { ...readRun(layoutOf(home))?.hostSettings, ...process.env };
   const probes: Probes = {
     // A client of another machine's Paddock needs nothing of this one.
-    host: () =>
-      problem
-        ? [process.env.PADDOCK_URL ? "warn" : "fail", problem]
-        : ["ok", `Linux on x86-64, Node ${process.version}`],
+    host: () => (problem ? [process.env.PADDOCK_URL ? "warn" : "fail", problem] : ["ok", "Linux on x86-64"]),
     ...(problem ? {} : machineProbes(home, env)),
     ...((process.env.PADDOCK_URL || (await readStatus(home)).state !== "down") && { api: probeApi }),
   };
-  const checks = await Promise.all(
-    Object.entries(probes).map(async ([name, probe]): Promise<Check> => {
-      try {
-        const [status, detail] = await probe();
-        return { name, status, detail };
-      } catch (error) {
-        return { name, status: "fail", detail: messageOf(error) };
-      }
-    }),
-  );
-  return problem ? checks : [...checks, ...(await examineHost(env))];
+  if (problem) return runProbes(probes);
+  return (await Promise.all([runProbes(probes), checkPackages(), examineHost(env)])).flat();
 }
 
 /** A check that stops a node fails, and the others warn. */
@@ -66,6 +46,7 @@ async function examineHost(env: NodeJS.ProcessEnv): Promise<Check[]> {
 
 function machineProbes(home: string, env: NodeJS.ProcessEnv): Probes {
   return {
+    node: () => checkNodeRelease(),
     setup: async () =>
       (await findAssets())
         ? ["ok", "the packages, the guest kernel and the base template are there"]
@@ -82,15 +63,8 @@ function machineProbes(home: string, env: NodeJS.ProcessEnv): Probes {
       const { isolation, summary } = await ensureVmm({ env, download: false });
       return [isolation === "kvm" ? "ok" : "warn", summary];
     },
-    tun: () => kernelFeature("tun", existsSync("/dev/net/tun")),
-    loop: () => kernelFeature("loop", existsSync("/dev/loop-control")),
-    btrfs: () => kernelFeature("btrfs", /\bbtrfs\b/.test(readFileSync("/proc/filesystems", "utf8"))),
-    async cgroups() {
-      const { version } = await findHierarchy();
-      return /^\S+ \S+ cgroup2? rw/m.test(readFileSync("/proc/mounts", "utf8"))
-        ? ["ok", `version ${version}, with the cpu, memory and pids controllers`]
-        : ["fail", "no writable cgroup filesystem; in a container, make it privileged"];
-    },
+    ...KERNEL_PROBES,
+    "cgroup-moves": async () => checkCgroupMoves(await readMoveFacts()),
     async "disk-weights"() {
       const found = await findDiskWeighing(await findHierarchy());
       return found.length > 0
@@ -123,14 +97,6 @@ async function probeApi(): Promise<Finding> {
   const ready = nodes.filter((node) => node.state === "ready").length;
   const detail = `${client.url} answers, and ${ready} of ${nodes.length} nodes are ready`;
   return ready > 0 ? ["ok", detail] : ["fail", `${detail}; see \`paddock node ls\``];
-}
-
-function kernelFeature(module: string, present: boolean): Finding {
-  if (present) return ["ok", "the kernel has it"];
-  const loadable = spawnSync(findProgram("modprobe") ?? "modprobe", ["--dry-run", module]).status === 0;
-  return loadable
-    ? ["warn", `the module is not loaded; if \`up\` fails, run \`sudo modprobe ${module}\``]
-    : ["fail", "the kernel lacks it; install your distribution's full kernel modules"];
 }
 
 function enough(bytes: number, wantedGib: number, what: string, advice: string): Finding {

@@ -19,7 +19,7 @@ import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { basename, dirname, join } from "node:path";
 import { eventually } from "#testbed";
-import { ensureEntry, withCacheLock } from "../src/setup/cache.ts";
+import { cacheDir, ensureEntry, withCacheLock } from "../src/setup/cache.ts";
 import { BASE_IMAGE, imageDir } from "../src/setup/image.ts";
 import { type Assets, buildImage, findAssets, setup, updateImages } from "../src/setup/index.ts";
 import { initramfsDir } from "../src/setup/initramfs.ts";
@@ -33,16 +33,20 @@ describe("set-up", function () {
   const environment = { ...process.env };
   let shared: Assets;
   let cache: string;
+  let downloadedGo: string[];
 
   before(async () => {
     shared = await setup();
+    downloadedGo = readdirSync(cacheDir())
+      .filter((name) => name.startsWith("go-toolchain-"))
+      .map((name) => join(cacheDir(), name));
   });
 
   // A cache that has the downloaded parts and lacks the agent, which builds with no network.
   beforeEach(() => {
     cache = mkdtempSync(join(tmpdir(), "paddock-cache-"));
     process.env.PADDOCK_CACHE = cache;
-    for (const dir of [dirname(shared.kernelPath), shared.baseTemplateDir, shared.scratchTemplateDir])
+    for (const dir of [dirname(shared.kernelPath), shared.baseTemplateDir, shared.scratchTemplateDir, ...downloadedGo])
       symlinkSync(dir, join(cache, basename(dir)));
   });
 

@@ -1,6 +1,6 @@
 import { json } from "node:stream/consumers";
 import { PaddockError, toPaddockError } from "#errors";
-import { run } from "#host";
+import { run, SYSTEM_FOLDERS } from "#host";
 import type { Progress } from "../setup/index.ts";
 import type { SealedReply } from "./ask-sealed.ts";
 
@@ -13,7 +13,7 @@ export async function answerSealed<Request, Answer>(
     process.on(name, () => interrupted.abort(new PaddockError("canceled", "interrupted")));
   }
   for (const stream of [process.stdout, process.stderr]) stream.on("error", () => {});
-  process.env.PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+  process.env.PATH = SYSTEM_FOLDERS.join(":");
   // The fixtures check for themselves that there is no route.
   process.env.PADDOCK_SEALED = "1";
   process.env.AWS_EC2_METADATA_DISABLED = "true";

@@ -1,32 +1,11 @@
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, PaddockError } from "#errors";
-import { DEBIAN_KEYRING } from "./bootstrap-debian.ts";
 import type { Progress } from "./cache.ts";
 import { runRootScript, searchPath } from "./run-program.ts";
 
 /** Packages, each with a look for what it provides. A program from anywhere else is as good. */
 export type Needs = Record<string, () => unknown>;
-
-export const TO_RUN: Needs = {
-  postgresql: findPostgresBinDir,
-  "nats-server": () => findProgram("nats-server"),
-  "qemu-system-x86": () => findProgram("qemu-system-x86_64"),
-  bubblewrap: () => findProgram("bwrap"),
-  "btrfs-progs": () => findProgram("mkfs.btrfs"),
-  nftables: () => findProgram("nft"),
-  iproute2: () => findProgram("ip"),
-  e2fsprogs: () => findProgram("mkfs.ext4"),
-  skopeo: () => findProgram("skopeo"),
-  zstd: () => findProgram("zstd"),
-  mount: () => findProgram("losetup"),
-};
-export const TO_BUILD_IMAGES: Needs = {
-  mmdebstrap: () => findProgram("mmdebstrap"),
-  "debian-archive-keyring": () => existsSync(DEBIAN_KEYRING),
-  lz4: () => findProgram("lz4"),
-};
-export const TO_BUILD_AGENT: Needs = { "golang-go": () => findProgram("go") };
 
 /** Exists while apt runs. Its comment names the packages, so that an interrupted installation is finished later. */
 const NO_CLUSTER = "/etc/postgresql-common/createcluster.d/paddock-setup.conf";
@@ -68,7 +47,7 @@ export async function installPackages(needs: Needs, progress: Progress): Promise
   if (!findProgram("apt-get")) {
     throw new PaddockError(
       "unsupported_host",
-      `set-up installs packages only on Debian and Ubuntu; install your system's ${missing.join(", ")} and try again`,
+      `set-up installs packages only with apt; install your system's ${missing.join(", ")} and try again`,
     );
   }
   progress(`Installing with apt: ${missing.join(", ")}`);
@@ -77,23 +56,16 @@ export async function installPackages(needs: Needs, progress: Progress): Promise
       if (/^(Need to get|Fetched|Setting up) /.test(line)) progress(`  ${line}`);
     },
   }).catch((cause: unknown) => {
-    const advice = "check the network and apt's sources, or put these programs on PATH yourself, and try again";
+    const advice =
+      "check the network and apt's sources, or put these programs in /usr/local/bin yourself, and try again";
     const message = `apt could not install ${missing.join(", ")}; ${advice}. ${messageOf(cause)}`;
     throw new PaddockError("setup_failed", message, { cause });
   });
 }
 
+/** For a program that set-up or a test runs as this user. */
 export function findProgram(name: string): string | undefined {
   return searchPath()
     .map((dir) => join(dir, name))
     .find((path) => existsSync(path));
-}
-
-/** Debian keeps each major version's programs outside PATH. The newest is taken. */
-export function findPostgresBinDir(): string | undefined {
-  const root = "/usr/lib/postgresql";
-  const versions = existsSync(root) ? readdirSync(root).sort((a, b) => Number(b) - Number(a)) : [];
-  return [...versions.map((version) => join(root, version, "bin")), ...searchPath()].find((dir) =>
-    ["initdb", "postgres"].every((name) => existsSync(join(dir, name))),
-  );
 }

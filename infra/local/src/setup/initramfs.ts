@@ -6,6 +6,7 @@ import { fileURLToPath } from "node:url";
 import { PaddockError } from "#errors";
 import { ensureEntry, entryDir, type Progress } from "./cache.ts";
 import { type CpioFile, cpioArchive } from "./cpio-archive.ts";
+import { downloadGo, findGo, PINNED_GO, PLAIN_GO } from "./go-toolchain.ts";
 import { kernelDir } from "./kernel-builds.ts";
 import { modulesInLoadOrder } from "./kernel-modules.ts";
 import { runProgram } from "./run-program.ts";
@@ -15,16 +16,15 @@ const MODULES = [
   ...["virtio_mmio", "virtio_blk", "virtio_net", "virtio_balloon", "virtio_rng"],
   ...["ext4", "overlay", "fuse", "tcp_diag"],
 ];
-const GO_BUILD = ["go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid="];
+const GO_BUILD = ["build", "-trimpath", "-buildvcs=false", "-ldflags=-s -w -buildid="];
 const GO_ENVIRONMENT = {
+  ...PLAIN_GO,
   CGO_ENABLED: "0",
   GOOS: "linux",
   GOARCH: "amd64",
   GOAMD64: "v1",
   GOFLAGS: "",
   GOPROXY: "off",
-  GOTOOLCHAIN: "local",
-  GOWORK: "off",
 };
 
 export const INITRAMFS_FILE = "initramfs.cpio";
@@ -39,17 +39,22 @@ export function initramfsDir(sourceDir: string = agentSourceDir(), kernel: strin
         .update(readFileSync(join(sourceDir, name)))
         .digest("hex"),
     ]);
-  return entryDir("initramfs", [1, sources, MODULES, GO_BUILD, GO_ENVIRONMENT, basename(kernel)]);
+  // The machine's own Go is no input, so that a cached agent is found where there is none. A newer pin builds it again.
+  return entryDir("initramfs", [1, sources, MODULES, GO_BUILD, GO_ENVIRONMENT, PINNED_GO.version, basename(kernel)]);
 }
 
 /** The cache must be locked and hold the kernel. */
 export function ensureInitramfs(progress: Progress, kernel: string = kernelDir()): Promise<void> {
   return ensureEntry(initramfsDir(agentSourceDir(), kernel), [INITRAMFS_FILE], async ({ output, scratch }) => {
-    progress("Building the guest agent");
+    const go = (await findGo()) ?? (await downloadGo(progress));
+    progress(`Building the guest agent with ${go}`);
     const agent = join(scratch, "init");
     // Go refuses to build without a cache, and a service's environment may name no home for one.
     const cache: Record<string, string> = process.env.HOME ? {} : { GOCACHE: join(scratch, "go") };
-    await runProgram([...GO_BUILD, "-o", agent, "."], { cwd: agentSourceDir(), env: { ...GO_ENVIRONMENT, ...cache } });
+    await runProgram([go, ...GO_BUILD, "-o", agent, "."], {
+      cwd: agentSourceDir(),
+      env: { ...GO_ENVIRONMENT, ...cache },
+    });
     const modules = await modulesInLoadOrder(join(kernel, "modules"), MODULES);
     const files: CpioFile[] = [
       { path: "init", content: await readFile(agent) },

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { PaddockError } from "#errors";
+import { SYSTEM_FOLDERS } from "#host";
 
 export interface RunOptions {
   /** Goes through sudo, unless this process is root already. */
@@ -8,15 +9,17 @@ export interface RunOptions {
   env?: Record<string, string>;
   /** An open file that the program gets as descriptor 3. */
   descriptor?: number;
+  /** The program is then killed. Default: no limit. */
+  timeoutMs?: number;
   onLine?: (line: string) => void;
 }
 
 const KEPT_CHARACTERS = 3000;
 const PROXY_VARIABLES = ["http_proxy", "https_proxy", "no_proxy"];
 
-/** Distributions leave these out of an ordinary user's PATH. */
+/** Distributions leave some of these out of an ordinary user's PATH. */
 export function searchPath(): string[] {
-  return [...(process.env.PATH ?? "").split(":").filter(Boolean), "/usr/sbin", "/sbin", "/usr/local/go/bin"];
+  return [...(process.env.PATH ?? "").split(":").filter(Boolean), ...SYSTEM_FOLDERS, "/usr/local/go/bin"];
 }
 
 /** Runs a program to its end and returns the last of what it printed. A failure's error ends with the same. */
@@ -26,6 +29,7 @@ export function runProgram(argv: string[], options: RunOptions = {}): Promise<st
   const [program = "", ...args] = [...sudo, ...argv];
   const child = spawn(program, args, {
     cwd: options.cwd ?? "/",
+    timeout: options.timeoutMs,
     env: { ...process.env, PATH: searchPath().join(":"), LC_ALL: "C", ...options.env },
     stdio: ["ignore", "pipe", "pipe", options.descriptor ?? "ignore"],
   });

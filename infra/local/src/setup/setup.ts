@@ -1,16 +1,11 @@
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { messageOf, PaddockError } from "#errors";
+import { hostProblem } from "../host.ts";
 import { type Account, ensureAccount, findAccount } from "./account.ts";
 import { cacheDir, hasEntry, type Progress, withCacheLock } from "./cache.ts";
-import {
-  findPostgresBinDir,
-  findProgram,
-  installPackages,
-  missingPackages,
-  TO_BUILD_AGENT,
-  TO_BUILD_IMAGES,
-  TO_RUN,
-} from "./host-packages.ts";
+import { refuseUnmet } from "./check-requirements.ts";
+import { downloadGo, findGo } from "./go-toolchain.ts";
+import { installPackages, missingPackages } from "./host-packages.ts";
 import {
   BASE_IMAGE,
   ensureImage,
@@ -23,6 +18,7 @@ import {
 import { ensureInitramfs, INITRAMFS_FILE, initramfsDir } from "./initramfs.ts";
 import { ensureKernel } from "./kernel.ts";
 import { findKernelAge, KERNEL_FILES, kernelDir, MAX_AGE_DAYS, markReady, todaysKernelDir } from "./kernel-builds.ts";
+import { needsOf, type Requirements, TO_BUILD_IMAGES, TO_DOWNLOAD, TO_RUN } from "./requirements.ts";
 
 /** All that an installation needs from outside its home. */
 export interface Assets {
@@ -43,20 +39,17 @@ export interface SetupOptions {
 
 /** Quick, and needs no network or root. Undefined if anything is missing or was built from other sources. */
 export async function findAssets(): Promise<Assets | undefined> {
-  if (process.platform !== "linux" || missingPackages(TO_RUN).length > 0) return undefined;
-  const [postgresBinDir, natsServerPath, account] = [
-    findPostgresBinDir(),
-    findProgram("nats-server"),
-    await findAccount(),
-  ];
-  if (!postgresBinDir || !natsServerPath || !account || !hasImages() || !hasAgent()) return undefined;
+  if (process.platform !== "linux" || missingPackages(needsOf(TO_RUN)).length > 0) return undefined;
+  const [postgresPath, natsServerPath] = [TO_RUN.postgresql?.find(), TO_RUN["nats-server"]?.find()];
+  const account = await findAccount();
+  if (!postgresPath || !natsServerPath || !account || !hasImages() || !hasAgent()) return undefined;
   if (!hasEntry(scratchDir(), IMAGE_FILES)) return undefined;
   return {
     kernelPath: join(kernelDir(), "vmlinux"),
     initramfsPath: join(initramfsDir(), INITRAMFS_FILE),
     baseTemplateDir: imageDir(BASE_IMAGE),
     scratchTemplateDir: scratchDir(),
-    postgresBinDir,
+    postgresBinDir: dirname(postgresPath),
     natsServerPath,
     account,
   };
@@ -66,12 +59,7 @@ export async function findAssets(): Promise<Assets | undefined> {
 export async function setup({ progress = () => {} }: SetupOptions = {}): Promise<Assets> {
   const found = await findAssets();
   if (found) return found;
-  checkHost(progress);
-  await withCacheLock(progress, async () => {
-    await installPackages(
-      { ...TO_RUN, ...(!hasImages() && TO_BUILD_IMAGES), ...(!hasAgent() && TO_BUILD_AGENT) },
-      progress,
-    );
+  await withPackages(await findRequirements(), progress, async () => {
     await ensureAccount(progress);
     await ensureKernel(progress);
     await ensureInitramfs(progress);
@@ -80,7 +68,7 @@ export async function setup({ progress = () => {} }: SetupOptions = {}): Promise
   });
   const assets = await findAssets();
   if (assets) return assets;
-  const missing = missingPackages(TO_RUN).join(", ") || "the cache";
+  const missing = missingPackages(needsOf(TO_RUN)).join(", ") || "the cache";
   throw new PaddockError("setup_failed", `set-up finished, but ${missing} is incomplete; reinstall it and try again`);
 }
 
@@ -93,11 +81,9 @@ export async function updateImages({ progress = () => {} }: SetupOptions = {}): 
   if (!isStale()) return;
   const { date } = findKernelAge();
   progress(`The guests' kernel and base template are from ${date}, so new ones are built`);
-  checkHost(progress);
-  await withCacheLock(progress, async () => {
+  await withPackages({ ...TO_RUN, ...TO_BUILD_IMAGES, ...(await toBuildAgent()) }, progress, async () => {
     if (!isStale()) return;
     const kernel = todaysKernelDir();
-    await installPackages({ ...TO_RUN, ...TO_BUILD_IMAGES, ...TO_BUILD_AGENT }, progress);
     await ensureKernel(progress, kernel);
     await ensureInitramfs(progress, kernel);
     await ensureImage(BASE_IMAGE, progress, kernel);
@@ -110,14 +96,22 @@ export async function updateImages({ progress = () => {} }: SetupOptions = {}): 
 /** Builds another template like `base` unless the cache has it, and returns its folder. */
 export async function buildImage(recipe: ImageRecipe, { progress = () => {} }: SetupOptions = {}): Promise<string> {
   if (!hasEntry(imageDir(recipe), IMAGE_FILES)) {
-    checkHost(progress);
-    await withCacheLock(progress, async () => {
-      await installPackages({ ...TO_RUN, ...TO_BUILD_IMAGES }, progress);
+    await withPackages({ ...TO_RUN, ...TO_BUILD_IMAGES }, progress, async () => {
       await ensureKernel(progress);
       await ensureImage(recipe, progress);
     });
   }
   return imageDir(recipe);
+}
+
+/** The `go` of a supported toolchain, which is downloaded if the machine has none. */
+export async function ensureGo({ progress = () => {} }: SetupOptions = {}): Promise<string> {
+  return (await findGo()) ?? withPackages(TO_DOWNLOAD, progress, () => downloadGo(progress));
+}
+
+/** What the services run, and what builds the parts that the cache lacks. */
+export async function findRequirements(): Promise<Requirements> {
+  return { ...TO_RUN, ...(!hasImages() && TO_BUILD_IMAGES), ...(!hasAgent() && (await toBuildAgent())) };
 }
 
 function hasImages(): boolean {
@@ -128,15 +122,18 @@ function hasAgent(): boolean {
   return hasEntry(initramfsDir(), [INITRAMFS_FILE]);
 }
 
-function checkHost(progress: Progress): void {
-  const remote = "or set PADDOCK_URL and PADDOCK_API_KEY to use Paddock on another machine";
-  if (process.platform !== "linux" || process.arch !== "x64") {
-    const host = `${process.platform} on ${process.arch}`;
-    throw new PaddockError("unsupported_host", `sandboxes cannot run on ${host}; use Linux on x86-64, ${remote}`);
-  }
-  if (process.getuid?.() === 0) return;
-  if (!findProgram("sudo")) {
-    throw new PaddockError("unsupported_host", `set-up needs root and there is no sudo; run it as root, ${remote}`);
-  }
-  progress(`Using sudo to install packages and to fill ${cacheDir()}`);
+async function toBuildAgent(): Promise<Requirements> {
+  return (await findGo()) ? {} : TO_DOWNLOAD;
+}
+
+/** Runs `work` with the cache locked and the packages installed. If any of them cannot be had, none is installed. */
+async function withPackages<T>(requirements: Requirements, progress: Progress, work: () => Promise<T>): Promise<T> {
+  const problem = hostProblem();
+  if (problem) throw new PaddockError("unsupported_host", problem);
+  if (process.getuid?.() !== 0) progress(`Using sudo to install packages and to fill ${cacheDir()}`);
+  return withCacheLock(progress, async () => {
+    await refuseUnmet(requirements, progress);
+    await installPackages(needsOf(requirements), progress);
+    return work();
+  });
 }
