@@ -66,7 +66,7 @@ nodeManager:
 nats:
   # 0 if you run them yourself.
   servers: 3
-  image: nats:2.10-alpine
+  image: nats:2.15.3-alpine
   storage: 8Gi
   resources: { requests: { cpu: 100m, memory: 256Mi }, limits: { memory: 1Gi } }
 

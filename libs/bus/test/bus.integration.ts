@@ -13,6 +13,7 @@ import {
 import { EventSchema } from "#proto/events/v1/event_pb";
 import { createLogger } from "#service";
 import { eventually, startNats } from "#testbed";
+import { describeOnEachServer } from "./nats-servers.ts";
 
 const roles = {
   scheduler: { service: "scheduler" },
@@ -24,7 +25,7 @@ const traceparent = `00-${"a".repeat(32)}-${"b".repeat(16)}-01`;
 const data = toBinary(EventSchema, create(EventSchema, { stream: "s" }));
 const at = (...positions) => positions.map((position) => ({ position, tenant: "acme", type: "t", traceparent, data }));
 
-describe("the bus", function () {
+describeOnEachServer("the bus", function (variant) {
   this.timeout(60_000);
   const stop = new AbortController();
   const buses = {};
@@ -37,7 +38,7 @@ describe("the bus", function () {
   }
 
   before(async () => {
-    nats = await startNats();
+    nats = await startNats(undefined, variant);
     const address = { PADDOCK_NATS_URL: nats.url };
     const publisher = await connectAccountPublisher(address, nats.secret);
     await publisher.publish({ nodes: [], subscribers: [] }).finally(publisher.close);

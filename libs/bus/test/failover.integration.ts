@@ -9,8 +9,9 @@ import { busCredentials, busTrust, connectBus, consumers, ensureNodeConsumer, en
 import { freePorts, natsConfig } from "#servers";
 import { createLogger } from "#service";
 import { eventually } from "#testbed";
+import { describeOnEachServer } from "./nats-servers.ts";
 
-describe("three NATS servers", function () {
+describeOnEachServer("three NATS servers", function (variant) {
   this.timeout(180_000);
   const secret = randomBytes(32).toString("hex");
   const stop = new AbortController();
@@ -34,12 +35,12 @@ describe("three NATS servers", function () {
         server_name: name,
         listen: `127.0.0.1:${port}`,
         ...natsConfig({ dir: join(dir, name), trust: busTrust(secret) }),
+        ...variant.config,
         cluster: { name: "test", listen: routes[index], routes: routes.map((route) => `nats-route://${route}`) },
       };
       await writeFile(join(dir, `${name}.conf`), JSON.stringify(config, null, 2));
-      const child = spawn("nats-server", ["--config", join(dir, `${name}.conf`)], {
+      const child = spawn(variant.program, ["--config", join(dir, `${name}.conf`)], {
         stdio: "ignore",
-        env: { PATH: `${process.env.PATH}:/usr/sbin` },
       });
       servers.push({ name, port, child, exited: once(child, "exit") });
     }

@@ -1,10 +1,11 @@
 import assert from "node:assert/strict";
-import { busCredentials, busTrust, connectBus, ensureStreams, subjects } from "#bus";
-import { freePorts, natsAnswers, natsCommand } from "#servers";
+import { busCredentials, connectBus, ensureStreams, subjects } from "#bus";
+import { freePorts, natsAnswers } from "#servers";
 import { createLogger } from "#service";
-import { eventually, mountSmallDisk, startServer } from "#testbed";
+import { eventually, mountSmallDisk, startServer, testNatsCommand } from "#testbed";
+import { CURRENT, describeOnEachServer } from "./nats-servers.ts";
 
-describe("NATS on a disk that fills", () => {
+describeOnEachServer("NATS on a disk that fills", (variant) => {
   const releases = [];
   after(async () => {
     for (const release of releases.toReversed()) await release();
@@ -16,8 +17,10 @@ describe("NATS on a disk that fills", () => {
     const disk = await mountSmallDisk(64);
     releases.push(disk.remove);
     const [port] = await freePorts(1);
-    const argv = await natsCommand({ dir: disk.dir, port, trust: busTrust(secret) });
-    releases.push(await startServer({ argv, answers: () => natsAnswers(port) }));
+    const argv = await testNatsCommand({ dir: disk.dir, port, secret }, variant);
+    const start = () => startServer({ argv, answers: () => natsAnswers(port) });
+    let stop = await start();
+    releases.push(() => stop());
     const creds = busCredentials(secret, { service: "scheduler" });
     const log = createLogger("test", "silent");
     const bus = await connectBus({ PADDOCK_NATS_URL: `nats://127.0.0.1:${port}`, creds }, log);
@@ -32,7 +35,13 @@ describe("NATS on a disk that fills", () => {
       for (let count = 0; count < 1000; count++) await publish();
     });
     await disk.free();
-    await eventually(publish);
+    if (variant === CURRENT) {
+      // It keeps a stream closed after a failed write, until it is restarted.
+      await assert.rejects(publish());
+      await stop();
+      stop = await start();
+    }
+    await eventually(publish, { timeoutMs: 60_000 });
     for (let count = 0; count < 200; count++) await publish();
   });
 });

@@ -2,8 +2,9 @@ import assert from "node:assert/strict";
 import { busCredentials, connectAccountPublisher, connectBus, subjects } from "#bus";
 import { createLogger } from "#service";
 import { eventually, startNats } from "#testbed";
+import { describeOnEachServer } from "./nats-servers.ts";
 
-describe("two NATS servers that cannot reach each other", function () {
+describeOnEachServer("two NATS servers that cannot reach each other", function (variant) {
   this.timeout(120_000);
   const servers = [];
   const buses = [];
@@ -20,8 +21,8 @@ describe("two NATS servers that cannot reach each other", function () {
   });
 
   it("do not keep a node on the one that has no scheduler", async () => {
-    servers.push(await startNats());
-    servers.push(await startNats(servers[0].secret));
+    servers.push(await startNats(undefined, variant));
+    servers.push(await startNats(servers[0].secret, variant));
     const schedulers = [];
     for (const [index, { url, secret }] of servers.entries()) {
       const publisher = await connectAccountPublisher({ PADDOCK_NATS_URL: url }, secret);

@@ -3,18 +3,19 @@ import { jetstream, jetstreamManager } from "@nats-io/jetstream";
 import { connect, credsAuthenticator } from "@nats-io/transport-node";
 import { busCredentials, connectAccountPublisher, ensureStreams, inboxIn, issueBusUser } from "#bus";
 import { eventually, startNats } from "#testbed";
+import { consumerRights } from "../src/users/consumer-rights.ts";
+import { describeOnEachServer } from "./nats-servers.ts";
 
 const STREAM = "PADDOCK_EVENTS";
 
-describe("the bus's users", function () {
+describeOnEachServer("the bus's users", function (variant) {
   this.timeout(60_000);
   const connections = [];
   let nats;
   let publisher;
 
   const credsOf = (name, { account = "subscribers", secret = nats.secret } = {}) => {
-    const publish = ["INFO", "MSG.NEXT"].map((verb) => `$JS.API.CONSUMER.${verb}.${STREAM}.${name}`);
-    return issueBusUser(secret, { account, name, publish: [...publish, `$JS.ACK.${STREAM}.${name}.>`], subscribe: [] });
+    return issueBusUser(secret, { account, name, publish: consumerRights(STREAM, name), subscribe: [] });
   };
   async function open(creds) {
     const authenticator = credsAuthenticator(Buffer.from(creds));
@@ -26,7 +27,7 @@ describe("the bus's users", function () {
   const revoke = (...subscribers) => publisher.publish({ nodes: [], subscribers });
 
   before(async () => {
-    nats = await startNats();
+    nats = await startNats(undefined, variant);
     publisher = await connectAccountPublisher({ PADDOCK_NATS_URL: nats.url }, nats.secret);
     await revoke();
   });

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { mkdtemp, rm } from "node:fs/promises";
+import { mkdtemp, readFile, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { busTrust } from "#bus";
@@ -18,13 +18,30 @@ export interface TestNats {
   restart(options?: { wipe?: boolean }): Promise<void>;
 }
 
+/** Another server than the system's, with more configuration. */
+export interface NatsVariant {
+  program: string;
+  config: object;
+}
+
+export async function testNatsCommand(
+  { dir, port, secret }: { dir: string; port: number; secret: string },
+  variant?: NatsVariant,
+): Promise<string[]> {
+  const argv = await natsCommand({ dir, port, trust: busTrust(secret) });
+  if (!variant) return argv;
+  const path = join(dir, "nats.conf");
+  await writeFile(path, JSON.stringify({ ...JSON.parse(await readFile(path, "utf8")), ...variant.config }, null, 2));
+  return argv.with(0, variant.program);
+}
+
 /** Starts a real nats-server with JetStream. Nodes and subscribers can connect once their accounts are published. */
-export async function startNats(secret = randomBytes(32).toString("hex")): Promise<TestNats> {
+export async function startNats(secret = randomBytes(32).toString("hex"), variant?: NatsVariant): Promise<TestNats> {
   const dir = await mkdtemp(join(tmpdir(), "paddock-nats-"));
   const remove = (path: string): Promise<void> => rm(path, { recursive: true, force: true });
   const [port = 0] = await freePorts(1);
   const start = async (): Promise<() => Promise<void>> =>
-    startServer({ argv: await natsCommand({ dir, port, trust: busTrust(secret) }), answers: () => natsAnswers(port) });
+    startServer({ argv: await testNatsCommand({ dir, port, secret }, variant), answers: () => natsAnswers(port) });
   let stop = await start().catch(async (error) => {
     await remove(dir);
     throw error;

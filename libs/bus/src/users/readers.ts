@@ -4,6 +4,7 @@ import { nanos } from "@nats-io/transport-node";
 import { EventSchema } from "#proto/events/v1/event_pb";
 import { EVENT_STREAM, RECORD_STREAM } from "../streams.ts";
 import { subjects } from "../subjects.ts";
+import { consumerRights } from "./consumer-rights.ts";
 import { issueBusUser } from "./issue-user.ts";
 
 /** A user outside Paddock. The tenant "*" is all. */
@@ -20,11 +21,7 @@ const ACK_WAIT_MS = 5000;
  * pull from the two that the scheduler makes for it, whose filters name its tenant.
  */
 export function readerCredentials(secret: string, id: string): string {
-  const own = Object.keys(SUBJECTS).flatMap((stream) => [
-    `$JS.API.CONSUMER.INFO.${stream}.${id}`,
-    `$JS.API.CONSUMER.MSG.NEXT.${stream}.${id}`,
-    `$JS.ACK.${stream}.${id}.>`,
-  ]);
+  const own = Object.keys(SUBJECTS).flatMap((stream) => consumerRights(stream, id));
   return issueBusUser(secret, {
     account: "subscribers",
     name: id,

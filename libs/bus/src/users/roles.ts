@@ -1,5 +1,6 @@
 import { consumers } from "../streams.ts";
 import { subjects } from "../subjects.ts";
+import { consumerRights } from "./consumer-rights.ts";
 import { issueBusUser } from "./issue-user.ts";
 
 export type BusRole =
@@ -66,9 +67,7 @@ function subjectsOf(role: BusRole): { publish: string[]; subscribe: string[] } {
           subjects.environment(nodeId).name,
           subjects.spool(nodeId).name,
           subjects.spans(nodeId).name,
-          `$JS.API.CONSUMER.INFO.${stream}.${name}`,
-          `$JS.API.CONSUMER.MSG.NEXT.${stream}.${name}`,
-          `$JS.ACK.${stream}.${name}.>`,
+          ...consumerRights(stream, name),
         ],
         subscribe: [],
       };
