@@ -1,5 +1,5 @@
 import postgres from "postgres";
-import { hostOf, isLoopback, verifying } from "#links";
+import { CONNECT_SECONDS, followWriter } from "./connection/writer.ts";
 
 export type Database = postgres.Sql;
 
@@ -9,31 +9,39 @@ export type Sql = postgres.ISql;
 /** The keys of the advisory locks. */
 export const locks = { schema: 7_001, order: 7_002, relay: 7_003 };
 
-/** Postgres ends the session of a machine that is gone within ten seconds, and with it the locks that others wait for. */
-const NOTICE_A_LOST_CLIENT = {
-  tcp_keepalives_idle: 4,
-  tcp_keepalives_interval: 2,
-  tcp_keepalives_count: 3,
-  tcp_user_timeout: 10_000,
-};
+export const DEFAULT_POOL_SIZE = 5;
 
-/** Off loopback it always verifies the server, whatever `sslmode` says. Column names arrive in camel case. JSON values are left as they are. */
-export function connectDatabase(url: string, poolSize = 10): Database {
-  const host = hostOf(new URL(url));
-  return postgres(url, {
-    ...(!isLoopback(host) && { ssl: verifying({ hosts: [host] }), connection: NOTICE_A_LOST_CLIENT, keep_alive: 4 }),
-    max: poolSize,
+/**
+ * A pool of connections to whichever host of `url` takes writes. Off loopback it always verifies the server, whatever
+ * `sslmode` says. Column names arrive in camel case. JSON values are left as they are.
+ */
+export function connectDatabase(
+  url: string,
+  poolSize = DEFAULT_POOL_SIZE,
+  more: Pick<postgres.Options<never>, "idle_timeout" | "onnotify"> = {},
+): Database {
+  let isLooking = false;
+  const options = {
     infer: true,
-    connect_timeout: 5,
+    // The link's own deadline comes first, and says more.
+    connect_timeout: CONNECT_SECONDS + 1,
     max_lifetime: null,
     backoff: () => 0.1,
     onnotice: () => {},
     transform: { column: { from: postgres.toCamel } },
-  });
-}
+    socket: followWriter({ onReadOnly: () => void database.close(), onSilence: () => void lookForWriter() }),
+  };
 
-/** Whether Postgres was out of reach, so that the same call may work later. */
-export function isConnectionFault(error: unknown): boolean {
-  const code = String((error as { code?: unknown } | undefined)?.code);
-  return /^(ECONN|EPIPE|ETIMEDOUT|EHOSTUNREACH|ENETUNREACH|ENOTFOUND|EAI_AGAIN|CONNECT|08|57P0|53300)/.test(code);
+  async function lookForWriter(): Promise<void> {
+    if (isLooking) return;
+    isLooking = true;
+    const scout = postgres(url, { ...options, max: 1 });
+    await scout`select`.catch(() => {});
+    await scout.end({ timeout: 0 });
+    isLooking = false;
+  }
+
+  // One connection never closes for being idle, so a pool of one can hold a session's locks.
+  const database: Database = postgres(url, { ...options, max: poolSize, min: 1, idle_timeout: 20, ...more });
+  return database;
 }

@@ -25,7 +25,12 @@ export async function ensureSchemas(url: string, owners: SchemaOwner[]): Promise
   }
 }
 
-/** The same server and database as `url`, for that role. */
+/**
+ * The same servers and database as `url`, for that role. A pooler such as Supabase's finds its project in the user's
+ * name, ROLE.PROJECT, so what follows the last dot is kept. A dot that is a part of a role's name is written as %2E.
+ */
 export function urlOfOwner(url: string, { role, password }: SchemaOwner): string {
-  return Object.assign(new URL(url), { username: role, password }).href;
+  const [, scheme, login = "", rest] = /^([^/]*\/\/)(?:([^/?]*)@)?(.*)$/.exec(url) ?? [];
+  const [project = ""] = /\.[^.]+$/.exec(login.split(":")[0] ?? "") ?? [];
+  return `${scheme}${role}${project}:${encodeURIComponent(password)}@${rest}`;
 }

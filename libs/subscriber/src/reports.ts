@@ -5,12 +5,13 @@ import { createFairQueue } from "#service";
 /** Runs a tenant's queries in its turn, so that slow ones hold up no other tenant. Each has a time limit. */
 export type RunReport = <T>(tenant: string, signal: AbortSignal, read: (sql: Sql) => Promise<T>) => Promise<T>;
 
-export const REPORTS_AT_ONCE = 4;
+/** So many connections stay free for the events and the metrics, unless the pool is too small for that. */
+const KEPT_FREE = 2;
 const QUERY_CANCELED = "57014";
 
 export function createReports(database: Database, timeoutSeconds = 120): RunReport {
   const queue = createFairQueue({
-    slots: REPORTS_AT_ONCE,
+    slots: Math.max(1, database.options.max - KEPT_FREE),
     slotsForOne: 1,
     maxWaiting: 4096,
     maxWaitingForOne: 256,

@@ -1,7 +1,17 @@
 import type { ConnectRouter, HandlerContext, Interceptor } from "@connectrpc/connect";
 import * as z from "zod";
 import { PaddockError } from "#errors";
-import { connectDatabase, type Database, isConnectionFault, type Migration } from "#event-log";
+import {
+  checkSessions,
+  connectDatabase,
+  type Database,
+  DEFAULT_POOL_SIZE,
+  databaseUrlSetting,
+  isConnectionFault,
+  type Migration,
+  outageError,
+  poolSizeSetting,
+} from "#event-log";
 import { createPaddock, type EventBatch, type Paddock } from "#sdk";
 import {
   collectMetric,
@@ -17,7 +27,7 @@ import {
 } from "#service";
 import { serverKeysSetting, urlsSetting } from "#trust";
 import { type Follower, follow } from "./follow.ts";
-import { createReports, REPORTS_AT_ONCE, type RunReport } from "./reports.ts";
+import { createReports, type RunReport } from "./reports.ts";
 import { openStore, type View } from "./store.ts";
 
 export interface SubscriberContext<Settings> extends ServiceContext<Settings> {
@@ -42,15 +52,14 @@ const subscriberSettings = {
   PADDOCK_URL: urlsSetting(),
   PADDOCK_SUBSCRIBER_TOKEN: z.string().min(32),
   /** Of a role that owns one schema and can read no other. */
-  PADDOCK_SUBSCRIBER_DATABASE_URL: z.url(),
+  PADDOCK_SUBSCRIBER_DATABASE_URL: databaseUrlSetting,
+  PADDOCK_DATABASE_POOL_SIZE: poolSizeSetting.default(DEFAULT_POOL_SIZE),
   PADDOCK_SUBSCRIBER_HOST: z.string().default("127.0.0.1"),
   PADDOCK_SUBSCRIBER_PORT: port,
   /** Its certificate and key, which it needs off loopback. */
   PADDOCK_SUBSCRIBER_KEYS: serverKeysSetting.optional(),
 };
 
-/** Two connections stay free for the events and the metrics. */
-const POOL_SIZE = REPORTS_AT_ONCE + 2;
 const MAX_REQUEST_BYTES = 2 ** 20;
 const CATCH_UP_MS = 10_000;
 const LAG = {
@@ -75,7 +84,8 @@ export function runSubscriber<Shape extends z.ZodRawShape>(
     const { log, signal, defer } = context;
     const settings = readSettings(subscriberSettings);
     const token = settings.PADDOCK_SUBSCRIBER_TOKEN;
-    const database = connectDatabase(settings.PADDOCK_SUBSCRIBER_DATABASE_URL, POOL_SIZE);
+    await checkSessions(settings.PADDOCK_SUBSCRIBER_DATABASE_URL);
+    const database = connectDatabase(settings.PADDOCK_SUBSCRIBER_DATABASE_URL, settings.PADDOCK_DATABASE_POOL_SIZE);
     defer(() => database.end({ timeout: 2 }));
     await openStore(database, view, migrations);
     const paddock = createPaddock({ url: settings.PADDOCK_URL, apiKey: token });
@@ -123,8 +133,7 @@ function admit(name: string, token: string, follower: Follower): Interceptor {
         throw new PaddockError("unavailable", `the subscriber "${name}" is still catching up; try again`);
       });
       return next(request).catch((cause: unknown) => {
-        if (!isConnectionFault(cause)) throw cause;
-        throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
+        throw isConnectionFault(cause) ? outageError(cause) : cause;
       });
     });
   };
