@@ -15,6 +15,14 @@ describe("a sandbox's work", function () {
   const isStored = async (id) =>
     (await withDatabase(paddock, (sql) => sql`select from stored_snapshots where id = ${id}`)).length > 0;
 
+  async function assertShowsPanic() {
+    const shown = await succeeds(paddock, ["get", sandbox.id]);
+    assert.match(shown, /^failure +vmm_failed: .*console ends:\n( {4}.*\n)* {4}.*Kernel panic/m);
+    assert.doesNotMatch(shown, /\\u00/);
+    const logged = (await succeeds(paddock, ["logs"])).split("\n").filter((line) => line.includes(sandbox.id));
+    assert.ok(logged.some((line) => /"line":"[^"\\]*Kernel panic[^"\\]*"/.test(line)));
+  }
+
   before(async () => {
     paddock = await startPaddock({
       nodes: 2,
@@ -58,6 +66,7 @@ describe("a sandbox's work", function () {
       await write(sandbox, name);
       await assert.rejects(sandbox.run(command), { code: "sandbox_gone", message: /its disk is kept/ });
       await soon(async () => (await sandbox.info()).node === null);
+      if (name === "panic") await assertShowsPanic();
       await sandbox.wake();
       assert.equal(await read(sandbox), name);
     });

@@ -57,7 +57,7 @@ export function addSandboxCommands(program: Command): void {
     .description("show a sandbox")
     .action(async (id: string) => {
       const info = await createPaddock().sandbox(id).info();
-      await print(info, align(describe(info).filter(([, value]) => value || value === 0)));
+      await print(info, describeAsLines(info));
     });
 
   withTimerFlags(program.command("update <id>"))
@@ -120,13 +120,21 @@ function formatLabels({ labels }: SandboxInfo): string {
     .join(",");
 }
 
+/** A failure's further lines, such as a guest's console, are indented below it, so that none can pass for a row. */
+function describeAsLines(info: SandboxInfo): string[] {
+  const rows = describe(info).filter(([, value]) => value || value === 0);
+  const further = info.failure?.message.split("\n").slice(1) ?? [];
+  const indented = further.map((line) => `    ${line.replaceAll("\t", " ")}`.trimEnd());
+  return align(rows).flatMap((line, index) => (rows[index]?.[0] === "failure" ? [line, ...indented] : [line]));
+}
+
 function describe(info: SandboxInfo): Cell[][] {
   const { idle, checkpoints, failure, quarantine } = info;
   const time = (ms?: number): Cell => (ms ? formatDuration(ms) : undefined);
   return [
     ["id", info.id],
     ["state", info.state],
-    ["failure", failure && `${failure.code}: ${failure.message}`],
+    ["failure", failure && `${failure.code}: ${failure.message.split("\n")[0]}`],
     ["disk", info.diskKept ? "kept; a wake boots it" : undefined],
     ["memory", info.memoryLost ? "lost; it was booted from its disk" : undefined],
     ["quarantine", quarantine && `since ${quarantine.time?.toISOString()}, by ${quarantine.actor}`],

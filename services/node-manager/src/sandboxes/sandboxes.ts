@@ -16,7 +16,7 @@ import { waitForTask } from "./hooks.ts";
 import { isLate, isSpared } from "./ordering.ts";
 import { Permit } from "./permit.ts";
 import { keepStored } from "./steps.ts";
-import { describeExit } from "./vm-exit.ts";
+import { describeExit, logExit } from "./vm-exit.ts";
 
 /** The node's sandboxes. Each does one thing at a time, and reports after each. */
 export interface Sandboxes {
@@ -89,7 +89,9 @@ export async function openSandboxes(parts: NodeParts): Promise<Sandboxes> {
 
   async function onVmExit(held: HeldSandbox, machine: Machine): Promise<void> {
     if (held.machine !== machine) return;
-    const exit = describeExit(await machine.vm.consoleTail());
+    const consoleTail = await machine.vm.consoleTail();
+    const exit = describeExit(consoleTail);
+    if (!exit.rebooted) logExit(log, held.entry.sandboxId, consoleTail);
     held.gate.shut();
     held.keptDisk = await machines.keepDisk(machine);
     held.machine = undefined;

@@ -1,6 +1,7 @@
 import { failureOf } from "#domain";
 import { PaddockError } from "#errors";
 import type { JournalEntry } from "#proto/node/v1/journal_pb";
+import type { Logger } from "#service";
 import type { HeldSandbox } from "./held-sandbox.ts";
 
 /** The kernel's last words in a restart, and in one by SysRq. */
@@ -25,4 +26,10 @@ export function describeExit(consoleTail: string): Pick<JournalEntry, "failure" 
   const rebooted = RESTART.test(consoleTail) && !NO_RESTART.test(consoleTail);
   const message = rebooted ? "its guest rebooted" : `its VM ended by itself. Its console ends:\n${consoleTail}`;
   return { failure: failureOf(new PaddockError("vmm_failed", message)), rebooted };
+}
+
+/** Each line of the console is a record of its own. The guest's words are a field, and never the message. */
+export function logExit(log: Logger, sandboxId: string, consoleTail: string): void {
+  log.warn({ sandboxId }, "a sandbox's VM ended by itself");
+  for (const line of consoleTail.split("\n").filter(Boolean)) log.warn({ sandboxId, line }, "its console");
 }
