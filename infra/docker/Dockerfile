@@ -7,6 +7,8 @@ ARG PADDOCK_DEBIAN_MIRROR
 ARG PADDOCK_FIRECRACKER_VERSION
 ARG PADDOCK_FIRECRACKER_SHA256
 ARG PADDOCK_FIRECRACKER_MIRROR
+# An upgraded worker keeps nothing of its old image, and needs this to wake the first release's snapshots.
+ARG PADDOCK_PREVIOUS_FIRECRACKER_VERSION=1.15.1
 WORKDIR /src
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates
 COPY . .
@@ -27,5 +29,9 @@ RUN apt-get update \
  && ln -s /opt/paddock/dist/bin/paddock.mjs /usr/local/bin/paddock
 COPY --from=build /var/cache/paddock /var/cache/paddock
 COPY --from=build /opt/paddock /opt/paddock
+# A node-manager finds its Firecracker in the cache by these. The mirror, whose URL may hold a password, stays out.
+ARG PADDOCK_FIRECRACKER_VERSION
+ARG PADDOCK_FIRECRACKER_SHA256
+ENV PADDOCK_FIRECRACKER_VERSION=${PADDOCK_FIRECRACKER_VERSION} PADDOCK_FIRECRACKER_SHA256=${PADDOCK_FIRECRACKER_SHA256}
 USER 7420:7420
 ENTRYPOINT ["paddock"]

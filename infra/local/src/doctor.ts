@@ -60,8 +60,8 @@ function machineProbes(home: string, env: NodeJS.ProcessEnv): Probes {
         : ["ok", age];
     },
     async vmm() {
-      const { isolation, summary } = await ensureVmm({ env, download: false });
-      return [isolation === "kvm" ? "ok" : "warn", summary];
+      const { isolation, risky, summary } = await ensureVmm({ env, download: false });
+      return [isolation === "kvm" && !risky ? "ok" : "warn", summary];
     },
     ...KERNEL_PROBES,
     "cgroup-moves": async () => checkCgroupMoves(await readMoveFacts()),

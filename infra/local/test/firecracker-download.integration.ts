@@ -38,7 +38,7 @@ describe("Firecracker's download", () => {
     cut = false;
     output = await mkdtemp(join(dir, "output-"));
     files = {};
-    for (const version of ["1.15.1", "1.16.1"]) {
+    for (const version of ["1.16.1", "1.17.0"]) {
       files[path(version)] = archive;
       files[`${path(version)}.sha256.txt`] = `${sha256}  firecracker-v${version}-x86_64.tgz\n`;
     }
@@ -79,7 +79,7 @@ describe("Firecracker's download", () => {
   });
 
   it("holds the default version to its pinned hash, whatever the server says", () =>
-    refused({ PADDOCK_FIRECRACKER_VERSION: "" }, /where d4a32ab2\w+ was expected/));
+    refused({ PADDOCK_FIRECRACKER_VERSION: "" }, /where 06094a11\w+ was expected/));
 
   it("refuses a cut transfer", () => {
     cut = true;

@@ -1,7 +1,7 @@
-export { type ChooseOptions, chooseVmm, type VmmChoice } from "./choose-vmm.ts";
+export { type ChooseOptions, chooseVmm, type Programs, type VmmChoice } from "./choose-vmm.ts";
 export { createVmmDriver, type NodePlace, releaseVms, type VmmDriverOptions } from "./driver.ts";
 export { checkBinaries } from "./firecracker/binaries.ts";
-export { findSupportProblem, seriesOf } from "./firecracker/versions.ts";
+export { seriesOf } from "./firecracker/versions.ts";
 export { checkHost, stopsWork } from "./host-checks/check-host.ts";
 export { readHostCpu } from "./host-cpu.ts";
 export { watchdogClockMs } from "./jail/watchdog.ts";

@@ -47,6 +47,37 @@ describe("the choice of VMM", () => {
     await assert.rejects(chooseVmm({ env: withoutJailer, release, ...host }), unsupported(/PADDOCK_JAILER is not set/));
   });
 
+  describe("with a release to download", () => {
+    const programsOf = async (version: string) => ({
+      firecracker: await saying(`Firecracker v${version}`),
+      jailer: await saying(`Jailer v${version}`),
+    });
+    const choose = (current: string, previous?: string, env = {}) =>
+      chooseVmm({
+        ...{ env, cpu: withSvm, kvmDevice: "/dev/null" },
+        release: () => programsOf(current),
+        previousRelease: previous && (() => programsOf(previous)),
+      });
+
+    it("keeps a previous one of another series beside it, unless settings name one", async () => {
+      const { env, summary, risky } = await choose("1.18.0", "1.15.1");
+      const { firecracker, jailer } = await programsOf("1.15.1");
+      assert.deepEqual([env.PADDOCK_PREVIOUS_FIRECRACKER, env.PADDOCK_PREVIOUS_JAILER], [firecracker, jailer]);
+      assert.match(summary, /1\.15\.1 only wakes.*CVE-2026-122192/);
+      assert.equal(risky, true);
+      const named = { PADDOCK_PREVIOUS_FIRECRACKER: "/own/firecracker" };
+      for (const choice of [await choose("1.17.1", "1.17.0"), await choose("1.17.0", "1.15.1", named)]) {
+        assert.equal(choice.env.PADDOCK_PREVIOUS_FIRECRACKER, undefined);
+      }
+    });
+
+    it("says that it is out of support, and what to do", async () => {
+      const { risky, summary } = await choose("1.15.1");
+      assert.equal(risky, true);
+      assert.match(summary, /no security fixes since 2026-09-10; .*set PADDOCK_FIRECRACKER_VERSION/);
+    });
+  });
+
   it("refuses Firecracker on a CPU that cannot run it, whatever device exists", () =>
     assert.rejects(checkKvm(without, "/dev/null"), unsupported(/no hardware virtualisation/)));
 
@@ -64,7 +95,7 @@ describe("the choice of VMM", () => {
   });
 
   it("refuses a version that has not been tested", async () => {
-    for (const version of ["1.14.2", "1.15.0", "1.16.0-dev", "2.0.0"]) {
+    for (const version of ["1.14.2", "1.15.0", "1.16.0-dev", "1.19.0", "2.0.0"]) {
       await assert.rejects(check(`Firecracker v${version}`, `Jailer v${version}`), unsupported(/is not supported/));
     }
   });

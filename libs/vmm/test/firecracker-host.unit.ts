@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { findMismatch } from "#domain";
 import { describeHost } from "../src/firecracker/host.ts";
-import { findSupportProblem } from "../src/firecracker/versions.ts";
+import { findKnownFlaw, findSupportProblem } from "../src/firecracker/versions.ts";
 import { parseCpu } from "../src/host-cpu.ts";
 
 describe("what a snapshot needs of its host", () => {
@@ -41,4 +41,11 @@ describe("the makers' support of a version", () => {
   });
 
   it("never covers a build of their main branch", () => assert.match(on("2026-08-21", "1.17.0-dev"), /is no release/));
+});
+
+describe("a known flaw", () => {
+  it("is named for each release before its series' fix", () => {
+    const flawed = ["1.15.1", "1.16.1", "1.16.2", "1.16.10", "1.17.0", "1.18.1"].filter(findKnownFlaw);
+    assert.deepEqual(flawed, ["1.15.1", "1.16.1"]);
+  });
 });

@@ -8,20 +8,29 @@ import { runProgram } from "./run-program.ts";
 
 export const PROGRAMS = ["firecracker", "jailer"];
 
-/** Of the x86-64 release archives. */
+const DEFAULT_VERSION = "1.17.0";
+const MAKERS_RELEASES = "https://github.com/firecracker-microvm/firecracker/releases/download";
+
+/** Of the x86-64 release archives. docs/vmm.md says how they were confirmed. */
 const PINNED: Record<string, string> = {
   "1.15.1": "d4a32ab2322d887ca1bc4a4e7afa9cc35393e6362dfc2b3becb389d362e4275a",
+  "1.16.2": "32e3cdcd4081f91fe2b024a266f57dcb3b4e5fec5033e0cb22467ad7f7820bda",
+  "1.17.0": "06094a1108ae9e82aa4c23a775aa92758f53f1175d422270d9d6162cb9ade558",
+  "1.18.0": "1ac8eec866dd5eea14efecf6323e22b23eea24054545338a5b34bc5bca6623cd",
 };
 
 export const releaseSettings = {
   PADDOCK_FIRECRACKER_VERSION: z
     .string()
-    .regex(/^\d+\.\d+\.\d+$/, "must be like 1.15.1")
-    .default("1.15.1"),
+    .regex(/^\d+\.\d+\.\d+$/, `must be like ${DEFAULT_VERSION}`)
+    .default(DEFAULT_VERSION),
+  /** A release to download for the snapshots that it made. Default: one that the cache has already, if any. */
+  PADDOCK_PREVIOUS_FIRECRACKER_VERSION: z
+    .string()
+    .regex(/^(\d+\.\d+\.\d+|none)$/, "must be like 1.15.1, or none")
+    .optional(),
   PADDOCK_FIRECRACKER_SHA256: z.hash("sha256").toLowerCase().optional(),
-  PADDOCK_FIRECRACKER_MIRROR: z
-    .url({ protocol: /^https?$/ })
-    .default("https://github.com/firecracker-microvm/firecracker/releases/download"),
+  PADDOCK_FIRECRACKER_MIRROR: z.url({ protocol: /^https?$/ }).default(MAKERS_RELEASES),
 };
 
 export interface Release {
@@ -34,8 +43,23 @@ export interface Release {
 export function releaseIn(env: NodeJS.ProcessEnv): Release {
   const given = readSettings(releaseSettings, env);
   const { PADDOCK_FIRECRACKER_VERSION: version, PADDOCK_FIRECRACKER_MIRROR: mirror } = given;
-  const url = `${mirror.replace(/\/$/, "")}/v${version}/firecracker-v${version}-x86_64.tgz`;
-  return { version, url, sha256: given.PADDOCK_FIRECRACKER_SHA256 ?? PINNED[version] };
+  return { version, url: urlOf(mirror, version), sha256: given.PADDOCK_FIRECRACKER_SHA256 ?? PINNED[version] };
+}
+
+/** Undefined if the setting leaves the choice to the cache. */
+export function previousReleaseIn(env: NodeJS.ProcessEnv): Release | "none" | undefined {
+  const given = readSettings(releaseSettings, env);
+  const { PADDOCK_PREVIOUS_FIRECRACKER_VERSION: version, PADDOCK_FIRECRACKER_MIRROR: mirror } = given;
+  if (version === undefined || version === "none") return version;
+  return { version, url: urlOf(mirror, version), sha256: PINNED[version] };
+}
+
+export function makersUrl(version: string): string {
+  return urlOf(MAKERS_RELEASES, version);
+}
+
+function urlOf(mirror: string, version: string): string {
+  return `${mirror.replace(/\/$/, "")}/v${version}/firecracker-v${version}-x86_64.tgz`;
 }
 
 /** Puts the two programs in `output`. Nothing is unpacked before its hash has matched. */

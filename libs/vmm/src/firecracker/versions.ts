@@ -9,6 +9,15 @@ const RELEASES = [
   { series: "1.18", firstPatch: 0, released: "2026-11-09" },
 ];
 
+/** The flaws that a guest of Paddock's can reach, each with the first release of every series that has the fix. */
+const FLAWS = [
+  {
+    id: "CVE-2026-122192",
+    effect: "a restored guest may read and change its VMM's memory",
+    fixedIn: ["1.16.2", "1.17.0", "1.18.0"],
+  },
+];
+
 /** A build of the makers' main branch. It keeps its whole version as its series, so no release loads its snapshots. */
 const DEVELOPMENT_BUILD = "1.17.0-dev";
 
@@ -23,7 +32,16 @@ export function seriesOf(version: string): string {
 
 export function isAccepted(version: string): boolean {
   const release = RELEASES.find(({ series }) => series === seriesOf(version));
-  return release ? Number(version.split(".")[2]) >= release.firstPatch : version === DEVELOPMENT_BUILD;
+  return release ? patchOf(version) >= release.firstPatch : version === DEVELOPMENT_BUILD;
+}
+
+/** Names a known flaw of an accepted release, if it has one. */
+export function findKnownFlaw(version: string): string | undefined {
+  if (version === DEVELOPMENT_BUILD) return undefined;
+  const hasFix = (fixed: string): boolean =>
+    seriesOf(fixed) === seriesOf(version) && patchOf(fixed) <= patchOf(version);
+  const flaw = FLAWS.find(({ fixedIn }) => !fixedIn.some(hasFix));
+  return flaw && `Firecracker ${version} has ${flaw.id}, by which ${flaw.effect}`;
 }
 
 /**
@@ -42,6 +60,10 @@ export function findSupportProblem(version: string, now: Date = new Date()): str
   if (today > end) return `Firecracker ${version} has had no security fixes since ${end}`;
   if (today <= promised || RELEASES[index + 2]) return undefined;
   return `Firecracker ${version} was promised security fixes only until ${promised}, and may have none now`;
+}
+
+function patchOf(version: string): number {
+  return Number(version.split(".")[2]);
 }
 
 function monthsAfter(day: string, months: number): string {
