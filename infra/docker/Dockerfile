@@ -1,6 +1,6 @@
 # One image for every service, with the guest kernel, the base template and Firecracker. From the repository's root:
 #   docker build --file infra/docker/Dockerfile --tag paddock:dev .
-ARG BASE=docker.io/library/node:22-bookworm-slim
+ARG BASE=docker.io/library/node:24-bookworm-slim
 
 FROM ${BASE} AS build
 ARG PADDOCK_DEBIAN_MIRROR
