@@ -36,7 +36,7 @@ describe("beside a guest that abuses a resource, a neighbour's commands succeed 
   }
 
   before(async () => {
-    paddock = await startOnline({ env: { PADDOCK_STORAGE_MIB: "2048" } });
+    paddock = await startOnline({ env: { PADDOCK_STORAGE_MIB: "2048", PADDOCK_HANG_SECONDS: "0" } });
     neighbour = await paddock.client.create({ ...SIZE, allow: ["ok.test"] });
     services = await readServices();
     assert.ok(services.every(({ pid }) => pid));

@@ -7,7 +7,7 @@ describe("the subscribers of an installation", function () {
   this.timeout(300_000 * SCALE);
   const shared = {};
   before(async () => {
-    shared.paddock = await startForE2b({ PADDOCK_SUBSCRIBERS: "audit,billing,webhooks" });
+    shared.paddock = await startForE2b({ PADDOCK_SUBSCRIBERS: "audit,billing,webhooks", PADDOCK_HANG_SECONDS: "0" });
   });
   after(() => shared.paddock?.stop());
 

@@ -78,6 +78,7 @@ describe("observing a real run", function () {
       OTEL_EXPORTER_OTLP_TIMEOUT: HOUR,
       OTEL_BSP_EXPORT_TIMEOUT: HOUR,
       PADDOCK_SUBSCRIBERS: "billing",
+      PADDOCK_HANG_SECONDS: "0",
     };
     paddock = await startOnline({ nodes: 2, env });
     prometheus = await startPrometheus(paddock.home);

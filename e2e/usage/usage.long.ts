@@ -12,6 +12,7 @@ describe("usage, on real VMs", function () {
     const env = {
       PADDOCK_SUBSCRIBERS: "billing",
       PADDOCK_TRAFFIC_SECONDS: "2",
+      PADDOCK_HANG_SECONDS: "0",
       PADDOCK_LEASE_SECONDS: String(12 * SCALE),
     };
     paddock = await startOnline({ env });

@@ -2,11 +2,13 @@ import { setMaxListeners } from "node:events";
 import { setFlagsFromString } from "node:v8";
 import * as z from "zod";
 import { PaddockError, toPaddockError } from "#errors";
+import { hangPatienceMs, hangSettings } from "./hang-patience.ts";
 import { createHealthServer } from "./health-server.ts";
 import { listen } from "./listen.ts";
 import { createLogger, type Logger } from "./logger.ts";
 import { measureProcess } from "./measure-process.ts";
 import { port, readSettings, type SettingsOf } from "./settings.ts";
+import { feedSystemdWatchdog } from "./systemd-watchdog.ts";
 import { startTelemetry } from "./telemetry.ts";
 
 export interface ServiceContext<Settings> {
@@ -26,6 +28,7 @@ export const commonSettings = {
   PADDOCK_HEALTH_HOST: z.string().default("127.0.0.1"),
   PADDOCK_HEALTH_PORT: port.optional(),
   PADDOCK_LOG_LEVEL: z.enum(["debug", "info", "warn", "error"]).default("info"),
+  ...hangSettings,
 };
 
 /** Runs a service as this process. It is healthy once `start` returns, and stops on SIGTERM or SIGINT. */
@@ -79,6 +82,8 @@ export async function runService<Shape extends z.ZodRawShape>(
     const { PADDOCK_HEALTH_HOST: host, PADDOCK_HEALTH_PORT: healthPort } = common;
     const health = createHealthServer(() => ready);
     if (healthPort) await listen(health, { host, port: healthPort });
+    const patienceMs = hangPatienceMs(common);
+    if (patienceMs) feedSystemdWatchdog(patienceMs, log);
     await start({ settings, log, signal: stopping.signal, defer: (release) => releases.push(release), fail });
     ready = !stopping.signal.aborted;
     log.info("ready");

@@ -4,7 +4,7 @@ import type { KeeperPlan } from "../root/plan.ts";
 import { createKeeper } from "../supervise/keep-running.ts";
 
 const plan = (await json(process.stdin)) as KeeperPlan;
-const kept = plan.programs.map(createKeeper(plan.logDir));
+const kept = plan.programs.map(createKeeper(plan));
 process.on("SIGTERM", async () => {
   await Promise.all(kept.map((program) => program.stop()));
   process.exit(0);

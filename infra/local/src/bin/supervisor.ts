@@ -16,8 +16,8 @@ import {
 import type { SupervisorPlan } from "../root/plan.ts";
 import { createKeeper, type Kept } from "../supervise/keep-running.ts";
 
-const { logDir, env, postgres, nats, programs, schemas } = (await json(process.stdin)) as SupervisorPlan;
-const keep = createKeeper(logDir);
+const { logDir, hangMs, env, postgres, nats, programs, schemas } = (await json(process.stdin)) as SupervisorPlan;
+const keep = createKeeper({ logDir, hangMs });
 const servers: Kept[] = [];
 const services: Kept[] = [];
 
@@ -29,10 +29,18 @@ async function stop(status: number): Promise<void> {
 process.on("SIGTERM", () => stop(0));
 try {
   await mkdir(nats.dir, { recursive: true });
-  servers.push(keep({ name: "nats", argv: await natsCommand(nats), env }));
+  servers.push(
+    keep({ name: "nats", argv: await natsCommand(nats), env, probe: { protocol: "nats", port: nats.port } }),
+  );
   await initPostgres(postgres);
   await removeStaleLock(postgres);
-  const database = keep({ name: "postgres", argv: postgresCommand(postgres), env, stopSignal: "INT" });
+  const database = keep({
+    name: "postgres",
+    argv: postgresCommand(postgres),
+    env,
+    stopSignal: "INT",
+    probe: { protocol: "postgres", port: postgres.port },
+  });
   servers.push(database);
   // `up` holds the deadline for this.
   while (!postgresAnswers(postgres.dataDir, database.child.process?.pid ?? 0) || !(await natsAnswers(nats.port))) {

@@ -8,6 +8,10 @@ export interface Child {
   process?: ProcessId;
   /** How often it has ended without being asked to. */
   deaths: number;
+  /** How many of those times it was ended because it hung. */
+  hangs?: number;
+  /** Set while it has been silent for long, but has not yet been ended. */
+  isHung?: boolean;
 }
 
 export const SERVICE_NAME = /^[a-z][a-z0-9-]{0,39}$/;
@@ -26,10 +30,11 @@ export function readChildren(logDir: string): Child[] {
   const text = readTail(join(logDir, "children.json"), 64 * 1024)?.bytes.toString();
   try {
     return JSON.parse(text ?? "").children.filter(
-      ({ name, deaths, process }: Child) =>
+      ({ name, deaths, hangs = 0, process }: Child) =>
         typeof name === "string" &&
         SERVICE_NAME.test(name) &&
         Number.isInteger(deaths) &&
+        Number.isInteger(hangs) &&
         (process === undefined || Number.isInteger(process.pid)),
     );
   } catch {

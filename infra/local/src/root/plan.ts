@@ -2,19 +2,18 @@ import { createHash } from "node:crypto";
 import { join } from "node:path";
 import { busCredentials, busTrust } from "#bus";
 import { type NatsOptions, type PostgresOptions, postgresUrl, type SchemaOwner } from "#servers";
-import { builderToken, nodeToken, port, readSettings } from "#service";
+import { builderToken, hangPatienceMs, hangSettings, nodeToken, port, readSettings } from "#service";
 import { managerName } from "../home/children-file.ts";
 import { type Layout, LEDGER_DIR } from "../home/layout.ts";
 import type { Run } from "../home/run-file.ts";
 import type { Assets } from "../setup/index.ts";
-import type { Program } from "../supervise/keep-running.ts";
+import type { KeeperOptions, Program } from "../supervise/keep-running.ts";
 import type { HomeFile } from "./open-home.ts";
 import { type Env, operatorSettings } from "./operator-settings.ts";
 import { planSubscribers } from "./plan-subscribers.ts";
 import type { Reachable } from "./run-dir.ts";
 
-export interface KeeperPlan {
-  logDir: string;
+export interface KeeperPlan extends KeeperOptions {
   programs: Program[];
 }
 
@@ -59,6 +58,7 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
     return {
       name,
       argv: [reachable.node, join(bin, `${service}.mjs`)],
+      probe: { protocol: "http", port: healthPorts[name] },
       env: {
         ...base,
         ...defaults,
@@ -137,9 +137,18 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
     ),
   );
 
+  const hangMs = hangPatienceMs(readSettings(hangSettings, env));
   return {
-    supervisor: { logDir: serviceLogs, env: base, postgres, nats, programs: services, schemas: subscribers.schemas },
-    keeper: { logDir: nodeLogs, programs: managers },
+    supervisor: {
+      logDir: serviceLogs,
+      hangMs,
+      env: base,
+      postgres,
+      nats,
+      programs: services,
+      schemas: subscribers.schemas,
+    },
+    keeper: { logDir: nodeLogs, hangMs, programs: managers },
     healthPorts,
   };
 }

@@ -3,6 +3,9 @@ import { join } from "node:path";
 import { type Child, writeChildren } from "../home/children-file.ts";
 import { identify } from "../home/process-id.ts";
 import { createLogFile } from "./log-file.ts";
+import type { Probe } from "./probe.ts";
+import { childrenOf } from "./process-activity.ts";
+import { type Verdict, watchForHang } from "./watch-for-hang.ts";
 
 export interface Program {
   name: string;
@@ -10,6 +13,14 @@ export interface Program {
   env: Record<string, string>;
   /** It is also sent if this process dies. Default: "TERM". */
   stopSignal?: "TERM" | "INT";
+  probe: Probe;
+}
+
+export interface KeeperOptions {
+  /** Logs and pids go here. */
+  logDir: string;
+  /** A program that hangs for this long is restarted. Default: none ever is. */
+  hangMs?: number;
 }
 
 export interface Kept {
@@ -29,8 +40,8 @@ export function nextDelayMs(lastDelayMs: number, livedMs: number): number {
     : Math.min(Math.max(lastDelayMs * 2, FIRST_DELAY_MS), MAX_DELAY_MS);
 }
 
-/** Gives a function that starts a program and restarts it until it is stopped. Logs and pids go to `logDir`. */
-export function createKeeper(logDir: string): (program: Program) => Kept {
+/** Gives a function that starts a program and restarts it whenever it ends or hangs, until it is stopped. */
+export function createKeeper({ logDir, hangMs }: KeeperOptions): (program: Program) => Kept {
   const children: Child[] = [];
   const publish = (): void => {
     try {
@@ -40,7 +51,7 @@ export function createKeeper(logDir: string): (program: Program) => Kept {
     }
   };
 
-  return ({ name, argv, env, stopSignal = "TERM" }) => {
+  return ({ name, argv, env, probe, stopSignal = "TERM" }) => {
     const log = createLogFile(join(logDir, `${name}.log`));
     const child: Child = { name, deaths: 0 };
     let current: ChildProcess | undefined;
@@ -48,6 +59,37 @@ export function createKeeper(logDir: string): (program: Program) => Kept {
     let timer: NodeJS.Timeout | undefined;
     let delayMs = 0;
     let stopping = false;
+    let stopWatching: (() => void) | undefined;
+
+    function say(level: "info" | "warn" | "error", msg: string): void {
+      log(Buffer.from(`${JSON.stringify({ level, time: new Date(), service: "supervisor", msg })}\n`));
+    }
+
+    /** Asks the program to end, also if it has been stopped by a signal, and kills it if it does not. */
+    async function end(): Promise<void> {
+      const ending = current;
+      ending?.kill(`SIG${stopSignal}`);
+      ending?.kill("SIGCONT");
+      // No new Postgres starts while a child of the old one is left. A node-manager's children may be halted on purpose.
+      if (probe.protocol === "postgres" && ending?.pid) for (const pid of childrenOf(ending.pid)) resume(pid);
+      const force = setTimeout(() => ending?.kill("SIGKILL"), STOP_TIMEOUT_MS);
+      await ended;
+      clearTimeout(force);
+    }
+
+    function onVerdict(verdict: Verdict): void {
+      child.isHung = verdict !== "alive";
+      if (verdict === "alive") say("info", `${name} answers again`);
+      else if (verdict === "hung") say("warn", `${name} seems hung; it is restarted unless it answers soon`);
+      else {
+        say("error", `${name} has hung for ${(hangMs ?? 0) / 1000} s; restarting it`);
+        child.hangs = (child.hangs ?? 0) + 1;
+        // A service whose event loop spins handles no signal. The servers get the chance to close their files.
+        if (probe.protocol === "http") current?.kill("SIGKILL");
+        else void end();
+      }
+      publish();
+    }
 
     function start(): void {
       const startedAt = performance.now();
@@ -60,16 +102,18 @@ export function createKeeper(logDir: string): (program: Program) => Kept {
       current = spawned;
       child.process = identify(spawned.pid);
       publish();
+      if (hangMs && spawned.pid)
+        stopWatching = watchForHang({ pid: spawned.pid, probe, patienceMs: hangMs }, onVerdict);
       ended = new Promise<string>((resolve) => {
         spawned.once("exit", (status, signal) => resolve(signal ?? `status ${status}`));
         spawned.on("error", (error) => resolve(error.message));
       }).then((cause) => {
-        current = child.process = undefined;
+        stopWatching?.();
+        current = child.process = child.isHung = undefined;
         if (!stopping) {
           child.deaths++;
           delayMs = nextDelayMs(delayMs, performance.now() - startedAt);
-          const msg = `${name} ended with ${cause}; starting it again in ${delayMs} ms`;
-          log(Buffer.from(`${JSON.stringify({ level: "warn", time: new Date(), service: "supervisor", msg })}\n`));
+          say("warn", `${name} ended with ${cause}; starting it again in ${delayMs} ms`);
           timer = setTimeout(start, delayMs);
         }
         publish();
@@ -80,14 +124,20 @@ export function createKeeper(logDir: string): (program: Program) => Kept {
     start();
     return {
       child,
-      async stop() {
+      stop() {
         stopping = true;
         clearTimeout(timer);
-        current?.kill(`SIG${stopSignal}`);
-        const force = setTimeout(() => current?.kill("SIGKILL"), STOP_TIMEOUT_MS);
-        await ended;
-        clearTimeout(force);
+        stopWatching?.();
+        return end();
       },
     };
   };
+}
+
+function resume(pid: number): void {
+  try {
+    process.kill(pid, "SIGCONT");
+  } catch {
+    // It has ended already.
+  }
 }
