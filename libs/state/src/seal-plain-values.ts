@@ -1,5 +1,5 @@
 import type { Database, Migration, Sql } from "#event-log";
-import { type SealedPlace, sealValue } from "./sealed-values.ts";
+import { SEALED_COLUMNS, type SealedKind, sealValue } from "./sealed-values.ts";
 
 /**
  * A migration has no key, so this one moves the private values to `plain_values`, for `sealPlainValues`. Changing a
@@ -33,20 +33,14 @@ export const sealingMigration: Migration = {
 const SEALING_LOCK = 7_202;
 const BATCH = 500;
 
-const COLUMNS = [
-  { kind: "environment", table: "environments", key: "sandbox_id", column: "sealed_env" },
-  { kind: "hooks", table: "environments", key: "sandbox_id", column: "sealed_hooks" },
-  { kind: "template-config", table: "template_configs", key: "digest", column: "sealed_config" },
-  { kind: "webhook-url", table: "webhooks", key: "id", column: "sealed_url" },
-  { kind: "build-log", table: "build_logs", key: "build_id", column: "sealed_entry" },
-] satisfies ({ kind: SealedPlace["kind"] } & Record<string, string>)[];
+const ONCE_PLAIN: SealedKind[] = ["environment", "hooks", "template-config", "webhook-url", "build-log"];
 
 /** Seals what the migration set aside, and erases its traces. Whoever reads sealed values calls this first. */
 export async function sealPlainValues(database: Database, secret: string): Promise<void> {
   await database.begin(async (sql) => {
     await sql`select pg_advisory_xact_lock(${SEALING_LOCK})`;
     if (!(await hasTable(sql, "plain_values"))) return;
-    for (const column of COLUMNS) await sealColumn(sql, secret, column);
+    for (const kind of ONCE_PLAIN) await sealColumn(sql, secret, kind);
     // The new table has no rows. It reminds the next start, should this one end before the traces are gone.
     await sql.unsafe("drop table plain_values; create table plain_traces ()");
   });
@@ -58,8 +52,8 @@ export async function sealPlainValues(database: Database, secret: string): Promi
   });
 }
 
-async function sealColumn(sql: Sql, secret: string, target: (typeof COLUMNS)[number]): Promise<void> {
-  const { kind, table, key, column } = target;
+async function sealColumn(sql: Sql, secret: string, kind: SealedKind): Promise<void> {
+  const { table, key, column } = SEALED_COLUMNS[kind];
   await sql`declare plain cursor for select id, position, value from plain_values where kind = ${kind}`;
   for (;;) {
     const rows = await sql.unsafe<{ id: string; position: number | null; value: Buffer }[]>(`fetch ${BATCH} plain`);
@@ -79,7 +73,7 @@ async function sealColumn(sql: Sql, secret: string, target: (typeof COLUMNS)[num
  * The planner's statistics have samples of the values, and the WAL has every write. Postgres keeps a segment that it
  * no longer needs, as it is, to use it again. A switch fills a segment with zeros, and only a superuser may ask for one.
  */
-async function eraseTraces(database: Database): Promise<void> {
+export async function eraseTraces(database: Database): Promise<void> {
   await database`vacuum full pg_statistic`;
   const [superuser] = await database`select from pg_roles where rolname = current_user and rolsuper`;
   if (!superuser) return;

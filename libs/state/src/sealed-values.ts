@@ -1,35 +1,47 @@
-import { createCipheriv, createDecipheriv, randomBytes } from "node:crypto";
 import { PaddockError } from "#errors";
+import { decrypt, type Envelope, encrypt } from "#secret";
 import { keyedHash } from "#service";
+
+/** A column of ciphertexts. Each is bound to its row's value in the column `key`. */
+export interface EncryptedColumn {
+  table: string;
+  key: string;
+  column: string;
+}
+
+/** Each kind of sealed value has one column. A rotation of the cluster's secret rewrites all that are listed here. */
+export const SEALED_COLUMNS = {
+  environment: { table: "environments", key: "sandbox_id", column: "sealed_env" },
+  hooks: { table: "environments", key: "sandbox_id", column: "sealed_hooks" },
+  "template-config": { table: "template_configs", key: "digest", column: "sealed_config" },
+  "webhook-url": { table: "webhooks", key: "id", column: "sealed_url" },
+  build: { table: "builds", key: "id", column: "sealed_request" },
+  "build-log": { table: "build_logs", key: "build_id", column: "sealed_entry" },
+  upload: { table: "build_upload_parts", key: "upload_id", column: "sealed_data" },
+} satisfies Record<string, EncryptedColumn>;
+
+export type SealedKind = keyof typeof SEALED_COLUMNS;
 
 /** Where a sealed value is kept. The key follows from it and the cluster's secret, so a value opens in no other row. */
 export interface SealedPlace {
-  kind: "environment" | "hooks" | "template-config" | "webhook-url" | "build" | "build-log" | "upload";
+  kind: SealedKind;
   id: string;
 }
 
-// A sealed value is the format (1 byte), a nonce (12), a tag (16) and the output of AES-256-GCM.
-const FORMAT = 1;
-const NONCE_END = 13;
-const TAG_END = 29;
+const FORMAT = Buffer.of(1);
 
 /** What Postgres has erased lives on in its files, WAL and backups, so it never gets a private value in plain text. */
-export function sealValue(secret: string, { kind, id }: SealedPlace, plain: Uint8Array | string): Buffer {
-  const nonce = randomBytes(NONCE_END - 1);
-  const cipher = createCipheriv("aes-256-gcm", keyedHash(secret, kind, id), nonce);
-  const body = [cipher.update(plain), cipher.final()];
-  return Buffer.concat([Buffer.of(FORMAT), nonce, cipher.getAuthTag(), ...body]);
+export function sealValue(secret: string, place: SealedPlace, plain: Uint8Array | string): Buffer {
+  return encrypt(envelopeOf(secret, place), plain);
 }
 
-export function unsealValue(secret: string, { kind, id }: SealedPlace, sealed: Uint8Array): Buffer {
-  try {
-    const nonce = sealed.subarray(1, NONCE_END);
-    const options = { authTagLength: TAG_END - NONCE_END };
-    const decipher = createDecipheriv("aes-256-gcm", keyedHash(secret, kind, id), nonce, options);
-    decipher.setAuthTag(sealed.subarray(NONCE_END, TAG_END));
-    return Buffer.concat([decipher.update(sealed.subarray(TAG_END)), decipher.final()]);
-  } catch (cause) {
-    const message = `the stored ${kind} of ${id} cannot be decrypted; it is damaged, or PADDOCK_CLUSTER_SECRET has changed`;
-    throw new PaddockError("secret_unreadable", message, { cause });
-  }
+export function unsealValue(secret: string, place: SealedPlace, sealed: Uint8Array): Buffer {
+  const plain = decrypt(envelopeOf(secret, place), sealed);
+  if (plain) return plain;
+  const message = `the stored ${place.kind} of ${place.id} cannot be decrypted; it is damaged, or PADDOCK_CLUSTER_SECRET has changed`;
+  throw new PaddockError("secret_unreadable", message);
+}
+
+function envelopeOf(secret: string, { kind, id }: SealedPlace): Envelope {
+  return { key: keyedHash(secret, kind, id), header: FORMAT };
 }
