@@ -89,8 +89,11 @@ export {
   watchRestore,
 } from "./restores.ts";
 export { REVOCATION_TYPES } from "./revocations/carry-over.ts";
-export { createLedgerWriter, readLedger } from "./revocations/ledger.ts";
+export { createLedgerWriter, readLedger, shareLedger } from "./revocations/ledger.ts";
 export { revokeAllBefore } from "./revocations/revoke-all.ts";
+export { checkOf, compareKeys, findLastRotation, lockForRotation, refuseOldKeys } from "./rotation/key-checks.ts";
+export { type RevokedByRotation, recordRotation } from "./rotation/record-rotation.ts";
+export { rewriteColumn } from "./rotation/rewrite-column.ts";
 export { type Checkpoint, findCheckpoint, listCheckpoints, SAVED_DISK_PREFIX } from "./sandboxes/checkpoints.ts";
 export { findPreviews, type PreviewRecord } from "./sandboxes/previews.ts";
 export {
@@ -108,8 +111,8 @@ export {
 } from "./sandboxes/queries.ts";
 export { findRoute, type Route } from "./sandboxes/route.ts";
 export { runCommand } from "./sandboxes/run-command.ts";
-export { sealPlainValues } from "./seal-plain-values.ts";
-export { sealValue, unsealValue } from "./sealed-values.ts";
+export { eraseTraces, sealPlainValues } from "./seal-plain-values.ts";
+export { type EncryptedColumn, SEALED_COLUMNS, type SealedKind, sealValue, unsealValue } from "./sealed-values.ts";
 export {
   deleteSealedSecret,
   findSealedSecret,

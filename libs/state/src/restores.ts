@@ -32,6 +32,8 @@ export interface Restored {
   revocationsKnown: boolean;
   /** How many events were carried over. */
   carriedOver: number;
+  /** Whether the keys were rotated after the backup, so that those of the backup may have leaked. */
+  rotatedSince: boolean;
 }
 
 /** From a restore until an operator accepts it, nothing is destroyed for being unknown to the database. */
@@ -100,7 +102,7 @@ export function beginGeneration(state: State, witnesses: Witness[] = []): Promis
     await record({ stream: RESTORE_STREAM }, { case: "databaseRestored", value });
     let carriedOver = 0;
     for (const event of lost) if (await carryOver(transaction, event)) carriedOver++;
-    return { revocationsKnown, carriedOver };
+    return { revocationsKnown, carriedOver, rotatedSince: lost.some(({ payload }) => payload.case === "keysRotated") };
   });
 }
 

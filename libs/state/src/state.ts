@@ -11,6 +11,7 @@ import { poolProjection } from "./fleet/pools.ts";
 import { measureEvents } from "./measure-events.ts";
 import { migrations } from "./migrations.ts";
 import { operationProjection } from "./operations.ts";
+import { type HeldKeys, requireKeys } from "./rotation/key-checks.ts";
 import { previewProjection } from "./sandboxes/previews.ts";
 import { sandboxProjection } from "./sandboxes/projection.ts";
 import { secretProjection } from "./secrets/secrets.ts";
@@ -61,11 +62,17 @@ export interface State {
 /** Migrates and opens. `onAppend` gets each commit's events, and should nudge the relay, as `announceCommits` does. */
 export async function openState(options: {
   databaseUrl: string;
+  /** A service gives its own, and is refused if a rotation has replaced them. */
+  keys?: HeldKeys;
   onAppend?: (events: Event[]) => void;
 }): Promise<State> {
   const database = connectDatabase(options.databaseUrl);
   const close = (): Promise<void> => database.end({ timeout: 2 });
-  const log = await openEventLog({ database, migrations, projections }).catch(async (error: unknown) => {
+  async function open(): Promise<EventLog> {
+    if (options.keys) await requireKeys(database, options.keys);
+    return openEventLog({ database, migrations, projections });
+  }
+  const log = await open().catch(async (error: unknown) => {
     await close();
     throw error;
   });

@@ -2,7 +2,7 @@ import { announceCommits, busCredentials, connectBus, subjects } from "#bus";
 import { connectDatabase } from "#event-log";
 import { createGrpcClient } from "#grpc-client";
 import { apiToken, createRpcServer, keepSpans, repeat, runService } from "#service";
-import { addApiKey, openState, sealPlainValues, storeSpans, watchRestore } from "#state";
+import { addApiKey, openState, refuseOldKeys, sealPlainValues, storeSpans, watchRestore } from "#state";
 import { enterCluster, serviceName } from "#trust";
 import { createCalls } from "./auth/calls.ts";
 import { guardRestore } from "./auth/restore-guard.ts";
@@ -29,12 +29,14 @@ const settings = { ...apiSettings, ...e2bSettings };
 
 await runService({ name: "api", settings }, async ({ settings, log, signal, defer }) => {
   const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
+  await refuseOldKeys(settings);
   const root = authority.certificate.toString();
   const tls = apiTls(authority, settings);
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "api" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());
   const state = await openState({
+    keys: settings,
     databaseUrl: settings.PADDOCK_DATABASE_URL,
     onAppend: announceCommits(bus, "operationAccepted"),
   });

@@ -1,6 +1,6 @@
 import { busCredentials, connectBus, subjects } from "#bus";
 import { createRpcServer, keepSpans, repeat, runService } from "#service";
-import { openState, storeSpans } from "#state";
+import { openState, refuseOldKeys, storeSpans } from "#state";
 import { enterCluster, issueServer, serviceName } from "#trust";
 import { createKeyRing } from "./keys/key-ring.ts";
 import { reseal } from "./keys/reseal.ts";
@@ -15,13 +15,14 @@ const RESEAL_EVERY_MS = 60_000;
 
 await runService({ name: "credential-manager", settings }, async ({ settings, log, signal, defer }) => {
   const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
+  await refuseOldKeys(settings);
   const providers = createProviders(settings, log);
   defer(providers.close);
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "credential-manager" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(bus.close);
   const onAppend = (): void => bus.notify(subjects.nudge, {});
-  const state = await openState({ databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
+  const state = await openState({ keys: settings, databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
   defer(state.close);
   defer(keepSpans("credential-manager", (spans) => storeSpans(state.sql, spans)));
 

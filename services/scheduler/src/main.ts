@@ -1,6 +1,6 @@
 import { announceCommits, busCredentials, connectAccountPublisher, connectBus } from "#bus";
 import { keepSpans, runService } from "#service";
-import { expectOperations, openState, sealPlainValues, storeSpans } from "#state";
+import { expectOperations, openState, refuseOldKeys, sealPlainValues, storeSpans } from "#state";
 import { enterCluster } from "#trust";
 import { keepAccounts } from "./keep-accounts.ts";
 import { keepLedger } from "./keep-ledger.ts";
@@ -14,11 +14,12 @@ import { serveNatsUsers } from "./tenants/serve-nats-users.ts";
 
 await runService({ name: "scheduler", settings }, async ({ settings, log, signal, defer }) => {
   enterCluster(settings.PADDOCK_CLUSTER_SECRET);
+  await refuseOldKeys(settings);
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "scheduler" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());
   const databaseUrl = settings.PADDOCK_DATABASE_URL;
-  const state = await openState({ databaseUrl, onAppend: announceCommits(bus, "operationFinished") });
+  const state = await openState({ keys: settings, databaseUrl, onAppend: announceCommits(bus, "operationFinished") });
   defer(() => state.close());
   await sealPlainValues(state.sql, settings.PADDOCK_CLUSTER_SECRET);
   defer(keepSpans("scheduler", (spans) => storeSpans(state.sql, spans)));

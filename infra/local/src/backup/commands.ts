@@ -1,8 +1,7 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { messageOf, PaddockError } from "#errors";
 import { askRoot, type BackUpRequest } from "../ask-root.ts";
-import { binDir } from "../bin-dir.ts";
 import { writeJson } from "../home/files.ts";
 import { layoutOf } from "../home/layout.ts";
 import { makeHomeFolder } from "../home/make-home-folder.ts";
@@ -10,11 +9,11 @@ import { isUp, readRun } from "../home/run-file.ts";
 import { checkHost } from "../host.ts";
 import { givenIn } from "../root/operator-settings.ts";
 import { type Progress, setup } from "../setup/index.ts";
-import { readCluster } from "./cluster.ts";
+import { readCluster, readEarlierKeys } from "./cluster.ts";
 import { backupFiles, checkKey, defaultKeysPath, FORMAT, keyCheckOf, type Manifest, readManifest } from "./folder.ts";
 import type { RestoredHome } from "./home.ts";
 import type { Outcome } from "./jobs.ts";
-import { runJob } from "./run-job.ts";
+import { jobProgram, runJob } from "./run-job.ts";
 
 interface Target {
   home: string;
@@ -25,8 +24,6 @@ interface Target {
   progress: Progress;
   signal: AbortSignal;
 }
-
-const worker = (): string[] => [process.execPath, join(binDir(), "backup.mjs")];
 
 /** Makes the folder `path` and the file of its keys, and removes both if the backup fails. */
 export async function backUp(
@@ -50,7 +47,7 @@ export async function backUp(
     for (const file of Object.values(files)) writeFileSync(file, "", { mode: 0o600 });
     if (source) writeFileSync(keysPath, source.keys, { flush: true });
     const outcome = source
-      ? await runJob({ kind: "back-up", withSnapshots }, { argv: worker(), env: source.env, dir, signal })
+      ? await runJob({ kind: "back-up", withSnapshots }, { argv: jobProgram(), env: source.env, dir, signal })
       : await backUpHome({ home, dir, keysPath, withSnapshots }, signal);
     const manifest: Manifest = {
       ...{ version: FORMAT, time, kind: source ? "cluster" : "home" },
@@ -87,9 +84,13 @@ export async function restore(path: string | undefined, options: Target): Promis
   const dir = path === undefined ? undefined : resolve(path);
   const manifest = dir === undefined ? undefined : readManifest(dir);
   if (cluster !== undefined) {
-    const { env, storeKey } = readCluster(cluster);
-    if (manifest) checkKey(manifest, storeKey);
-    return runJob({ kind: "restore-cluster", inPlace: !manifest }, { argv: worker(), env, dir, signal });
+    const target = readCluster(cluster);
+    const beside = dir && manifest?.keyCheck !== keyCheckOf(target.storeKey) && defaultKeysPath(dir, manifest?.version);
+    const path = options.keys ?? (beside && existsSync(beside) ? beside : undefined);
+    const earlier = path === undefined ? undefined : readEarlierKeys(target, path);
+    if (manifest) checkKey(manifest, (earlier ?? target).storeKey);
+    const job = { kind: "restore-cluster", inPlace: !manifest, earlier } as const;
+    return runJob(job, { argv: jobProgram(), env: target.env, dir, signal });
   }
   if (dir === undefined || manifest?.kind !== "home") {
     throw new PaddockError("invalid_argument", "that is for a cluster; name its folder with --cluster");

@@ -97,13 +97,13 @@ function readKeys(path: string): HomeFile {
   return parseHomeFile(path, (reason) => new PaddockError("invalid_argument", `cannot use the backup: ${reason}`));
 }
 
-function asAccount({ runDir, mounted }: Layout, { uid, gid }: Account): string[] {
+export function asAccount({ runDir, mounted }: Layout, { uid, gid }: Account): string[] {
   const node = existsSync(join(runDir, "node")) ? join(runDir, "node") : process.execPath;
   const setpriv = ["setpriv", `--reuid=${uid}`, `--regid=${gid}`, "--clear-groups", "--no-new-privs"];
   return [...setpriv, node, join(mounted.bin, "backup.mjs")];
 }
 
-function jobEnv({ mounted }: Layout, { keys, port }: { keys: HomeFile; port: number }): Env {
+export function jobEnv({ mounted }: Layout, { keys, port }: { keys: HomeFile; port: number }): Env {
   return {
     PATH: process.env.PATH ?? "",
     LANG: "C.UTF-8",

@@ -38,6 +38,8 @@ export interface Outcome extends Partial<Restored> {
   onNodes?: string[];
   /** A new operator's key for a cluster whose own keys are held, since any of them may have been revoked. */
   apiKey?: string;
+  /** The backup is from before a rotation, and what was restored has been brought under newer keys. */
+  rotated?: boolean;
 }
 
 export interface JobParts {
@@ -109,17 +111,24 @@ export async function begin(
 /** Makes a home's database, with the roles that may own a part of it, and runs it for as long as `work` does. */
 export async function withNewPostgres<T>(options: PostgresOptions, work: () => Promise<T>): Promise<T> {
   await initPostgres(options);
+  return withPostgres(options, async () => {
+    // `up` gives each its own password.
+    const owners = SUBSCRIBER_ROLES.map((role) => ({ role, password: options.password }));
+    await ensureSchemas(postgresUrl(options), owners);
+    return work();
+  });
+}
+
+/** Runs a home's database for as long as `work` does. */
+export async function withPostgres<T>(options: PostgresOptions, work: () => Promise<T>): Promise<T> {
   const server = spawn("setpriv", ["--pdeathsig", "INT", ...postgresCommand(options)], { stdio: "ignore" });
   const ended = once(server, "exit");
   try {
     while (!postgresAnswers(options.dataDir, server.pid ?? 0)) {
       if ((server.exitCode ?? server.signalCode) !== null)
-        throw new PaddockError("setup_failed", "the new database did not start");
+        throw new PaddockError("setup_failed", "the home's database did not start");
       await sleep(25);
     }
-    // `up` gives each its own password.
-    const owners = SUBSCRIBER_ROLES.map((role) => ({ role, password: options.password }));
-    await ensureSchemas(postgresUrl(options), owners);
     return await work();
   } finally {
     server.kill("SIGINT");
@@ -127,7 +136,7 @@ export async function withNewPostgres<T>(options: PostgresOptions, work: () => P
   }
 }
 
-async function connected<T>(url: string, work: (sql: Sql) => Promise<T>): Promise<T> {
+export async function connected<T>(url: string, work: (sql: Sql) => Promise<T>): Promise<T> {
   const sql = connectDatabase(url, 1);
   try {
     return await work(sql);

@@ -1,25 +1,35 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { closeSync, fsyncSync, openSync } from "node:fs";
+import { join } from "node:path";
 import type { Readable } from "node:stream";
 import { text } from "node:stream/consumers";
 import { type ErrorCode, messageOf, PaddockError } from "#errors";
 import type { PostgresOptions } from "#servers";
+import { binDir } from "../bin-dir.ts";
+import type { RotationJob } from "../rotation/jobs.ts";
+import type { DataKeys } from "../rotation/reencrypt.ts";
 import { backupFiles } from "./folder.ts";
 import type { Outcome } from "./jobs.ts";
 
 export type Job =
   | { kind: "back-up"; withSnapshots: boolean }
   | { kind: "restore-home"; postgres: PostgresOptions }
-  | { kind: "restore-cluster"; inPlace: boolean };
+  // With `earlier`, the database is under those keys, and is brought under the cluster's present ones.
+  | { kind: "restore-cluster"; inPlace: boolean; earlier?: DataKeys }
+  | RotationJob;
 
-export type JobReply = { outcome: Outcome } | { failure: { code: ErrorCode; message: string } };
+export type JobReply<Result = unknown> = { outcome: Result } | { failure: { code: ErrorCode; message: string } };
+
+export function jobProgram(): string[] {
+  return [process.execPath, join(binDir(), "backup.mjs")];
+}
 
 /** `argv` starts `backup.mjs`. It is given the backup's files open, so its account needs no way to them. */
-export async function runJob(
+export async function runJob<Result = Outcome>(
   job: Job,
   options: { argv: string[]; env: NodeJS.ProcessEnv; dir?: string; signal: AbortSignal },
-): Promise<Outcome> {
+): Promise<Result> {
   const {
     argv: [program = "", ...args],
     env,
@@ -38,8 +48,11 @@ export async function runJob(
     signal.removeEventListener("abort", interrupt);
     signal.throwIfAborted();
     if (status !== 0)
-      throw new PaddockError("internal", `the backup's process ended with ${killedBy ?? `status ${status}`}`);
-    const reply: JobReply = JSON.parse(output);
+      throw new PaddockError(
+        "internal",
+        `the process at work on the database ended with ${killedBy ?? `status ${status}`}`,
+      );
+    const reply: JobReply<Result> = JSON.parse(output);
     if ("failure" in reply) throw new PaddockError(reply.failure.code, reply.failure.message);
     if (writes) for (const fd of fds) fsyncSync(fd);
     return reply.outcome;

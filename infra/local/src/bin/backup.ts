@@ -1,19 +1,22 @@
-// The part of `backup` and `restore` that reaches the database and the store. It takes one job on standard input.
+// The part of `backup`, `restore` and `rotate-keys` that reaches the database and the store. It takes one job on standard input.
 import { json } from "node:stream/consumers";
 import * as z from "zod";
 import { type Bus, busCredentials, busSettings, connectBus, deleteStreams } from "#bus";
 import { messageOf, PaddockError, toPaddockError } from "#errors";
 import { isConnectionFault } from "#event-log";
 import { createLogger, readSettings } from "#service";
-import { readLedger, stateSettings } from "#state";
+import { readLedger, refuseOldKeys, stateSettings } from "#state";
 import { enterCluster } from "#trust";
 import { openBackend } from "../../../../services/snapshot-store/src/backends/open-backend.ts";
 import { backendSettings } from "../../../../services/snapshot-store/src/settings.ts";
-import { backUp, begin, checkUnused, load, type Outcome, withNewPostgres } from "../backup/jobs.ts";
+import { backUp, begin, checkUnused, connected, load, type Outcome, withNewPostgres } from "../backup/jobs.ts";
 import type { Job, JobReply } from "../backup/run-job.ts";
 import { readBus } from "../backup/witnesses.ts";
 import { LEDGER_DIR } from "../home/layout.ts";
 import { newApiKey } from "../root/open-home.ts";
+import { type RotationJob, rotate } from "../rotation/jobs.ts";
+import { requireKeysOf } from "../rotation/reencrypt.ts";
+import { rotateDatabase } from "../rotation/rotate-database.ts";
 
 const BUS_TIMEOUT_MS = 30_000;
 
@@ -32,14 +35,16 @@ async function openBus(secret: string): Promise<Bus> {
   return bus;
 }
 
-async function work(job: Job): Promise<Outcome> {
+async function work(job: Exclude<Job, RotationJob>): Promise<Outcome> {
   const settings = readSettings({
     ...stateSettings,
     ...backendSettings,
+    PADDOCK_STORE_KEY: z.string().optional(),
     PADDOCK_LEDGER_DIR: z.string().default(LEDGER_DIR),
   });
   enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   const parts = { databaseUrl: settings.PADDOCK_DATABASE_URL, backend: await openBackend(settings, log) };
+  if (job.kind === "back-up") await refuseOldKeys(settings);
   if (job.kind === "back-up") return backUp(parts, job.withSnapshots);
   const ledger = await readLedger({ dir: settings.PADDOCK_LEDGER_DIR, secret: settings.PADDOCK_CLUSTER_SECRET });
   if (job.kind === "restore-home")
@@ -48,7 +53,16 @@ async function work(job: Job): Promise<Outcome> {
   const bus = await openBus(settings.PADDOCK_CLUSTER_SECRET);
   const witnesses = [await readBus(bus), ledger];
   if (!job.inPlace) await load(parts);
+  const { PADDOCK_CLUSTER_SECRET: clusterSecret, PADDOCK_STORE_KEY: storeKey } = settings;
+  const present = storeKey ? { clusterSecret, storeKey } : undefined;
+  if (present) await connected(parts.databaseUrl, (sql) => requireKeysOf(sql, job.earlier ?? present));
   const outcome = await begin(parts, witnesses, newApiKey());
+  if (job.earlier && present) {
+    const { refusal } = await rotateDatabase({ databaseUrl: parts.databaseUrl, from: job.earlier, to: present });
+    const advice = "Start no service, and run `paddock restore --in-place` with the backup's --keys";
+    if (refusal) throw new PaddockError(refusal.code, `${refusal.message}. ${advice}`);
+    outcome.rotated = true;
+  }
   // The streams hold events and commands that the restored log does not. The scheduler makes and fills new ones.
   await deleteStreams(bus.manager);
   await bus.close();
@@ -60,7 +74,8 @@ function finish(reply: JobReply): void {
 }
 
 try {
-  finish({ outcome: await work((await json(process.stdin)) as Job) });
+  const job = (await json(process.stdin)) as Job;
+  finish({ outcome: await (job.kind === "rotate-home" || job.kind === "rotate-cluster" ? rotate(job) : work(job)) });
 } catch (error) {
   const { code, message } = isConnectionFault(error)
     ? new PaddockError("unavailable", `the database does not answer: ${messageOf(error)}`)

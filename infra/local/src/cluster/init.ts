@@ -3,8 +3,9 @@ import { dirname, join } from "node:path";
 import { messageOf, PaddockError } from "#errors";
 import { SUBSCRIBERS } from "#service";
 import { deriveAuthority, issueServer } from "#trust";
+import { syncFolder } from "../home/files.ts";
 import { type Address, PORTS, parseAddresses } from "./addresses.ts";
-import { ensureClusterKeys, readClusterKeys } from "./keys.ts";
+import { type ClusterKeys, ensureClusterKeys, readClusterKeys } from "./keys.ts";
 import { natsFiles } from "./nats-files.ts";
 import { postgresFiles } from "./postgres-files.ts";
 import { type Places, serviceSettings } from "./service-settings.ts";
@@ -24,13 +25,18 @@ export interface InitOptions {
 
 /** Writes all that a cluster's machines need, and gives the files' paths in `dir`. A repeat keeps the keys. */
 export function initCluster(dir: string, options: InitOptions): string[] {
-  const { postgres, ...places } = placesIn(options);
+  // Bad flags are refused before anything is written.
+  placesIn(options);
   writing(dir, () => mkdirSync(dir, { recursive: true, mode: 0o700 }));
-  const keys = ensureClusterKeys(dir, options.fromHome);
+  return writeClusterFiles(dir, ensureClusterKeys(dir, options.fromHome), options);
+}
+
+/** Writes the files that follow from the keys. */
+export function writeClusterFiles(dir: string, keys: ClusterKeys, options: InitOptions): string[] {
+  const { postgres, ...places } = placesIn(options);
   const secret = keys.clusterSecret;
   const authority = deriveAuthority(secret);
-  const databaseUrl =
-    options.databaseUrl ?? `postgres://paddock:${keys.databasePassword}@${postgres?.host}:${postgres?.port}/paddock`;
+  const databaseUrl = databaseUrlOf(keys, options);
   const settings = Object.entries(serviceSettings(keys, authority, { ...places, databaseUrl }));
   const lines = (env: object): string[] => Object.entries(env).map(([name, value]) => `${name}=${value}\n`);
   const files: Record<string, string> = {
@@ -44,10 +50,16 @@ export function initCluster(dir: string, options: InitOptions): string[] {
     writing(path, () => {
       mkdirSync(dirname(path), { recursive: true, mode: 0o700 });
       rmSync(path, { force: true });
-      writeFileSync(path, text, { mode: name === "ca.pem" ? 0o644 : 0o600, flag: "wx" });
+      writeFileSync(path, text, { mode: name === "ca.pem" ? 0o644 : 0o600, flag: "wx", flush: true });
     });
   }
+  for (const folder of new Set(Object.keys(files).map(dirname))) syncFolder(join(dir, folder));
   return ["cluster.json", ...Object.keys(files)];
+}
+
+export function databaseUrlOf({ databasePassword }: ClusterKeys, options: InitOptions): string {
+  const { postgres } = placesIn(options);
+  return options.databaseUrl ?? `postgres://paddock:${databasePassword}@${postgres?.host}:${postgres?.port}/paddock`;
 }
 
 /** A certificate under the cluster's root, and then its key, as PEM. */

@@ -6,6 +6,7 @@ import { newId } from "#service";
 import { writeJson } from "../home/files.ts";
 import { layoutOf } from "../home/layout.ts";
 import { newApiKey, randomHex } from "../root/open-home.ts";
+import { refusePendingRotation } from "../rotation/pending.ts";
 
 const FORMAT = 1;
 /** A repeat of `cluster init` within this time writes the same join token, and a later one a new one. */
@@ -28,31 +29,46 @@ const keysSchema = sharedSchema.extend({
 
 export type ClusterKeys = z.infer<typeof keysSchema>;
 
+export type SharedKeys = z.infer<typeof sharedSchema>;
+
 export function readClusterKeys(dir: string): ClusterKeys {
+  refusePendingRotation(dir);
+  return readKeysFile(dir);
+}
+
+/** For a rotation, which reads the keys while nothing else may. */
+export function readKeysFile(dir: string): ClusterKeys {
   return read(join(dir, "cluster.json"), keysSchema);
+}
+
+/** From a home's file, a cluster's, or a backup's copy of either. */
+export function readSharedKeys(path: string): SharedKeys {
+  return read(path, sharedSchema);
 }
 
 /** Reads the folder's keys. If it has none, it gets a home's, or else new ones. */
 export function ensureClusterKeys(dir: string, home?: string): ClusterKeys {
   const path = join(dir, "cluster.json");
-  const inherited = home === undefined ? undefined : read(layoutOf(home).state.homeFile, sharedSchema);
+  const state = home === undefined ? undefined : layoutOf(home).state;
+  if (state) refusePendingRotation(state.root);
+  const inherited = state && readSharedKeys(state.homeFile);
   if (!existsSync(path)) {
     const keys = inherited ?? {
       ...{ apiKey: newApiKey(), clusterSecret: randomHex(32), storeKey: randomHex(32) },
       ...{ secretsKeys: [randomHex(32)], databasePassword: randomHex(24) },
     };
-    writeWithNewToken(path, keys);
+    writeWithNewToken(dir, keys);
   }
   const keys = readClusterKeys(dir);
   if (inherited && inherited.clusterSecret !== keys.clusterSecret) {
     throw new PaddockError("invalid_argument", `${path} holds the keys of another cluster; choose an empty folder`);
   }
-  return Date.now() - keys.joinToken.issueMs < RENEW_TOKEN_AFTER_MS ? keys : writeWithNewToken(path, keys);
+  return Date.now() - keys.joinToken.issueMs < RENEW_TOKEN_AFTER_MS ? keys : writeWithNewToken(dir, keys);
 }
 
-function writeWithNewToken(path: string, shared: z.infer<typeof sharedSchema>): ClusterKeys {
+export function writeWithNewToken(dir: string, shared: SharedKeys): ClusterKeys {
   const keys: ClusterKeys = { version: FORMAT, ...shared, joinToken: { id: newId("join"), issueMs: Date.now() } };
-  writeJson(path, keys, { mode: 0o600, sync: true });
+  writeJson(join(dir, "cluster.json"), keys, { mode: 0o600, sync: true });
   return keys;
 }
 

@@ -12,9 +12,10 @@ import {
   rmSync,
   writeFileSync,
 } from "node:fs";
+import { dirname } from "node:path";
 import type { Account } from "#servers";
 
-/** Replaces a file whole, so that no reader sees a part. */
+/** Replaces a file whole, so that no reader sees a part. With `sync`, the new file outlasts a power cut. */
 export function writeJson(
   path: string,
   value: unknown,
@@ -28,9 +29,20 @@ export function writeJson(
     if (options.owner) fchownSync(fd, options.owner.uid, options.owner.gid);
     if (options.sync) fsyncSync(fd);
     renameSync(draft, path);
+    if (options.sync) syncFolder(dirname(path));
   } finally {
     closeSync(fd);
     rmSync(draft, { force: true });
+  }
+}
+
+/** Puts a folder's list of names on the disk. */
+export function syncFolder(path: string): void {
+  const fd = openSync(path, "r");
+  try {
+    fsyncSync(fd);
+  } finally {
+    closeSync(fd);
   }
 }
 

@@ -21,6 +21,8 @@ const homeFileSchema = z.object({
   /** The first encrypts. There are more only while a rotation is not complete. */
   secretsKeys: z.array(z.string()).default([]),
   databasePassword: z.string(),
+  /** The root certificates of the secrets that rotations have replaced, as PEM. */
+  formerRoots: z.array(z.string()).optional(),
   /** The operator's. A home of format 2 has none. */
   settings: z.record(z.string(), z.string()).optional(),
   /** Settings that it ran with under format 2, and whose values were lost. It starts once each is given or dropped. */

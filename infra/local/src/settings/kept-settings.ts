@@ -41,7 +41,7 @@ export function settingsForStart(kept: KeptSettings & Partial<HomeFile>, given: 
     const advice = "give each to `paddock up` or `paddock config set` again, or drop it with `paddock config unset`";
     throw new PaddockError("invalid_argument", `Paddock was started with ${missing.join(", ")}; ${advice}`);
   }
-  // After `eval "$(paddock env)"` the shell has the home's own root, which is for clients.
+  // After `eval "$(paddock env)"` the shell has the home's own root, which is for clients. A former one must not be trusted.
   const { PADDOCK_CA: ca, ...others } = given;
   return changeSettings(kept.settings, ca && isRootOf(kept, ca) ? others : given);
 }
@@ -86,8 +86,10 @@ function unknownSettingsWarning({ settings }: Changed): string {
   return `${advice} No record expires until you set or unset ${held.join(" and ")} with \`paddock config\`.`;
 }
 
-function isRootOf({ clusterSecret }: Partial<HomeFile>, text: string): boolean {
+function isRootOf({ clusterSecret, formerRoots = [] }: Partial<HomeFile>, text: string): boolean {
   if (!clusterSecret) return false;
-  const { publicKey } = deriveAuthority(clusterSecret).certificate;
-  return certificatesIn(text, "PADDOCK_CA").every((pem) => new X509Certificate(pem).publicKey.equals(publicKey));
+  const roots = [deriveAuthority(clusterSecret).certificate, ...formerRoots.map((pem) => new X509Certificate(pem))];
+  return certificatesIn(text, "PADDOCK_CA").every((pem) =>
+    roots.some(({ publicKey }) => new X509Certificate(pem).publicKey.equals(publicKey)),
+  );
 }

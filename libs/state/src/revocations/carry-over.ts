@@ -18,7 +18,7 @@ import { deleteWebhook, lockWebhook, updateWebhook } from "../webhooks.ts";
 
 /**
  * The types of event that a restore must not lose. A NATS user's creation is one, since NATS admits a user that the log
- * does not know, and only one that it knows can be revoked.
+ * does not know, and only one that it knows can be revoked. A rotation of the keys is another, since the backup is under the old ones.
  */
 export const REVOCATION_TYPES = [
   "key_revoked",
@@ -32,6 +32,7 @@ export const REVOCATION_TYPES = [
   "secret_deleted",
   "sandbox_quarantined",
   "credential_spent",
+  "keys_rotated",
 ];
 
 /** Does again what an event of a lost history did. Returns false if the database needs no change for it. */

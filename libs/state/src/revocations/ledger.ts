@@ -1,7 +1,7 @@
 // One machine's copy of its revocations, which lies outside the home so that it outlives the database and NATS.
 // Each generation of an installation has a file, and each line of it is one event as JSON.
-import { appendFile, mkdir, readdir, readFile } from "node:fs/promises";
-import { join } from "node:path";
+import { appendFile, mkdir, open, readdir, readFile, realpath, symlink } from "node:fs/promises";
+import { basename, join } from "node:path";
 import { fromJsonString, toJsonString } from "@bufbuild/protobuf";
 import type { LogRecord } from "#event-log";
 import { type Event, EventSchema } from "#proto/events/v1/event_pb";
@@ -51,6 +51,21 @@ export async function readLedger(place: LedgerPlace): Promise<Witness> {
     events: texts.flatMap((text) => text.split("\n").flatMap(parseLine)),
     covers: ({ generation }) => names.includes(fileOf(generation)),
   };
+}
+
+/**
+ * Links a new secret's folder to that of the old one. A backup from before a rotation is restored with the old secret,
+ * and must still find what was revoked after it.
+ */
+export async function shareLedger(place: LedgerPlace, newSecret: string): Promise<void> {
+  try {
+    await mkdir(folderOf(place), { recursive: true, mode: 0o700 });
+    await symlink(basename(await realpath(folderOf(place))), folderOf({ ...place, secret: newSecret }));
+    const folder = await open(place.dir);
+    await folder.sync().finally(() => folder.close());
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") absent(error as NodeJS.ErrnoException);
+  }
 }
 
 function folderOf({ dir, secret }: LedgerPlace): string {

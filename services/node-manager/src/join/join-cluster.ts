@@ -1,4 +1,4 @@
-import { createPublicKey, sign } from "node:crypto";
+import { createPublicKey, type KeyObject, sign, X509Certificate } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
@@ -70,6 +70,7 @@ export async function joinAgain(parts: Parts): Promise<void> {
 /**
  * It asks at each start, since a new release may give a node new rights on the bus. A node that has joined keeps what
  * it has if it is refused, and with "briefly" also if there is no answer. With "as-itself", every refusal is thrown.
+ * A token under another root shows that the cluster's keys were rotated, so what the node has is of no more use.
  */
 async function renew(
   parts: Parts,
@@ -82,6 +83,8 @@ async function renew(
   if (!urls || !token) return identity;
   const root = rootInJoinToken(token);
   trustRoot(root);
+  const keyOf = (pem: string): KeyObject => new X509Certificate(pem).publicKey;
+  const isOutdated = identity.joined && !keyOf(identity.joined.root).equals(keyOf(root));
   const { url: baseUrl, agent, moveOn } = createReplicas({ urls });
   const client = createClient(
     JoinService,
@@ -89,7 +92,8 @@ async function renew(
   );
   const headers = { authorization: `Bearer ${token}` };
   try {
-    for (let current = identity; ; ) {
+    const first = isOutdated ? { ...identity, joined: undefined } : identity;
+    for (let current = first; ; ) {
       const { key } = current;
       const publicKey = createPublicKey(key).export({ type: "spki", format: "der" });
       const request = { nodeId, publicKey, signature: sign("sha256", joinProof(nodeId, token), key) };
@@ -101,7 +105,7 @@ async function renew(
       } catch (cause) {
         signal.throwIfAborted();
         const error = fromConnectError(cause);
-        if (hasCode(error, "node_revoked") && current === identity && !insist) {
+        if (hasCode(error, "node_revoked") && current === first && !insist) {
           // A token that is newer than the revocation lets it in again, as another machine.
           current = await newIdentity(dir);
           continue;

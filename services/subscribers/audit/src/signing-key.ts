@@ -23,13 +23,17 @@ export function openSigningKey(database: Database, passphrase: string): Promise<
     const [stored] = await sql<{ pem: string }[]>`select pem from signing_key where version = 1`;
     const key = stored ? createPrivateKey({ key: stored.pem, passphrase }) : generateKeyPairSync("ed25519").privateKey;
     if (!stored?.pem.includes("BEGIN ENCRYPTED")) {
-      const pem = key.export({ type: "pkcs8", format: "pem", cipher: "aes-256-cbc", passphrase });
       // The first release stored it in plain text, which an update would leave behind in a dead row.
       await sql`truncate signing_key`;
-      await sql`insert into signing_key values (1, ${pem.toString()})`;
+      await sql`insert into signing_key values (1, ${encryptKey(key, passphrase)})`;
     }
     return signingKeyOf(key);
   });
+}
+
+/** The stored form of the key, as PEM. */
+export function encryptKey(key: KeyObject, passphrase: string): string {
+  return key.export({ type: "pkcs8", format: "pem", cipher: "aes-256-cbc", passphrase }).toString();
 }
 
 export function signingKeyOf(key: KeyObject): SigningKey {

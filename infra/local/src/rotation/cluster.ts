@@ -1,0 +1,46 @@
+import { spawnSync } from "node:child_process";
+import { closeSync, openSync } from "node:fs";
+import { PaddockError } from "#errors";
+import { readStoreEnv } from "../backup/cluster.ts";
+import { runJob } from "../backup/run-job.ts";
+import { databaseUrlOf, writeClusterFiles } from "../cluster/init.ts";
+import { readKeysFile, writeWithNewToken } from "../cluster/keys.ts";
+import { recallOptions } from "../cluster/recall-options.ts";
+import { runRotation } from "./pending.ts";
+import type { Rotated, RotationReply } from "./rotate-database.ts";
+
+/** Rotates the keys in the folder of `paddock cluster init`, and writes its other files again for the same hosts. */
+export async function rotateCluster(
+  dir: string,
+  job: { argv: string[]; signal: AbortSignal },
+): Promise<Rotated | undefined> {
+  // It comes before the lock for its error, if this is no cluster's folder.
+  readKeysFile(dir);
+  const lock = openSync(dir, "r");
+  try {
+    takeLock(dir, lock);
+    const current = readKeysFile(dir);
+    const from = { clusterSecret: current.clusterSecret, storeKey: current.storeKey };
+    return await runRotation({
+      dir,
+      current,
+      plan: () => recallOptions(dir, current),
+      rotateDatabase(to, options) {
+        const env = readStoreEnv(dir);
+        const ownsPassword =
+          options.postgres !== undefined && env.PADDOCK_DATABASE_URL === databaseUrlOf(current, options);
+        return runJob<RotationReply>({ kind: "rotate-cluster", from, to, ownsPassword }, { ...job, env });
+      },
+      writeFiles: (keys, options) => writeClusterFiles(dir, writeWithNewToken(dir, { ...current, ...keys }), options),
+    });
+  } finally {
+    closeSync(lock);
+  }
+}
+
+/** The lock lasts while the descriptor is open. */
+function takeLock(dir: string, fd: number): void {
+  const { status, error } = spawnSync("flock", ["--nonblock", "3"], { stdio: ["ignore", "ignore", "inherit", fd] });
+  if (error) throw new PaddockError("unsupported_host", "flock is not installed; install util-linux");
+  if (status !== 0) throw new PaddockError("already_running", `another \`paddock rotate-keys\` is at work in ${dir}`);
+}

@@ -1,0 +1,74 @@
+// The log's last rotation names the keys that the database is under, so that no process uses it with others.
+import { PaddockError } from "#errors";
+import { connectDatabase, type Database, type LogRecord, type Sql } from "#event-log";
+import type { KeysRotated } from "#proto/events/v1/rotation_pb";
+import { keyedHash } from "#service";
+import { eventOf } from "../event-codec.ts";
+
+export const ROTATION_STREAM = "rotations";
+
+/** A process's keys, by the names of its settings. Only the store has the second. */
+export interface HeldKeys {
+  PADDOCK_CLUSTER_SECRET: string;
+  PADDOCK_STORE_KEY?: string;
+}
+
+const ROTATION_LOCK = 7_203;
+/** A rotation also changes the database's password and the root of its certificate. */
+const REFUSED_CONNECTION = /^(28P01|UNABLE_TO_VERIFY_LEAF_SIGNATURE|SELF_SIGNED_CERT_IN_CHAIN)$/;
+
+/** Tells a key from any other, and says nothing about it. */
+export function checkOf(key: string): string {
+  return keyedHash(key, "key-check", "").toString("hex", 0, 16);
+}
+
+/** Until the transaction ends, `requireKeys` waits, and so no service starts. */
+export async function lockForRotation(sql: Sql): Promise<void> {
+  await sql`select pg_advisory_xact_lock(${ROTATION_LOCK})`;
+}
+
+export async function findLastRotation(sql: Sql): Promise<(KeysRotated & { time: Date }) | undefined> {
+  const [last] = await sql<LogRecord[]>`
+    select * from events where stream = ${ROTATION_STREAM} order by version desc limit 1`;
+  const payload = last && eventOf(last).payload;
+  return last && payload?.case === "keysRotated" ? { ...payload.value, time: last.time } : undefined;
+}
+
+/** Throws unless these are the keys of the last rotation, if there was one. */
+export async function compareKeys(sql: Sql, keys: HeldKeys): Promise<void> {
+  const last = await findLastRotation(sql);
+  if (!last) return;
+  const refuse = (name: keyof HeldKeys): PaddockError =>
+    new PaddockError(
+      "setup_failed",
+      `${name} is not this database's, whose keys were rotated at ${last.time.toISOString()}. Use the files that ` +
+        "`paddock rotate-keys` wrote, or run it again if it was interrupted",
+    );
+  const { PADDOCK_CLUSTER_SECRET: secret, PADDOCK_STORE_KEY: storeKey } = keys;
+  if (checkOf(secret) !== last.secretCheck) throw refuse("PADDOCK_CLUSTER_SECRET");
+  if (storeKey && checkOf(storeKey.toLowerCase()) !== last.storeKeyCheck) throw refuse("PADDOCK_STORE_KEY");
+}
+
+/** Waits for a rotation that is under way, and then compares the keys. */
+export async function requireKeys(database: Database, keys: HeldKeys): Promise<void> {
+  await database.begin(async (sql) => {
+    await sql`select pg_advisory_xact_lock_shared(${ROTATION_LOCK})`;
+    const [hasLog] = await sql`select where to_regclass('events') is not null`;
+    if (hasLog) await compareKeys(sql, keys);
+  });
+}
+
+/** A service calls this before it dials NATS, for which it would wait for ever with an old secret. */
+export async function refuseOldKeys(settings: HeldKeys & { PADDOCK_DATABASE_URL: string }): Promise<void> {
+  const database = connectDatabase(settings.PADDOCK_DATABASE_URL, 1);
+  try {
+    await requireKeys(database, settings);
+  } catch (cause) {
+    const { code = "", message } = cause as NodeJS.ErrnoException;
+    if (!REFUSED_CONNECTION.test(code)) throw cause;
+    const advice = "After `paddock rotate-keys`, Postgres and each service need their new files";
+    throw new PaddockError("setup_failed", `cannot connect to the database: ${message}. ${advice}`, { cause });
+  } finally {
+    await database.end({ timeout: 2 });
+  }
+}
