@@ -15,7 +15,10 @@ export async function receiveStream(
   const { slot, baseSlot, maxBytes, signal } = options;
   const base = baseSlot ? { path: subvolumeOf(baseSlot), uuid: await uuidOf(baseSlot) } : undefined;
   const input = confineStream(stream, { base, maxBytes });
-  const output = pipeThrough("btrfs", ["receive", "-q", "--chroot", "-e", slot], {
+  // btrfs looks for the base below the slot's mount point, and takes that for a subvolume's root, which a bind mount
+  // of a plain folder is not. The base itself always is one.
+  const from = base ? ["-m", base.path] : [];
+  const output = pipeThrough("btrfs", ["receive", "-q", "--chroot", ...from, "-e", slot], {
     input,
     signal,
     failure: "snapshot_damaged",

@@ -82,6 +82,25 @@ describe("receiving a stream", () => {
     }
   });
 
+  it("finds the base in a node's folder that is a bind mount from a btrfs, as a home's and a container's are", async () => {
+    const [folder, mountPoint] = [await newSlot(), await mkdtemp(join(dir, "mounted-"))];
+    await cloneSlot(base, join(folder, "base"), "read-only");
+    const child = await snapshot(join(folder, "base"), async (slot) => {
+      await writeFile(fileOf(slot, "own"), data);
+      await run("cp", ["--reflink=always", fileOf(slot, "own"), fileOf(slot, "own-copy")]);
+    });
+    const stream = await send("-p", subvolumeOf(join(folder, "base")), subvolumeOf(child));
+    await run("mount", ["--bind", folder, mountPoint]);
+    try {
+      const [slot, baseSlot] = [await mkdtemp(join(mountPoint, "slot-")), join(mountPoint, "base")];
+      const { signal } = new AbortController();
+      await receiveStream(Readable.from([stream]), { slot, baseSlot, maxBytes: stream.length, signal });
+      for (const name of ["disk", "own-copy"]) assert.ok(data.equals(await readFile(fileOf(slot, name))));
+    } finally {
+      await run("umount", [mountPoint]);
+    }
+  });
+
   describe("with a clone from the base to the same place", () => {
     const { snapshot: begin, write, clone, truncate, end } = commandTypes;
     const cloneUuid = randomBytes(16);
