@@ -1,11 +1,12 @@
 // Looks behind the API of an installation that a test started.
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fromBinary } from "@bufbuild/protobuf";
 import { connectDatabase } from "#event-log";
 import { topCgroup } from "#host";
 import { JournalEntrySchema } from "#proto/node/v1/journal_pb";
 import { eventually } from "#testbed";
+import { listOnNodeHost, NODES_ARE_AWAY, onNodeHost } from "./node-host.ts";
 import type { TestPaddock } from "./start-paddock.ts";
 
 /** Deadlines are set for QEMU on a busy machine. An emulated host needs longer still. */
@@ -52,35 +53,36 @@ export async function restart(paddock: TestPaddock, service: string, meanwhile =
   );
 }
 
-async function cgroupOf(paddock: TestPaddock, nodeId: string) {
-  return topCgroup(await settingOf(paddock, nodeId, "PADDOCK_CGROUP"));
-}
-
 /** The node's name for the sandbox's VM. */
 export async function machineOf(paddock: TestPaddock, sandbox) {
   const { node } = await sandbox.info();
-  const entry = fromBinary(
-    JournalEntrySchema,
-    readFileSync(join(paddock.nodeDir(node), "journal", `${sandbox.id}.pb`)),
-  );
-  return { node, id: entry.machineId };
+  const bytes = onNodeHost('cat "$1"', join(paddock.nodeDir(node), "journal", `${sandbox.id}.pb`));
+  return { node, id: fromBinary(JournalEntrySchema, bytes).machineId };
+}
+
+/** The process of the sandbox's VMM. */
+export async function vmmOf(paddock: TestPaddock, sandbox): Promise<number> {
+  const { node, id } = await machineOf(paddock, sandbox);
+  return JSON.parse(String(onNodeHost('cat "$1"', join(paddock.nodeDir(node), "jails", id, "vm.json")))).pid;
 }
 
 export async function killVm(paddock: TestPaddock, sandbox) {
-  const { node, id } = await machineOf(paddock, sandbox);
-  for (const pid of await (await cgroupOf(paddock, node)).child(`vm-${id}`).pids()) {
-    if (readFileSync(`/proc/${pid}/comm`, "utf8").match(/^(qemu|firecracker)/)) process.kill(pid, "SIGKILL");
-  }
+  onNodeHost('kill -9 "$1"', await vmmOf(paddock, sandbox));
 }
+
+const LIST_CGROUPS = 'cd "/sys/fs/cgroup/$1" || exit 0; find . -mindepth 1 -type d -prune -printf "%f\\n"';
 
 /** What a node has on the host. */
 export async function resourcesOf(paddock: TestPaddock, nodeId = "node-1") {
-  const root = join(paddock.nodeDir(nodeId), "btrfs");
+  const list = (folder: string) => listOnNodeHost(join(paddock.nodeDir(nodeId), folder));
+  const cgroup = await settingOf(paddock, nodeId, "PADDOCK_CGROUP");
   return {
-    cgroups: await (await cgroupOf(paddock, nodeId)).children(),
-    jails: readdirSync(join(paddock.nodeDir(nodeId), "jails")),
-    volumes: readdirSync(join(root, "volumes")),
-    snapshots: readdirSync(join(root, "snapshots")).filter((name) => name.startsWith("snap-")),
+    cgroups: NODES_ARE_AWAY
+      ? (String(onNodeHost(LIST_CGROUPS, cgroup)).match(/.+/g) ?? [])
+      : await (await topCgroup(cgroup)).children(),
+    jails: list("jails"),
+    volumes: list("btrfs/volumes"),
+    snapshots: list("btrfs/snapshots").filter((name) => name.startsWith("snap-")),
   };
 }
 

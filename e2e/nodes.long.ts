@@ -1,21 +1,20 @@
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { skip, startS3, whyNoS3 } from "#testbed";
 import { assertCountsOn, startCounter } from "./counter.ts";
 import { deleteEverything, resourcesOf, restart, SCALE, settingOf, sh, soon, stateOf } from "./inspect.ts";
+import { listOnNodeHost, onNodeHost } from "./node-host.ts";
 import { startPaddock } from "./start-paddock.ts";
 
 const otherThan = (nodeId) => (nodeId === "node-1" ? "node-2" : "node-1");
 
+const WIPE = `cd "$1"; [ ! -e btrfs.img ] || umount --lazy btrfs
+  find btrfs -type d -name files -prune -exec btrfs subvolume delete {} +; rm -rf btrfs btrfs.img journal`;
+
 /** Gives a node that holds no VM a new, empty disk. */
 function wipe(paddock, nodeId) {
-  const dir = paddock.nodeDir(nodeId);
-  return restart(paddock, nodeId, async () => {
-    if (readdirSync(dir).includes("btrfs.img")) execFileSync("umount", ["--lazy", join(dir, "btrfs")]);
-    for (const name of ["btrfs", "btrfs.img", "journal"]) rmSync(join(dir, name), { recursive: true, force: true });
-  });
+  return restart(paddock, nodeId, async () => void onNodeHost(WIPE, paddock.nodeDir(nodeId)));
 }
 
 async function movesBetweenWipedNodes(paddock) {
@@ -85,7 +84,7 @@ describe("two nodes and a folder", function () {
     await wipe(paddock, "node-1");
     await sandbox.wake({ node: "node-1" });
     assert.equal(await sh(sandbox, "wc -l < rounds"), "30");
-    const fetched = readdirSync(join(paddock.nodeDir("node-1"), "btrfs/snapshots"));
+    const fetched = listOnNodeHost(join(paddock.nodeDir("node-1"), "btrfs/snapshots"));
     assert.ok(fetched.length <= 8, fetched.join());
   });
 

@@ -4,12 +4,12 @@ import { mkdtemp } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
-import { fileURLToPath } from "node:url";
 import { createPaddock, homeEndpoint, type Paddock } from "#sdk";
 import { managerName } from "../infra/local/src/home/children-file.ts";
 import { layoutOf } from "../infra/local/src/home/layout.ts";
 import { removeHome } from "../infra/local/src/home/remove-home.ts";
 import { readStatus } from "../infra/local/src/status.ts";
+import { BUNDLES, NODES_ARE_AWAY, onNodeHost } from "./node-host.ts";
 
 type Env = Record<string, string | undefined>;
 
@@ -40,7 +40,9 @@ export interface TestPaddock extends TestHome {
   apiKey: string;
 }
 
-const CLI = fileURLToPath(new URL("../dist/bin/paddock.mjs", import.meta.url));
+const CLI = join(BUNDLES, "paddock.mjs");
+const REMOVE_NODES = `[ -e "$1" ] || exit 0
+  find "$1" -type d -path '*/btrfs/*/files' -prune -exec btrfs subvolume delete {} +; rm -rf "$1"`;
 
 /** An empty home in a private folder. `env` holds for every command. */
 export async function makeHome(env: Env = {}, parent = tmpdir()): Promise<TestHome> {
@@ -64,6 +66,7 @@ export async function makeHome(env: Env = {}, parent = tmpdir()): Promise<TestHo
     async stop() {
       const { code, stderr } = await cli(["down", "--no-suspend"]);
       if (code !== 0) throw new Error(`paddock down failed in ${home}: ${stderr}`);
+      if (NODES_ARE_AWAY) onNodeHost(REMOVE_NODES, layoutOf(home).runDir);
       if (process.env.PADDOCK_KEEP_HOMES) console.log(`kept ${home}`);
       else await removeHome(home);
     },

@@ -1,11 +1,12 @@
 // Faults to give an installation that a test started, and ways to see what they did.
 import assert from "node:assert/strict";
-import { execFileSync } from "node:child_process";
-import { readdirSync, readFileSync, renameSync, rmSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { machineOf, SCALE, soon } from "../inspect.ts";
+import { layoutOf } from "../../infra/local/src/home/layout.ts";
+import { SCALE, soon } from "../inspect.ts";
 import { processesOf } from "../machine.ts";
+import { listOnNodeHost, NODES_ARE_AWAY, onNodeHost } from "../node-host.ts";
 import type { TestHome, TestPaddock } from "../start-paddock.ts";
 
 const LEASE_SECONDS = 9 * SCALE;
@@ -23,11 +24,7 @@ export async function succeeds(home: TestHome, args: string[], env = {}) {
   return stdout;
 }
 
-/** The process of the sandbox's VMM. */
-export async function vmmOf(paddock: TestPaddock, sandbox): Promise<number> {
-  const { node, id } = await machineOf(paddock, sandbox);
-  return JSON.parse(readFileSync(join(paddock.nodeDir(node), "jails", id, "vm.json"), "utf8")).pid;
-}
+export { vmmOf } from "../inspect.ts";
 
 export function vmmsOn({ home }: TestHome): number[] {
   return processesOf(home)
@@ -63,20 +60,20 @@ export async function kill(paddock: TestPaddock, service: string, meanwhile = as
   await soon(async () => (await paddock.pidOf(service)) !== pid);
 }
 
+const KILL_NODES = 'for node in /sys/fs/cgroup/paddock-"$1"-*; do echo 1 >"$node/cgroup.kill"; done';
+
 /** Leaves the home's files as they are, and none of its processes, mounts and cgroups. */
 export async function cutPower(paddock: TestPaddock) {
   const pids = processesOf(paddock.home).map(({ pid }) => pid);
   signal(pids, "SIGSTOP");
   signal(pids, "SIGKILL");
+  if (NODES_ARE_AWAY) onNodeHost(KILL_NODES, layoutOf(paddock.home).id);
   // `down` releases what a boot would have, but it also tidies these folders, which a boot does not.
-  const nodes = join(paddock.home, "state/nodes");
-  const folders = readdirSync(nodes).flatMap((id) => ["jails", "network"].map((name) => join(nodes, id, name)));
-  for (const folder of folders) execFileSync("cp", ["-a", folder, `${folder}.kept`]);
+  const nodes = NODES_ARE_AWAY ? paddock.nodeDir("") : join(paddock.home, "state/nodes");
+  const folders = listOnNodeHost(nodes).flatMap((id) => ["jails", "network"].map((name) => join(nodes, id, name)));
+  onNodeHost('for folder; do cp -a "$folder" "$folder.kept"; done', ...folders);
   await succeeds(paddock, ["down"]);
-  for (const folder of folders) {
-    rmSync(folder, { recursive: true, force: true });
-    renameSync(`${folder}.kept`, folder);
-  }
+  onNodeHost('for folder; do rm -rf "$folder"; mv "$folder.kept" "$folder"; done', ...folders);
 }
 
 export function signal(pids: number[], name: NodeJS.Signals) {

@@ -1,16 +1,16 @@
 import { type ChildProcess, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
-import { readFile, truncate, writeFile } from "node:fs/promises";
-import { createServer } from "node:net";
+import { readFile } from "node:fs/promises";
+import { connect } from "node:net";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PaddockError } from "#errors";
-import { run } from "#host";
 import { emulatedKernelArguments, readHostCpu } from "#vmm";
+import { LINK, openLink } from "./link.ts";
 
 export interface MachineOptions {
-  /** Holds `initramfs`, and gets the machine's other files. */
+  /** Holds `initramfs` and `scratch`, and gets the machine's other files. */
   dir: string;
   kernelPath: string;
   virtiofsdPath: string;
@@ -22,39 +22,52 @@ export interface MachineOptions {
 
 /** With a one-shot timer the host now and then halted for good while it ran guests. A periodic one wakes it. */
 const PERIODIC_TIMER = "nohz=off highres=off";
+/** The host runs only this project's tests, and each of these costs much under emulation. */
+const NO_HARDENING = "nokaslr init_on_alloc=0 mitigations=off";
+const BOOT_MS = 300_000;
 
-/** Runs the emulated host until it ends, and returns what its kernel, QEMU and the file server said. */
-export async function runMachine(options: MachineOptions): Promise<string> {
-  const { dir, signal } = options;
-  await writeFile(join(dir, "scratch"), "");
-  await truncate(join(dir, "scratch"), 64 * 2 ** 30);
-  await run("mkfs.btrfs", ["--quiet", "--metadata", "single", join(dir, "scratch")]);
+/** Boots the emulated host, and ends it after `work`. If the host ends first, the error has its last words. */
+export async function withMachine<T>(options: MachineOptions, work: (signal: AbortSignal) => Promise<T>): Promise<T> {
+  const { dir } = options;
+  await openLink();
 
-  const outputs = (["stdout", "stderr"] as const).map((name) =>
-    createServer((socket) => socket.pipe(process[name], { end: false })).listen(join(dir, name)),
-  );
   let log = "";
-  const start = (program: string, args: string[]): ChildProcess => {
-    const child = spawn(program, args, { cwd: dir, stdio: ["ignore", "ignore", "pipe"] });
+  const children: ChildProcess[] = [];
+  const ended = new AbortController();
+  const signal = AbortSignal.any([options.signal, ended.signal]);
+  const start = (program: string, args: string[]): void => {
+    // Ctrl-C must reach only this process, which then ends the others.
+    const child = spawn(program, args, { cwd: dir, stdio: ["ignore", "ignore", "pipe"], detached: true });
     child.stderr.on("data", (text) => {
       log = (log + text).slice(-4000);
     });
-    return child;
+    children.push(child.on("error", (error) => ended.abort(error)).on("close", () => ended.abort()));
   };
-  const fileServer = start("bwrap", fileServerArguments(options));
   try {
-    while (!existsSync(join(dir, "files"))) {
-      if (fileServer.exitCode !== null) throw new PaddockError("setup_failed", `virtiofsd did not start: ${log}`);
-      await sleep(20, undefined, { signal });
+    start("bwrap", fileServerArguments(options));
+    while (!existsSync(join(dir, "files"))) await sleep(20, undefined, { signal });
+    start("qemu-system-x86_64", qemuArguments(options, (await readHostCpu()).tscKhz));
+    const deadline = performance.now() + BOOT_MS;
+    while (!signal.aborted && !(await answers())) {
+      if (performance.now() > deadline) ended.abort();
+      await sleep(200, undefined, { signal });
     }
-    const qemu = start("qemu-system-x86_64", qemuArguments(options, (await readHostCpu()).tscKhz));
-    signal.addEventListener("abort", () => qemu.kill("SIGKILL"));
-    await once(qemu, "close");
-    return (await readFile(join(dir, "console"), "utf8").catch(() => "")).slice(-4000) + log;
+    signal.throwIfAborted();
+    return await Promise.race([work(signal), once(signal, "abort").then(() => Promise.reject(signal.reason))]);
+  } catch (error) {
+    if (!ended.signal.aborted || options.signal.aborted) throw error;
+    const lastWords = (await readFile(join(dir, "console"), "utf8").catch(() => "")).slice(-4000) + log;
+    throw new PaddockError("vmm_failed", `the emulated host ended or did not boot:\n${lastWords}`, { cause: error });
   } finally {
-    fileServer.kill("SIGKILL");
-    await Promise.all(outputs.map((server) => once(server.close(), "close")));
+    await Promise.all(children.map((child) => child.kill("SIGKILL") && once(child, "exit")));
   }
+}
+
+async function answers(): Promise<boolean> {
+  const socket = connect({ host: LINK.inside, port: LINK.shellPort });
+  const connected = await once(socket, "connect", { signal: AbortSignal.timeout(1000) }).then(Boolean, () => false);
+  socket.destroy();
+  return connected;
 }
 
 /** QEMU ends when this server does, and the server when its parent does. */
@@ -67,22 +80,21 @@ function fileServerArguments({ dir, writable, virtiofsdPath }: MachineOptions): 
 }
 
 function qemuArguments({ kernelPath, cpus, memoryMib }: MachineOptions, tscKhz: number): string[] {
-  const port = (name: string, number: number): string[] => [
-    ...["-chardev", `socket,id=${name},path=${name}`],
-    ...["-device", `virtserialport,chardev=${name},nr=${number}`],
-  ];
   return [
     ["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "file:console"],
     ["-machine", "microvm,acpi=on,pit=on,rtc=on,memory-backend=memory", "-global", "virtio-mmio.force-legacy=off"],
     ["-accel", "tcg,tb-size=1024", "-cpu", "max,la57=off,erms=off", "-smp", String(cpus), "-m", String(memoryMib)],
     ["-object", `memory-backend-memfd,id=memory,share=on,size=${memoryMib}M`],
     ["-kernel", kernelPath, "-initrd", "initramfs"],
-    [
-      "-append",
-      `console=ttyS0 quiet panic=-1 nokaslr init_on_alloc=0 ${PERIODIC_TIMER} ${emulatedKernelArguments(tscKhz)}`,
-    ],
+    ["-append", `console=ttyS0 quiet panic=-1 ${NO_HARDENING} ${PERIODIC_TIMER} ${emulatedKernelArguments(tscKhz)}`],
     ["-chardev", "socket,id=files,path=files", "-device", "vhost-user-fs-device,chardev=files,tag=machine"],
-    ["-drive", "id=scratch,if=none,format=raw,file=scratch,cache=unsafe", "-device", "virtio-blk-device,drive=scratch"],
-    ["-device", "virtio-rng-device", "-device", "virtio-serial-device", ...port("stdout", 1), ...port("stderr", 2)],
+    [
+      "-drive",
+      "id=scratch,if=none,format=raw,file=scratch,cache=unsafe,discard=unmap",
+      "-device",
+      "virtio-blk-device,drive=scratch",
+    ],
+    ["-netdev", `tap,id=link,ifname=${LINK.tap},script=no,downscript=no`, "-device", "virtio-net-device,netdev=link"],
+    ["-device", "virtio-rng-device"],
   ].flat();
 }

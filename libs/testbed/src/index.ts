@@ -9,3 +9,4 @@ export { startPostgres, startReplica, type TestPostgres } from "./start-postgres
 export { startS3, type TestS3, whyNoS3 } from "./start-s3.ts";
 export { startServer } from "./start-server.ts";
 export { startTcpRelay } from "./tcp-relay.ts";
+export { testVmm, testVmmSettings } from "./test-vmm.ts";

@@ -17,7 +17,8 @@ export interface Wire {
 /** Joins a new namespace to the sealed network, with routes to the fixtures' ranges and to nothing else. */
 export async function createWire(): Promise<Wire> {
   const routes = readFileSync("/proc/thread-self/net/route", "utf8").trim().split("\n").slice(1);
-  if (process.env.PADDOCK_SEALED !== "1" || routes.length > 0) {
+  // The emulated host of `npm run kvm-host` may be on a tap here. That route leads nowhere else.
+  if (process.env.PADDOCK_SEALED !== "1" || routes.some((route) => !route.startsWith("kvm-host\t"))) {
     throw new PaddockError(
       "unsupported_host",
       'the fixture internet needs the sealed network to itself; use "npm run sealed -- COMMAND"',
