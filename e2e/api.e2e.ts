@@ -10,6 +10,7 @@ import { SandboxService } from "#proto/api/v1/sandbox_pb";
 import { createPaddock } from "#sdk";
 import { addApiKey, projections } from "#state";
 import { deleteEverything, resourcesOf, restart, SCALE, sh, soon, stateOf, withDatabase } from "./inspect.ts";
+import { VMM } from "./node-host.ts";
 import { startPaddock } from "./start-paddock.ts";
 
 const NOTHING = { cgroups: [], jails: [], volumes: [], snapshots: [] };
@@ -66,7 +67,7 @@ describe("the API", function () {
     );
     assert.match(found.sandbox.template.digest, /^sha256:[0-9a-f]{64}$/);
     const [node] = await client.nodes.list();
-    assert.equal((await sandbox.info()).isolation, node.vmm.name === "qemu" ? "emulated" : "kvm");
+    assert.deepEqual([node.vmm.name, (await sandbox.info()).isolation], [VMM, VMM === "qemu" ? "emulated" : "kvm"]);
   });
 
   it("takes each kind of token only in its own place, whole and in time", async () => {

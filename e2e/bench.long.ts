@@ -1,11 +1,13 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import { promisify } from "node:util";
+import { SCALE } from "./inspect.ts";
+import { VMM } from "./node-host.ts";
 
 const paddock = (...args) => promisify(execFile)(process.execPath, ["dist/bin/paddock.mjs", ...args]);
 
 describe("paddock bench", function () {
-  this.timeout(900_000);
+  this.timeout(900_000 * SCALE);
 
   it("prints a row for each measure, with its baseline, its parts and the hardware", async () => {
     const rows = JSON.parse((await paddock("bench", "--only", "exec,create", "--scale", "0.1", "--json")).stdout);
@@ -18,7 +20,7 @@ describe("paddock bench", function () {
     );
     for (const { value, baseline, ratio, p99, hardware } of rows) {
       assert.ok(baseline > 0 && p99 >= value && Math.abs(ratio - value / baseline) < ratio / 100);
-      assert.equal(hardware.emulated, hardware.vmm === "qemu");
+      assert.deepEqual([hardware.vmm, hardware.emulated], [VMM, VMM === "qemu"]);
     }
     assert.ok(rows[0].parts["create/node.restore"] > 0 && rows[0].baselineParts.restore > 0);
   });

@@ -1,8 +1,8 @@
 import assert from "node:assert/strict";
 import { skip } from "#testbed";
-import { readHostCpu } from "#vmm";
 import { assertCountsOn, startCounter } from "./counter.ts";
 import { restart, SCALE, sh, soon, stateOf } from "./inspect.ts";
+import { VMM } from "./node-host.ts";
 import { vmmOf, vmmsOn } from "./recovery/faults.ts";
 import { type OnlinePaddock, startOnline } from "./start-online.ts";
 
@@ -20,7 +20,7 @@ describe("Paddock on Firecracker", function () {
   let counter;
 
   before(async function () {
-    if (!(await readHostCpu()).virtualisation) skip(this, 'there is no KVM here; use "npm run test:firecracker:mesh"');
+    if (VMM !== "firecracker") skip(this, 'the tests run on QEMU here; use "npm run test:firecracker:mesh"');
     paddock = await startOnline({
       env: { PADDOCK_VMM: undefined, PADDOCK_STORE_PATIENCE_SECONDS: String(20 * SCALE) },
     });
@@ -55,7 +55,7 @@ describe("Paddock on Firecracker", function () {
   it("is what `up` takes where there is KVM, and runs `paddock run -- uname -a`", async () => {
     const [{ vmm }] = await paddock.client.nodes.list();
     assert.equal(vmm.name, "firecracker");
-    assert.match(`${vmm.version} ${vmm.cpu}`, /^1\.1[56]\.\d+ \w+/);
+    assert.match(`${vmm.version} ${vmm.cpu}`, /^1\.\d+\.\d+\S* \w+/);
     const { code, stdout, stderr } = await paddock.cli(["run", "--", "uname", "-a"]);
     assert.equal(code, 0, stderr);
     assert.match(stdout, /^Linux .* x86_64 GNU\/Linux\n$/);

@@ -5,11 +5,12 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { run } from "#host";
 import { createPaddock, homeEndpoint } from "#sdk";
 import { eventually, mountSmallDisk } from "#testbed";
+import { SCALE } from "./inspect.ts";
 import { makeHome } from "./start-paddock.ts";
 
 describe("a home whose disk fills", function () {
-  this.timeout(600_000);
-  const soon = (check) => eventually(check, { timeoutMs: 180_000 });
+  this.timeout(600_000 * SCALE);
+  const soon = (check) => eventually(check, { timeoutMs: 180_000 * SCALE });
   let disk;
   let home;
   let client;

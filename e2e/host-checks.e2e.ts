@@ -5,7 +5,10 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { skip } from "#testbed";
 import { SCALE } from "./inspect.ts";
+import { VMM } from "./node-host.ts";
 import { startPaddock } from "./start-paddock.ts";
+
+const PASSES = "a node on Firecracker passes the check of KVM";
 
 /** Whether this process has another mount namespace than the one that started the tests. */
 function hasOwnMounts(pid = process.ppid): boolean {
@@ -22,17 +25,19 @@ describe("a node that fails a required check", function () {
   this.timeout(200_000 * SCALE);
   let paddock;
   before(async () => {
-    paddock = await startPaddock({ env: { PADDOCK_VMM: "qemu", PADDOCK_REQUIRED_CHECKS: "kvm,seccomp" } });
+    paddock = await startPaddock({ env: { PADDOCK_REQUIRED_CHECKS: "kvm,seccomp" } });
   });
   after(() => paddock?.stop());
 
-  it("is listed as unfit, and takes no sandbox", async () => {
+  it("is listed as unfit, and takes no sandbox", async function () {
+    if (VMM !== "qemu") skip(this, PASSES);
     const [{ state, failedChecks }] = await paddock.client.nodes.list();
     assert.deepEqual([state, failedChecks], ["unfit", ["kvm"]]);
     await assert.rejects(paddock.client.create(), { code: "no_capacity", message: /required check \(kvm\)/ });
   });
 
-  it("fails `paddock doctor`", async () => {
+  it("fails `paddock doctor`", async function () {
+    if (VMM !== "qemu") skip(this, PASSES);
     const { code, stdout } = await paddock.cli(["doctor"]);
     assert.equal(code, 1);
     assert.match(stdout, /^fail +kvm +guests do not run under KVM/m);

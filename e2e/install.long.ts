@@ -6,12 +6,13 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { SCALE } from "./inspect.ts";
 import { makeHome, type TestHome } from "./start-paddock.ts";
 
 const checkout = fileURLToPath(new URL("..", import.meta.url));
 
 describe("a new user", function () {
-  this.timeout(900_000);
+  this.timeout(900_000 * SCALE);
   let scratch: string;
   let home: TestHome;
 

@@ -2,12 +2,13 @@ import assert from "node:assert/strict";
 import { generateKeyPairSync } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { layoutOf } from "../infra/local/src/home/layout.ts";
+import { SCALE } from "./inspect.ts";
 import { startPaddock, type TestPaddock } from "./start-paddock.ts";
 
 const ARN = "arn:aws:secretsmanager:eu-west-1:111122223333:secret:agents/key-AbCdEf";
 
 describe("paddock secret", function () {
-  this.timeout(300_000);
+  this.timeout(300_000 * SCALE);
   let paddock: TestPaddock;
   const set = (args: string[], input?: string | Uint8Array) => paddock.cli(["secret", "set", ...args], { input });
   const list = async () => JSON.parse((await paddock.cli(["secret", "ls", "--json"])).stdout);

@@ -20,6 +20,7 @@ import { readHostCpu } from "#vmm";
 import { layoutOf } from "../infra/local/src/home/layout.ts";
 import { createLan } from "../libs/testbed/src/cluster/lan.ts";
 import { SCALE } from "./inspect.ts";
+import { VMM } from "./node-host.ts";
 import { succeeds } from "./recovery/faults.ts";
 import { makeHome, type TestHome } from "./start-paddock.ts";
 
@@ -74,7 +75,7 @@ describe("a home's settings", function () {
   });
 
   it("keep a range closed through `down` and a plain `up`", async () => {
-    const given = { ...internet.env, PADDOCK_CLOSED_RANGES: CLOSED, PADDOCK_API_HOST: "0.0.0.0", PADDOCK_VMM: "qemu" };
+    const given = { ...internet.env, PADDOCK_CLOSED_RANGES: CLOSED, PADDOCK_API_HOST: "0.0.0.0", PADDOCK_VMM: VMM };
     assert.match(await says(["up"], given), RegExp(`^0 .*PADDOCK_CLOSED_RANGES is now ${CLOSED}`, "s"));
     await succeeds(home, ["down"]);
     assert.match(await says(["up"]), /^0 (?!.*is now).*running at https:\/\//s);

@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { existsSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { eventually, skip } from "#testbed";
+import { eventually, skip, testVmmSettings } from "#testbed";
 import { SCALE } from "../inspect.ts";
 import { processesOf } from "../machine.ts";
 import { signal, succeeds } from "../recovery/faults.ts";
@@ -16,8 +16,9 @@ describe("the settings of a home that the previous release made", function () {
   this.timeout(300_000 * SCALE);
   let home: TestHome;
   let dir: string;
-  const newHome = () =>
-    makeHome({ NODE_EXTRA_CA_CERTS: undefined, PADDOCK_DEADLINE_SCALE: undefined, PADDOCK_VMM: undefined });
+  // These homes start no VM, and must get no setting from the test's own environment.
+  const inherited = ["NODE_EXTRA_CA_CERTS", ...Object.keys(testVmmSettings())];
+  const newHome = () => makeHome(Object.fromEntries(inherited.map((name) => [name, undefined])));
 
   async function previous(args, env = {}) {
     const { code, stderr } = await home.cli(args, { program: PREVIOUS_CLI, env });

@@ -11,8 +11,10 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { skip } from "#testbed";
 import { assertCountsOn, startCounter } from "../counter.ts";
 import { SCALE, sh, stateOf } from "../inspect.ts";
+import { VMM } from "../node-host.ts";
 import { succeeds, vmmOf } from "../recovery/faults.ts";
 import { startPaddock, type TestPaddock } from "../start-paddock.ts";
 
@@ -45,10 +47,11 @@ describe("a new VMM", function () {
   const upgrade = (previous: string) =>
     succeeds(paddock, ["upgrade"], { PADDOCK_QEMU: newer.program, PADDOCK_PREVIOUS_QEMU: previous });
 
-  before(async () => {
+  before(async function () {
+    if (VMM !== "qemu") skip(this, "its second version is a changed copy of QEMU");
     dir = mkdtempSync("/tmp/paddock-qemu-");
     newer = installNewer(dir);
-    paddock = await startPaddock({ env: { PADDOCK_VMM: "qemu" } });
+    paddock = await startPaddock();
     first = await paddock.client.create({ memoryMib: 256 });
     counter = await startCounter(first);
     await sh(first, "echo kept >note && sync");
@@ -57,7 +60,7 @@ describe("a new VMM", function () {
   });
   after(async () => {
     await paddock?.stop();
-    rmSync(dir, { recursive: true, force: true });
+    if (dir) rmSync(dir, { recursive: true, force: true });
   });
 
   it("boots new sandboxes, while the previous one beside it restores the old", async () => {

@@ -9,13 +9,14 @@ import { AGENT_PORT, createGuestClient, type StartProcessOptions } from "#guest-
 import { run as runOnHost } from "#host";
 import { eventually } from "#testbed";
 import { createVmmDriver, vmmSettings } from "#vmm";
-import { setup } from "../../local/src/setup/index.ts";
+import { ensureVmm, setup } from "../../local/src/setup/index.ts";
 
 export const signal = new AbortController().signal;
 setMaxListeners(0, signal);
 
 /** Each look starts a command, which a busy emulated guest needs time for. */
-export const soon = (check) => eventually(check, { timeoutMs: 120_000, intervalMs: 200 });
+export const soon = (check) =>
+  eventually(check, { timeoutMs: 120_000 * Number(process.env.PADDOCK_DEADLINE_SCALE ?? 1), intervalMs: 200 });
 
 export async function read(events) {
   const result = { pid: 0, stdout: [], stderr: [], offsets: [], exit: undefined };
@@ -30,11 +31,11 @@ export async function read(events) {
   return { pid: result.pid, stdout, stderr, offsets: result.offsets, exit: { code, signal, timedOut } };
 }
 
-/** One real VM with the base template. PADDOCK_VMM chooses the VMM; the default here is QEMU. */
+/** One real VM with the base template. It runs on the VMM that `paddock up` would take. */
 export async function startGuest() {
   const assets = await setup();
   const dir = await mkdtemp(join(tmpdir(), "paddock-guest-"));
-  const settings = z.object(vmmSettings).parse({ PADDOCK_VMM: "qemu", ...process.env });
+  const settings = z.object(vmmSettings).parse({ ...process.env, ...(await ensureVmm({ download: false })).env });
   const cgroup = `paddock-guest-${process.pid}`;
   const driver = await createVmmDriver({ ...assets, settings, dir: join(dir, "jails"), cgroup });
   const machine = { uid: 1_900_000, size: { cpus: 1, memoryMib: 384 }, diskPath: join(dir, "disk.ext4"), signal };

@@ -5,8 +5,9 @@ import { createServer } from "node:net";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { guestLink } from "#host";
-import { skip } from "#testbed";
-import { createVmmDriver, readHostCpu, type Vm } from "#vmm";
+import { skip, testVmm } from "#testbed";
+import { createVmmDriver, type Vm } from "#vmm";
+import { ensureVmm } from "../../../infra/local/src/setup/index.ts";
 import { exchangeChannel } from "../src/firecracker/api.ts";
 import { sh } from "./conformance/lab.ts";
 import { conformanceSuite } from "./conformance/suite.ts";
@@ -33,8 +34,8 @@ describe("the Firecracker driver", function () {
   const record = (exchanges: unknown) => calls.add(JSON.stringify(exchanges));
 
   before(async function () {
-    if (!process.env.PADDOCK_FIRECRACKER) skip(this, "PADDOCK_FIRECRACKER and PADDOCK_JAILER name no programs");
-    if (!(await readHostCpu()).virtualisation) skip(this, 'there is no KVM here; use "npm run test:firecracker"');
+    if (testVmm() !== "firecracker") skip(this, 'the tests run on QEMU here; use "npm run test:firecracker"');
+    Object.assign(process.env, (await ensureVmm({ download: false })).env);
     exchangeChannel.subscribe(record);
   });
 

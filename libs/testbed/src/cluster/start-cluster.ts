@@ -9,6 +9,7 @@ import type { S3Client } from "@aws-sdk/client-s3";
 import { trustRoot } from "#links";
 import { createPaddock, type Endpoint, type Paddock } from "#sdk";
 import { eventually } from "../eventually.ts";
+import { testVmmSettings } from "../test-vmm.ts";
 import { createLan, type Lan } from "./lan.ts";
 import { createProcesses, type Processes } from "./processes.ts";
 import { natsServer, postgresServer, storageServer } from "./servers.ts";
@@ -185,7 +186,7 @@ async function build(
         PADDOCK_NODE_HOST: await lan.add(name),
         PADDOCK_NODE_ID: name,
         PADDOCK_NODE_DIR: join(dir, name),
-        PADDOCK_VMM: "qemu",
+        ...testVmmSettings(),
         // All nodes, of other clusters too, share one kernel. These uids lie above those that homes claim.
         PADDOCK_CGROUP: `paddock-${randomBytes(4).toString("hex")}-${name}`,
         PADDOCK_UID_BASE: String(randomInt(30_100, 32_700) * 65_536),
