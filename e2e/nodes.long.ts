@@ -38,7 +38,7 @@ describe("two nodes and a folder", function () {
 
   before(async () => {
     const env = { PADDOCK_LEASE_SECONDS: String(20 * SCALE), PADDOCK_STORE_PATIENCE_SECONDS: String(10 * SCALE) };
-    paddock = await startPaddock({ nodes: 2, env });
+    paddock = await startPaddock({ nodes: 2, env: { ...env, PADDOCK_HANG_SECONDS: "0" } });
     client = paddock.client;
   });
   afterEach(() => deleteEverything(paddock));

@@ -11,7 +11,8 @@ import type { TestHome, TestPaddock } from "../start-paddock.ts";
 
 const LEASE_SECONDS = 9 * SCALE;
 
-export const SHORT_LEASE = { PADDOCK_LEASE_SECONDS: String(LEASE_SECONDS) };
+/** A service that is silenced stands for one that is cut off, so it is not restarted. */
+export const SHORT_LEASE = { PADDOCK_LEASE_SECONDS: String(LEASE_SECONDS), PADDOCK_HANG_SECONDS: "0" };
 
 /** For when nothing may happen in this time, so that there is no event to wait for. */
 export function outlastLease() {

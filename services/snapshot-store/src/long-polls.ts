@@ -21,7 +21,7 @@ export function createLongPolls(): LongPolls {
         const woken = new Promise<void>((resolve) => {
           wake = resolve;
         });
-        const timer = setTimeout(wake, Math.min(LOOK_AGAIN_MS, deadlineMs - performance.now() + 1));
+        const timer = setTimeout(wake, Math.min(LOOK_AGAIN_MS, Math.max(0, deadlineMs - performance.now()) + 1));
         waiters.add(wake);
         try {
           const found = await look();

@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readdirSync, readlinkSync, rmSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readlinkSync, symlinkSync, unlinkSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf, PaddockError } from "#errors";
 import { isPortFree } from "#servers";
@@ -46,7 +46,8 @@ export async function claimApiPort(homeId: string, host: string, asked?: number)
 }
 
 export function releaseClaims(homeId: string): void {
-  for (const name of claimsOf(homeId)) rmSync(join(CLAIMS, name));
+  // In early releases of Node 24, `rmSync` silently leaves a link that points at no file.
+  for (const name of claimsOf(homeId)) unlinkSync(join(CLAIMS, name));
 }
 
 function claim(name: string, owner: string): boolean {

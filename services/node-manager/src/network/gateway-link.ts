@@ -121,7 +121,7 @@ export class GatewayLink {
     if (this.#paidAt <= now || this.#socket.isPaused()) return;
     this.#socket.pause();
     // After the rest of this chunk has been charged too.
-    setImmediate(() => setTimeout(() => this.#socket.resume(), this.#paidAt - performance.now()).unref());
+    setImmediate(() => setTimeout(() => this.#socket.resume(), Math.max(0, this.#paidAt - performance.now())).unref());
   }
 
   /** A question that is one too many, or that fails, gets an answer with nothing in it. */
