@@ -3,6 +3,7 @@ import { mkdir, readdir, readFile, rmdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PaddockError } from "#errors";
+import { enableControllers } from "./cgroup-controllers.ts";
 import {
   type CgroupLimits,
   controllers,
@@ -40,7 +41,7 @@ export async function topCgroup(name: string): Promise<Cgroup> {
 }
 
 function cgroupAt(hierarchy: Hierarchy, path: string[]): Cgroup {
-  const { version, roots, hasIo } = hierarchy;
+  const { version, roots } = hierarchy;
   if (!path.every((name) => /^\w[\w.-]{0,127}$/.test(name))) {
     throw new PaddockError(
       "invalid_argument",
@@ -81,12 +82,7 @@ function cgroupAt(hierarchy: Hierarchy, path: string[]): Cgroup {
       }),
     async create(limits) {
       for (const folder of folders) await mkdir(folder, { recursive: true });
-      for (let depth = 0; version === 2 && depth < path.length; depth++) {
-        await writeFile(
-          join(roots.cpu, ...path.slice(0, depth), "cgroup.subtree_control"),
-          `+cpu +memory +pids${hasIo ? " +io" : ""}`,
-        );
-      }
+      if (version === 2) await enableControllers(hierarchy, path);
       for (const { controller, name, value, optional } of limitFiles(version, limits)) {
         const file = join(roots[controller], ...path, name);
         if (!optional || existsSync(file)) await writeFile(file, value);
