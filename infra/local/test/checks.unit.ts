@@ -8,8 +8,6 @@ import { isOlder, TO_BUILD_IMAGES, TO_RUN } from "../src/setup/requirements.ts";
 describe("the checks of a machine", () => {
   it("warn of a Node from the day after its last fixes", () => {
     for (const [version, day, status] of [
-      ["18.20.4", "2024-01-01", "fail"],
-      ["20.18.3", "2024-01-01", "fail"],
       ["20.19.0", "2026-04-30", "ok"],
       ["20.19.0", "2026-05-01", "warn"],
       ["23.11.0", "2026-05-01", "warn"],

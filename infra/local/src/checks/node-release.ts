@@ -13,9 +13,8 @@ const END_OF_LIFE: Record<number, string> = {
 
 /** Node's HTTP and TLS code faces hostile guests in every gateway. */
 export function checkNodeRelease(version: string = process.versions.node, now: Date = new Date()): Finding {
-  const [major = 0, minor = 0] = version.split(".").map(Number);
+  const major = Number.parseInt(version, 10);
   const advice = "install a current LTS release, and run `paddock upgrade` with it";
-  if (major < 20 || (major === 20 && minor < 19)) return ["fail", `${version} is older than 20.19; ${advice}`];
   // From 27 on there is one major version a year, which ends in March three years later.
   const end = END_OF_LIFE[major] ?? `${2003 + major}-03-31`;
   return now.toISOString().slice(0, 10) <= end

@@ -1,9 +1,10 @@
 import { createHash } from "node:crypto";
-import { chmod, readFile, rename } from "node:fs/promises";
+import { chmod, rename } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
 import { messageOf, PaddockError } from "#errors";
 import { readSettings } from "#service";
+import { download } from "./download.ts";
 import { runProgram } from "./run-program.ts";
 
 export const PROGRAMS = ["firecracker", "jailer"];
@@ -66,10 +67,10 @@ function urlOf(mirror: string, version: string): string {
 export async function downloadRelease(release: Release, folders: { output: string; scratch: string }): Promise<void> {
   const { version, url } = release;
   const [archive, checksums] = [join(folders.scratch, "release.tgz"), join(folders.scratch, "release.sha256")];
-  const expected = release.sha256 ?? (await download(`${url}.sha256.txt`, checksums)).toString("latin1", 0, 64);
+  const expected = release.sha256 ?? (await fetchFile(`${url}.sha256.txt`, checksums)).toString("latin1", 0, 64);
   if (!/^[0-9a-f]{64}$/.test(expected)) throw failed(`${url}.sha256.txt holds no SHA-256`);
   const actual = createHash("sha256")
-    .update(await download(url, archive))
+    .update(await fetchFile(url, archive))
     .digest("hex");
   if (actual !== expected) throw failed(`${url} has SHA-256 ${actual} where ${expected} was expected`);
 
@@ -81,13 +82,10 @@ export async function downloadRelease(release: Release, folders: { output: strin
   }
 }
 
-/** Unlike Node 20's `fetch`, curl follows the proxy variables. A transfer that stalls for a minute fails. */
-async function download(url: string, path: string): Promise<Buffer> {
-  const limits = ["--max-filesize", "256M", "--connect-timeout", "30", "--speed-limit", "1", "--speed-time", "60"];
-  await runProgram(["curl", "-qfsSL", "--proto-redir", "=https", ...limits, "-o", path, url]).catch((error) => {
+function fetchFile(url: string, path: string): Promise<Buffer> {
+  return download(url, path).catch((error: unknown) => {
     throw failed(`cannot download ${url} (${messageOf(error)})`);
   });
-  return readFile(path);
 }
 
 function failed(problem: string): PaddockError {

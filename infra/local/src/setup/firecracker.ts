@@ -3,7 +3,8 @@ import { chooseVmm, type Programs, seriesOf, type VmmChoice } from "#vmm";
 import { ensureEntry, hasEntry, type Progress, withCacheLock } from "./cache.ts";
 import { findDownload, programsIn, releaseDir } from "./firecracker-cache.ts";
 import { downloadRelease, PROGRAMS, previousReleaseIn, type Release, releaseIn } from "./firecracker-release.ts";
-import { findProgram, installPackages } from "./host-packages.ts";
+import { installPackages } from "./host-packages.ts";
+import { needsOf, TO_DOWNLOAD } from "./requirements.ts";
 
 export interface EnsureVmmOptions {
   /** Default: this process's. */
@@ -55,7 +56,7 @@ export async function ensureRelease(release: Release, options: EnsureVmmOptions)
   }
   progress(`Downloading Firecracker ${version}`);
   await withCacheLock(progress, async () => {
-    await installPackages({ curl: () => findProgram("curl") }, progress);
+    await installPackages(needsOf(TO_DOWNLOAD), progress);
     await ensureEntry(dir, PROGRAMS, (folders) => downloadRelease(release, folders));
   });
   return programsIn(dir);

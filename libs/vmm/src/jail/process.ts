@@ -5,7 +5,7 @@ import { readFile } from "node:fs/promises";
 import { Socket } from "node:net";
 import { join } from "node:path";
 import { stripVTControlCharacters } from "node:util";
-import { type Cgroup, makeFifo, type NetworkNamespace } from "#host";
+import { type Cgroup, makeFifo, type NetworkNamespace, SYSTEM_FOLDERS } from "#host";
 import type { Command } from "../backend.ts";
 
 /**
@@ -19,7 +19,7 @@ ulimit -c 0
 echo 500 >/proc/self/oom_score_adj
 "$@" 2>&1 5>&- 6>&1 | split --bytes=32K --filter='mv -f console console.old 2>/dev/null; exec cat >console' 3>&- 4>&-`;
 
-export const SEARCH_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+export const SEARCH_PATH = SYSTEM_FOLDERS.join(":");
 
 /** Starts a command that outlives this process, and that sees none of its environment. */
 export async function launch(

@@ -5,7 +5,7 @@ import { mkdir, readFile, rm } from "node:fs/promises";
 import { connect, type Socket } from "node:net";
 import { join, resolve } from "node:path";
 import { DESCRIPTORS, printable } from "#gateway-link";
-import { type Cgroup, type CgroupLimits, confinedNode, listenOnPath } from "#host";
+import { type Cgroup, type CgroupLimits, confinedNode, listenOnPath, SYSTEM_FOLDERS } from "#host";
 import type { GuestListeners } from "./divert.ts";
 
 export const CGROUP_PREFIX = "gateway-";
@@ -59,7 +59,7 @@ export class GatewayProcess {
       const command = confinedNode({ uid, root, flags: NODE_FLAGS });
       const child = spawn("/bin/sh", ["-c", LAUNCHER, "gateway", ...this.#cgroup.joinFiles, "--", ...command], {
         cwd: "/",
-        env: { PATH: "/usr/sbin:/usr/bin:/sbin:/bin" },
+        env: { PATH: SYSTEM_FOLDERS.join(":") },
         detached: true,
         stdio,
       });
