@@ -10,7 +10,7 @@ export interface OperationRequest {
   intent: Intent;
   /** Why Paddock asks for it. Default: a client does. */
   cause?: string;
-  /** Default: 240 s for a fork, and ten minutes for the rest. */
+  /** It counts from the start. Default: 240 s for a fork and ten minutes for the rest, from the last progress. */
   timeoutMs?: number;
   idempotencyKey?: string;
   requestHash?: Uint8Array;

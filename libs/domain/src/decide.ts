@@ -2,6 +2,7 @@ import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { PaddockError } from "#errors";
 import type { Event } from "#proto/events/v1/event_pb";
 import type { Command, OperationRequest } from "./command.ts";
+import { FORK_TIMEOUT_MS, TIMEOUT_MS } from "./deadline.ts";
 import { type DecisionContext, Draft, type Payload } from "./draft.ts";
 import { failureOf } from "./failure.ts";
 import { settleChildren, spawnChildren } from "./fork.ts";
@@ -12,8 +13,6 @@ import { goneError, isDeleting, latestEpoch, quarantinedError, type Sandbox } fr
 import { finish, settle } from "./settle.ts";
 
 const MAX_OPERATIONS = 32;
-const FORK_TIMEOUT_MS = 240_000;
-const TIMEOUT_MS = 600_000;
 
 /** Throws when a request can be refused at once. Any other command that does not fit gives no events. */
 export function decide(sandbox: Sandbox, command: Command, context: DecisionContext): Event[] {
@@ -103,9 +102,14 @@ function accept(draft: Draft, request: OperationRequest): void {
   // A quarantine holds even if its operation then fails.
   const error = waiting === 0 && kind !== "quarantine" ? refusal(sandbox, intent) : undefined;
   if (error) throw error;
-  const timeout = durationFromMs(request.timeoutMs ?? (kind === "fork" ? FORK_TIMEOUT_MS : TIMEOUT_MS));
+  const isOfFork = kind === "fork" || cause === "fork";
+  const timeout = durationFromMs(request.timeoutMs ?? (isOfFork ? FORK_TIMEOUT_MS : TIMEOUT_MS));
+  const followsProgress = request.timeoutMs === undefined;
   draft.emit(
-    { case: "operationAccepted", value: { kind, intent, cause, timeout, idempotencyKey, requestHash } },
+    {
+      case: "operationAccepted",
+      value: { kind, intent, cause, timeout, followsProgress, idempotencyKey, requestHash },
+    },
     operationId,
   );
   if (request.failure) finish(draft, operationId, request.failure);

@@ -10,6 +10,7 @@ import {
   Placement,
   SandboxRecordSchema,
 } from "#proto/state/v1/sandbox_pb";
+import { deadlineAfterStep } from "./deadline.ts";
 import { countRecovery } from "./recovery.ts";
 import type { Sandbox } from "./sandbox.ts";
 import { msOf, timeMsOf } from "./values.ts";
@@ -28,6 +29,8 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
   const edit = (change: Partial<PendingOperation>): Partial<Sandbox> => ({
     operations: sandbox.operations.map((other) => (other === operation ? { ...other, ...change } : other)),
   });
+  const endStep = (change?: Partial<PendingOperation>): Partial<Sandbox> =>
+    edit({ ...change, deadline: operation && deadlineAfterStep(operation, timeMsOf(time)) });
   const enter = (state: SandboxState): Partial<Sandbox> => ({ state, settledVersion: event.version });
   const hold = (state: SandboxState, source: SnapshotRef | undefined): Partial<Sandbox> => ({
     ...enter(state),
@@ -77,10 +80,18 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
     case "sandboxUpdated":
       return { spec: payload.value.spec, activeTime: time };
     case "operationAccepted": {
-      const { intent, cause, timeout } = payload.value;
+      const { intent, cause, timeout, followsProgress } = payload.value;
       if (!intent) return {};
       const { operationId: id, traceparent, onBehalfOf } = event;
-      const added = create(PendingOperationSchema, { id, intent, cause, timeout, traceparent, onBehalfOf });
+      const added = create(PendingOperationSchema, {
+        id,
+        intent,
+        cause,
+        timeout,
+        followsProgress,
+        traceparent,
+        onBehalfOf,
+      });
       const { kind } = intent;
       return {
         operations: [...sandbox.operations, added],
@@ -91,7 +102,7 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
     case "operationStarted":
       return edit({ deadline: timestampFromMs(timeMsOf(time) + msOf(operation?.timeout)), fromState: sandbox.state });
     case "stepFailed":
-      return edit({
+      return endStep({
         failure: operation?.failure ?? payload.value.failure,
         failedSteps: (operation?.failedSteps ?? 0) + 1,
       });
@@ -138,9 +149,9 @@ function changes(sandbox: Sandbox, event: Event): Partial<Sandbox> {
       return { taskExitCode: payload.value.exitCode };
     case "snapshotMade": {
       const { snapshot, stored, salvaged } = payload.value;
-      if (salvaged) return { restorePoint: snapshot, placement: Placement.RELEASING };
+      if (salvaged) return { ...endStep(), restorePoint: snapshot, placement: Placement.RELEASING };
       return {
-        ...edit({ snapshot }),
+        ...endStep({ snapshot }),
         baseSnapshotId: snapshot?.hasMemory ? snapshot.id : sandbox.baseSnapshotId,
         restorePoint: stored ? snapshot : sandbox.restorePoint,
       };

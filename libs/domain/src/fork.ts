@@ -16,7 +16,7 @@ export function spawnChildren(draft: Draft): void {
   draft.emit({ case: "forkSnapshotted", value: { snapshot, childIds } });
 }
 
-/** The creates of a fork's children, which go in the transaction that spawns them. They share its deadline. */
+/** The creates of a fork's children, which go in the transaction that spawns them. They share its caller's timeout. */
 export function childCommands(parent: Sandbox, nowMs: number): { sandboxId: string; command: Command }[] {
   const [fork] = parent.operations;
   const action = nextAction(parent);
@@ -37,7 +37,7 @@ export function childCommands(parent: Sandbox, nowMs: number): { sandboxId: stri
         operationId,
         intent: create(IntentSchema, { kind: { case: "create", value: { source: fork.snapshot } } }),
         cause: "fork",
-        timeoutMs: Math.max(1, timeMsOf(fork.deadline) - nowMs),
+        timeoutMs: fork.followsProgress ? undefined : Math.max(1, timeMsOf(fork.deadline) - nowMs),
       },
     },
   }));

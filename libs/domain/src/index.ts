@@ -2,6 +2,7 @@ export { ALERT_LIMITS, type Alert, AlertWatch, destinationOf } from "./alerts.ts
 export { type Claim, claimOf } from "./claim.ts";
 export type { Command, OperationRequest } from "./command.ts";
 export { findMismatch, type Platform, type VmmHost } from "./compatibility.ts";
+export { hasEmptyingStalled, stepDeadlineMs, TIMEOUT_MS, transferredSnapshotId } from "./deadline.ts";
 export { decide } from "./decide.ts";
 export { answerDiskReport } from "./disk-pause.ts";
 export { type DecisionContext, newEvent, type Payload } from "./draft.ts";

@@ -105,9 +105,18 @@ function start(
   return step(sandbox, operation, { case: "start", value: { source, fromTemplate, paused, fromDisk } });
 }
 
-function step({ epoch, quarantine }: Sandbox, { id, deadline, cause, intent }: PendingOperation, goal: Goal): Action {
+function step({ epoch, quarantine }: Sandbox, operation: PendingOperation, goal: Goal): Action {
+  const { id, deadline, cause, intent } = operation;
+  const progressTimeout = operation.followsProgress ? operation.timeout : undefined;
   const canceled = Boolean(quarantine) && intent?.kind.case !== "quarantine" && goal !== RELEASE;
-  const fields = { id: `${id}/${goal.case}/${epoch}`, deadline, goal, onlyIfIdle: cause === "idle", canceled };
+  const fields = {
+    id: `${id}/${goal.case}/${epoch}`,
+    deadline,
+    progressTimeout,
+    goal,
+    onlyIfIdle: cause === "idle",
+    canceled,
+  };
   return { kind: "step", step: create(StepSchema, fields as Step) };
 }
 

@@ -86,7 +86,7 @@ export interface ForkOptions extends ChangeOptions, ChildOptions {
   count?: number;
   /** For each child in turn, on top of what all get. */
   children?: ChildOptions[];
-  /** Default: 240,000. */
+  /** The whole fork must end within it. Default: 240,000 from its last progress. */
   timeoutMs?: number;
 }
 

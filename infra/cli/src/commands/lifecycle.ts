@@ -29,7 +29,7 @@ export function addLifecycleCommands(program: Command): void {
     .addOption(labelOption("add a label to each child"))
     .addOption(envOption())
     .option("--lifetime <time>", "end each child after this long (default: with the source)", parseDuration)
-    .option("--timeout <time>", "give up after this long (default: 240s)", parseDuration)
+    .option("--timeout <time>", "give up after this long (default: 240s without progress)", parseDuration)
     .action(fork);
 
   add("checkpoint <id>", "take a snapshot of it, and print the snapshot's id")

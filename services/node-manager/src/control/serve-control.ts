@@ -1,3 +1,4 @@
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { type Bus, consumers, subjects } from "#bus";
 import { POLICY_FEATURES } from "#policy/decision";
 import type { NodePlan } from "#proto/node/v1/control_pb";
@@ -62,7 +63,7 @@ export async function serveControl(parts: {
 
   /** Returns whether the scheduler has recorded it. */
   async function heartbeat(): Promise<boolean> {
-    const { freeMib, cachedIds, unstored, full } = await storage.status();
+    const { freeMib, cachedIds, unstored, msSinceUpload, full } = await storage.status();
     if (full !== description.diskFull) connectionId = newId("link");
     description.diskFull = full;
     const shuttingDown = parts.shutdown?.hasBegun;
@@ -93,9 +94,10 @@ export async function serveControl(parts: {
       unstoredSnapshots: unstored,
       pools: pools.status(),
       shuttingDown,
+      sinceUpload: msSinceUpload === undefined ? undefined : durationFromMs(msSinceUpload),
     });
     if (grant.recorded) heardUntilMs = Math.max(heardUntilMs, nowMs);
-    if (grant.recorded) parts.shutdown?.heard();
+    if (grant.recorded) parts.shutdown?.heard(msSinceUpload);
     await takeGrant(grant);
     return grant.recorded;
   }

@@ -1,8 +1,9 @@
-import { failureOf, timeMsOf } from "#domain";
+import { failureOf } from "#domain";
 import { PaddockError } from "#errors";
 import type { Report, Step } from "#proto/node/v1/control_pb";
 import { failSpan, withAnySignal } from "#service";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
+import { abortAtDeadline } from "./step-deadline.ts";
 import { doStep } from "./steps.ts";
 
 /** Does a step within its deadline. Meanwhile `held.step` can abort it. A failure is part of the outcome. */
@@ -14,14 +15,10 @@ export async function attempt(
   const controller = new AbortController();
   held.step = controller;
   held.rollbackId = step.goal.case === "start" && held.machine ? step.id : undefined;
-  const deadline = {
-    inMs: timeMsOf(step.deadline) - Date.now(),
-    error: () => new PaddockError("deadline_exceeded", "the operation ran out of time"),
-  };
+  const unwatch = abortAtDeadline(parts.storage, step, controller);
   try {
-    return await withAnySignal({ signals: [controller.signal, parts.signal], deadline }, (signal) => {
-      if (step.canceled) throw quarantined();
-      if (deadline.inMs <= 0) throw deadline.error();
+    if (step.canceled) throw quarantined();
+    return await withAnySignal({ signals: [controller.signal, parts.signal] }, (signal) => {
       const done = doStep(parts, held, step, signal);
       onBegun();
       return done;
@@ -31,6 +28,7 @@ export async function attempt(
     failSpan(error);
     return { failure: failureOf(error) };
   } finally {
+    unwatch();
     held.step = undefined;
     held.rollbackId = undefined;
   }

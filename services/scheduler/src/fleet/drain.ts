@@ -1,5 +1,15 @@
 import { create } from "@bufbuild/protobuf";
-import { awaitsSalvage, DEFAULT_SIZE, errorOf, failureOf, isDeleting, type Sandbox, timeMsOf } from "#domain";
+import {
+  awaitsSalvage,
+  DEFAULT_SIZE,
+  errorOf,
+  failureOf,
+  hasEmptyingStalled,
+  isDeleting,
+  msOf,
+  type Sandbox,
+  timeMsOf,
+} from "#domain";
 import { PaddockError } from "#errors";
 import { IntentSchema } from "#proto/events/v1/operation_pb";
 import { type Failure, SnapshotRefSchema } from "#proto/events/v1/types_pb";
@@ -17,8 +27,6 @@ interface Parts {
 }
 
 const MOVES_AT_ONCE = 4;
-/** How long a drain waits for the node to upload its local checkpoints, after the last move. */
-const UPLOAD_TIMEOUT_MS = 600_000;
 
 /** Starts the next moves of each drain, and finishes the drains that are done or cannot go on. */
 export async function advanceDrains(parts: Parts): Promise<void> {
@@ -64,9 +72,12 @@ async function moveSome(
     await inSpan("scheduler.move", drain, () => requestMove(parts, sandbox, drain.operationId));
   }
   if (sandboxes.length > 0 || moving > 0) return false;
-  if (leases.isAnswering(nodeId) && leases.lastHeartbeat(nodeId)?.unstoredSnapshots === 0) return true;
+  // The node has only its local checkpoints left to upload. What it last said of them counts only while it answers.
+  const heartbeat = leases.isAnswering(nodeId) ? leases.lastHeartbeat(nodeId) : undefined;
+  if (heartbeat?.unstoredSnapshots === 0) return true;
+  if (!heartbeat && !leases.hasExpired(nodeId)) return false;
   const lastMs = Math.max(drain.startMs, ...moves.map(({ finishTime }) => timeMsOf(finishTime)));
-  if (Date.now() - lastMs < UPLOAD_TIMEOUT_MS) return false;
+  if (!hasEmptyingStalled(Date.now() - lastMs, heartbeat?.sinceUpload && msOf(heartbeat.sinceUpload))) return false;
   throw new PaddockError("store_unavailable", `${nodeId} has snapshots that it could not upload; see \`paddock logs\``);
 }
 

@@ -41,6 +41,7 @@ export class Store {
     return {
       upload,
       putOffUpload() {},
+      watchTransfer: () => () => {},
       createVolume: async ({ id, snapshotId, signal }) => {
         const image = snapshots.get(snapshotId) ?? (await this.#download(host, snapshotId, signal));
         await host.work(20);
