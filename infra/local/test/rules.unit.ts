@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { hostProblem } from "../src/host.ts";
-import { operatorSettings } from "../src/root/operator-settings.ts";
+import { givenIn, operatorSettings } from "../src/root/operator-settings.ts";
 import { nextDelayMs } from "../src/supervise/keep-running.ts";
 
 describe("the supervisor's rules", () => {
@@ -24,5 +24,11 @@ describe("the supervisor's rules", () => {
     const env = { ...shared, ...s3, PADDOCK_API_KEY: "k", PADDOCK_CLUSTER_SECRET: "c", AWS_SECRET_ACCESS_KEY: "a" };
     assert.deepEqual(operatorSettings(env, "node-manager"), shared);
     assert.deepEqual(operatorSettings(env, "snapshot-store"), { ...shared, ...s3 });
+  });
+
+  it("gives only the store a kept AWS profile, and takes none from a shell", () => {
+    const profile = { AWS_PROFILE: "paddock" };
+    assert.deepEqual(operatorSettings(profile, "snapshot-store"), profile);
+    assert.deepEqual([operatorSettings(profile, "credential-manager"), givenIn(profile)], [{}, {}]);
   });
 });

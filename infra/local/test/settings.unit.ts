@@ -19,6 +19,12 @@ describe("the rules of a home's settings", () => {
     assert.deepEqual(changeSettings(file, { PADDOCK_S3_SECRET_ACCESS_KEY: "" }).settings, {});
   });
 
+  it("keeps where the store's AWS credentials are, but no AWS key", () => {
+    const given = { AWS_PROFILE: "paddock", AWS_CONFIG_FILE: "/etc/os-release" };
+    assert.deepEqual(changeSettings({}, given).settings, given);
+    assert.throws(() => checkName("AWS_SECRET_ACCESS_KEY"), /not a setting/);
+  });
+
   it("refuses a value that any service would refuse", () => {
     const bad = {
       ...{ PADDOCK_CLOSED_RANGES: "10.1.2.3/8", PADDOCK_AUDIT_DAYS: "0", PADDOCK_SUBSCRIBERS: "audits" },

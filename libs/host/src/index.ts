@@ -1,4 +1,5 @@
 export { adjustBallast, allocate } from "./ballast.ts";
+export { bytesMoved } from "./bytes-moved.ts";
 export { type Cgroup, topCgroup } from "./cgroup.ts";
 export { type CgroupLimits, findDiskWeighing, findHierarchy } from "./cgroup-hierarchy.ts";
 export { confinedNode, forbidIoUring } from "./confined-node.ts";

@@ -12,6 +12,7 @@ const signatures = {
   setns: "int setns(int fd, int kind)",
   socket: "int socket(int domain, int type, int protocol)",
   setsockopt: "int setsockopt(int fd, int level, int name, const void *value, uint32_t length)",
+  getsockopt: "int getsockopt(int fd, int level, int name, void *value, void *length)",
   bind: "int bind(int fd, const void *address, uint32_t length)",
   listen: "int listen(int fd, int backlog)",
   ioctl: "int ioctl(int fd, unsigned long request, void *argument)",

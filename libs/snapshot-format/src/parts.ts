@@ -1,5 +1,6 @@
 import { createCipheriv, createDecipheriv, createHash } from "node:crypto";
 import { PaddockError } from "#errors";
+import { forEachAtOnce } from "#streams";
 
 /** The version of an object: a btrfs send stream, in zstd, cut into parts that are each sealed with AES-256-GCM. */
 export const OBJECT_FORMAT = 1;
@@ -16,28 +17,23 @@ export interface PartPlace {
   index: number;
 }
 
-/** Seals a stream in parts and hands each to `put`, which runs while the next part is made. */
+/** Seals a stream in parts and hands each to `put`. Up to `atOnce` of those run while the next part is made. */
 export async function writeParts(
   stream: AsyncIterable<Buffer>,
-  options: Omit<PartPlace, "index"> & { put(index: number, sealed: Buffer): Promise<void> },
+  options: Omit<PartPlace, "index"> & { atOnce: number; put(index: number, sealed: Buffer): Promise<void> },
 ): Promise<{ format: number; partHashes: Buffer[]; storedBytes: bigint }> {
   const partHashes: Buffer[] = [];
   let storedBytes = 0n;
-  let putting = Promise.resolve();
-  try {
+  async function* sealAll(): AsyncGenerator<{ index: number; sealed: Buffer }> {
     for await (const plain of cut(stream)) {
       const index = partHashes.length;
       const sealed = sealPart(plain, { ...options, index });
       partHashes.push(sha256(sealed));
       storedBytes += BigInt(sealed.length);
-      await putting;
-      putting = options.put(index, sealed);
-      putting.catch(() => {});
+      yield { index, sealed };
     }
-    await putting;
-  } finally {
-    await putting.catch(() => {});
   }
+  await forEachAtOnce(sealAll(), options.atOnce, ({ index, sealed }) => options.put(index, sealed));
   return { format: OBJECT_FORMAT, partHashes, storedBytes };
 }
 

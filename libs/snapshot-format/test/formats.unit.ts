@@ -20,7 +20,7 @@ describe("sealed parts", () => {
   async function seal(chunks: Buffer[]) {
     const parts: Buffer[] = [];
     const put = async (_index: number, sealed: Buffer) => void parts.push(sealed);
-    return { parts, ...(await writeParts(Readable.from(chunks), { ...place, put })) };
+    return { parts, ...(await writeParts(Readable.from(chunks), { ...place, atOnce: 2, put })) };
   }
 
   it("give back the stream, whether or not it ends at the end of a part", async () => {

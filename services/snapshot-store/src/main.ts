@@ -17,6 +17,7 @@ const MAX_REQUEST_BYTES = 20 * 1024 * 1024;
 await runService({ name: "snapshot-store", settings: storeSettings }, async ({ settings, log, signal, defer }) => {
   const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   const backend = await openBackend(settings, log);
+  await backend.probe?.();
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "snapshot-store" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(bus.close);
@@ -48,7 +49,8 @@ await runService({ name: "snapshot-store", settings: storeSettings }, async ({ s
   defer(server.close);
   const everyMs = settings.PADDOCK_GC_INTERVAL_SECONDS * 1000;
   const collecting = repeat({ name: "garbage collection", everyMs, signal, log }, async () => {
-    await collectGarbage(catalogue);
+    const errors = await collectGarbage(catalogue);
+    if (errors.length > 0) log.warn({ err: errors[0], objects: errors.length }, "some garbage was not deleted");
     if (waiting.length > 0) waiting = await takeInTemplates(catalogue, signal);
   });
   defer(() => collecting);

@@ -19,8 +19,10 @@ export const backendSettings = {
     .refine((text) => !text.includes(","), "must be one URL")
     .optional(),
   PADDOCK_S3_BUCKET: z.string().optional(),
+  /** Default: the credentials that the AWS SDK finds by itself. */
   PADDOCK_S3_ACCESS_KEY_ID: z.string().optional(),
   PADDOCK_S3_SECRET_ACCESS_KEY: z.string().optional(),
+  PADDOCK_S3_SESSION_TOKEN: z.string().optional(),
   PADDOCK_S3_REGION: z.string().default("us-east-1"),
   PADDOCK_S3_PREFIX: z.string().default(DEFAULT_S3_PREFIX),
   PADDOCK_GRANT_SECONDS: seconds.int().max(3600).default(300),

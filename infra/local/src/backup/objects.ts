@@ -1,12 +1,14 @@
 import type { Readable, Writable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
-import pLimit from "p-limit";
 import { extract, pack } from "tar-stream";
 import { messageOf, PaddockError } from "#errors";
 import type { Sql } from "#event-log";
-import type { Backend } from "../../../../services/snapshot-store/src/backends/backend.ts";
+import { forEachAtOnce, readAhead } from "#streams";
+import { PARTS_AT_ONCE } from "#transfer";
+import type { Backend, PartAddress } from "../../../../services/snapshot-store/src/backends/backend.ts";
 import { HASH_BYTES } from "../../../../services/snapshot-store/src/catalogue/catalogue.ts";
+import { findMissing as findMissingObjects } from "../../../../services/snapshot-store/src/catalogue/find-missing.ts";
 
 export interface StoredObject {
   objectId: string;
@@ -18,7 +20,6 @@ export interface StoredObject {
 const PART_NAME = /^([a-z0-9-]{1,64})\/(\d{1,9})$/;
 /** Several times a real part. */
 const MAX_PART_BYTES = 128 * 1024 * 1024;
-const AT_ONCE = 8;
 
 export function listObjects(sql: Sql): Promise<StoredObject[]> {
   return sql<StoredObject[]>`
@@ -28,24 +29,35 @@ export function listObjects(sql: Sql): Promise<StoredObject[]> {
 
 /** The snapshots whose objects the store does not have whole. */
 export async function findMissing(backend: Backend, objects: StoredObject[]): Promise<string[]> {
-  const limit = pLimit(AT_ONCE);
-  const sizes = await Promise.all(objects.map(({ objectId }) => limit(() => backend.measure(objectId))));
-  return objects.filter(({ bytes }, index) => sizes[index] !== bytes).map(({ snapshotId }) => snapshotId);
+  return (await findMissingObjects(backend, objects)).map(({ snapshotId }) => snapshotId);
+}
+
+/** Brings back the objects that were collected after the backup, if the bucket keeps versions. Returns the snapshots that are still missing. */
+export async function recoverMissing(backend: Backend, objects: StoredObject[]): Promise<string[]> {
+  const missing = await findMissingObjects(backend, objects);
+  try {
+    for (const { objectId } of missing) await backend.undelete?.(objectId);
+  } catch (error) {
+    // The restore stands without them, and names them.
+    console.error(`The missing snapshots were not recovered from earlier versions: ${messageOf(error)}`);
+  }
+  return findMissing(backend, missing);
 }
 
 /** Each part is a file `<object>/<index>`, sealed as it is in the store. */
 export async function packObjects(backend: Backend, objects: StoredObject[], output: Writable): Promise<void> {
   const archive = pack();
+  function* addresses(): Generator<PartAddress> {
+    for (const { objectId, parts } of objects) for (let part = 0; part < parts; part++) yield { objectId, part };
+  }
   async function fill(): Promise<void> {
-    for (const { objectId, parts } of objects) {
-      for (let part = 0; part < parts; part++) {
-        const sealed = await backend.get({ objectId, part });
-        await new Promise<void>((resolve, reject) =>
-          archive.entry({ name: `${objectId}/${part}`, mode: 0o600 }, sealed, (error) =>
-            error ? reject(error) : resolve(),
-          ),
-        );
-      }
+    const arriving = readAhead(addresses(), PARTS_AT_ONCE, async (address) => {
+      return { name: `${address.objectId}/${address.part}`, sealed: await backend.get(address) };
+    });
+    for await (const { name, sealed } of arriving) {
+      await new Promise<void>((resolve, reject) =>
+        archive.entry({ name, mode: 0o600 }, sealed, (error) => (error ? reject(error) : resolve())),
+      );
     }
     archive.finalize();
   }
@@ -54,15 +66,16 @@ export async function packObjects(backend: Backend, objects: StoredObject[], out
 
 export async function unpackObjects(backend: Backend, input: Readable): Promise<void> {
   const archive = extract();
-  async function store(): Promise<void> {
+  async function* readParts(): AsyncGenerator<{ address: PartAddress; sealed: Buffer }> {
     for await (const entry of archive) {
       const { name, size = 0 } = entry.header;
       const [, objectId, part] = PART_NAME.exec(name) ?? [];
       if (!objectId || size > MAX_PART_BYTES) throw new Error(`${JSON.stringify(name)} is no part of a snapshot`);
-      await backend.put({ objectId, part: Number(part) }, await buffer(entry));
+      yield { address: { objectId, part: Number(part) }, sealed: await buffer(entry) };
     }
   }
-  await Promise.all([store(), pipeline(input, archive)]).catch((cause: unknown) => {
+  const storing = forEachAtOnce(readParts(), PARTS_AT_ONCE, ({ address, sealed }) => backend.put(address, sealed));
+  await Promise.all([storing, pipeline(input, archive)]).catch((cause: unknown) => {
     if (cause instanceof PaddockError) throw cause;
     throw new PaddockError("snapshot_damaged", `the backup's snapshots.tar is damaged: ${messageOf(cause)}`, { cause });
   });

@@ -4,6 +4,17 @@ export type Env = Record<string, string>;
 const NEVER =
   /^PADDOCK_(HOME|URL|ALLOW_HTTP|API_KEY|API_PORT|DATABASE_URL|CLUSTER_SECRET|FIRST_KEY_SHA256|STORE_KEY|SECRETS_KEYS|NODE_TOKEN|JOIN_TOKEN|BUILDER_TOKEN|SUBSCRIBER_.*|NATS_(?!PORT$).*)(_FILE)?$/;
 
+/**
+ * What tells the AWS SDK where the store's credentials are. Only `paddock config` sets these: the variables of a shell
+ * are usually a person's own identity, which a home must not keep.
+ */
+export const STORE_AWS_SETTINGS = [
+  ...["AWS_PROFILE", "AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"],
+  ...["AWS_ROLE_ARN", "AWS_ROLE_SESSION_NAME", "AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ENDPOINT_URL_STS"],
+  ...["AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI"],
+  ...["AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE", "AWS_EC2_METADATA_DISABLED"],
+];
+
 /** Whether a variable of the operator's environment may reach a service. */
 export function isPassedOn(name: string): boolean {
   return /^(PADDOCK_|OTEL_|NODE_EXTRA_CA_CERTS$)/.test(name) && !NEVER.test(name);
@@ -18,7 +29,8 @@ export function givenIn(env: NodeJS.ProcessEnv): Env {
 
 /** The settings that one service gets. Only the store has the keys of the object storage, and likewise for providers and the proxy. */
 export function operatorSettings(env: Env, service: string): Env {
-  return pick(
+  const aws = pick(env, (name) => service === "snapshot-store" && STORE_AWS_SETTINGS.includes(name));
+  const own = pick(
     givenIn(env),
     (name) =>
       (service === "snapshot-store" || !name.startsWith("PADDOCK_S3_")) &&
@@ -26,6 +38,7 @@ export function operatorSettings(env: Env, service: string): Env {
       (service === "credential-manager" || !name.startsWith("PADDOCK_SECRETS_")) &&
       (["node-manager", "template-builder", "webhooks"].includes(service) || name !== "PADDOCK_UPSTREAM_PROXY"),
   );
+  return { ...aws, ...own };
 }
 
 function pick(env: NodeJS.ProcessEnv, wanted: (name: string) => boolean): Env {

@@ -13,7 +13,7 @@ import { storeSettings } from "../../../../services/snapshot-store/src/settings.
 import { settings as audit } from "../../../../services/subscribers/audit/src/settings.ts";
 import { settings as webhooks } from "../../../../services/subscribers/webhooks/src/settings.ts";
 import { builderSettings } from "../../../../services/template-builder/src/settings.ts";
-import { isPassedOn } from "../root/operator-settings.ts";
+import { isPassedOn, STORE_AWS_SETTINGS } from "../root/operator-settings.ts";
 import { releaseSettings } from "../setup/firecracker-release.ts";
 import { homeSettings } from "./home-settings.ts";
 
@@ -33,6 +33,7 @@ const NAMES = [...new Set(SHAPES.flatMap(Object.keys))].filter((name) => isPasse
 
 /** Any setting can be given as NAME_FILE. OpenTelemetry's own library checks the names that begin with OTEL_. */
 export function isSetting(name: string): boolean {
+  if (STORE_AWS_SETTINGS.includes(name)) return true;
   return /^OTEL_[A-Z0-9_]{1,100}$/.test(name) || NAMES.includes(name.replace(/^(PADDOCK_.*)_FILE$/, "$1"));
 }
 

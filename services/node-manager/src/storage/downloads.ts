@@ -1,22 +1,28 @@
 import { mkdir, mkdtemp, readdir, rename } from "node:fs/promises";
 import { join } from "node:path";
-import pLimit from "p-limit";
 import { PaddockError, toPaddockError } from "#errors";
 import type { ObjectContents, SnapshotObject } from "#proto/node/v1/store_pb";
-import { inSpan } from "#service";
+import { inSpan, withAnySignal } from "#service";
 import { decompress, OBJECT_FORMAT, openPart, PART_BYTES } from "#snapshot-format";
+import { readAhead } from "#streams";
 import type { Filesystem } from "./filesystem.ts";
+import { partReader } from "./object-transfer.ts";
 import { checkReceived, receiveStream } from "./receive.ts";
 import { createSharedWork, type SharedWork } from "./shared-work.ts";
 import type { Shelf } from "./shelf.ts";
 import { commitFilesystem, deleteSlot } from "./slots.ts";
 import type { StoreClient } from "./store-client.ts";
+import { TransferProgress, type Watch } from "./transfer-progress.ts";
 import { transferredBytes } from "./transferred-bytes.ts";
 
 interface Located {
   id: string;
   object: SnapshotObject;
   contents: ObjectContents;
+}
+
+export interface Downloads extends SharedWork {
+  progress: TransferProgress;
 }
 
 const PARALLEL_DOWNLOADS = 4;
@@ -26,34 +32,39 @@ export async function openDownloads(parts: {
   shelf: Shelf;
   filesystem: Filesystem;
   store: StoreClient;
-}): Promise<SharedWork> {
+}): Promise<Downloads> {
   const { shelf, filesystem, store } = parts;
   const incoming = join(filesystem.root, "incoming");
-  const limit = pLimit(PARALLEL_DOWNLOADS);
+  const progress = new TransferProgress(PARALLEL_DOWNLOADS);
   await mkdir(incoming, { recursive: true });
   for (const name of await readdir(incoming)) await deleteSlot(join(incoming, name));
 
   const downloads = createSharedWork(async (id, signal) => {
     if (shelf.snapshots.has(id)) return;
-    const located = await locate(store, id, signal);
+    const located = await locate(store, id, { signal, onProgress: () => progress.note(id) });
     const { baseId } = located.object;
     await shelf.whilePinned([baseId], async () => {
-      if (baseId) await downloads.run(baseId, signal);
+      if (baseId) await progress.whileWaiting(id, baseId, () => downloads.run(baseId, signal));
       const attributes = { "paddock.snapshot": id, "paddock.bytes": Number(located.contents.storedBytes) };
-      const inRoom = (): Promise<void> =>
-        filesystem.withRoom(Number(located.contents.streamBytes), () => download(located, signal));
-      await limit(() => inSpan("node.download", { attributes }, inRoom));
+      await progress.inTurn(id, (onProgress) =>
+        inSpan("node.download", { attributes }, () =>
+          filesystem.withRoom(Number(located.contents.streamBytes), () => download(located, { signal, onProgress })),
+        ),
+      );
     });
   });
 
-  async function download(located: Located, signal: AbortSignal): Promise<void> {
+  async function download(located: Located, watch: Watch): Promise<void> {
     const { id, object, contents } = located;
     const bytes = Number(contents.streamBytes);
     const slot = await mkdtemp(join(incoming, "snapshot-"));
     try {
       const baseSlot = object.baseId ? shelf.slotOf(object.baseId) : undefined;
-      const stream = decompress(readParts(located, signal), signal);
-      await inSpan("node.receive", {}, () => receiveStream(stream, { slot, baseSlot, maxBytes: bytes, signal }));
+      // After a failure, this signal ends the parts that are still on their way.
+      await withAnySignal({ signals: [watch.signal] }, (signal) => {
+        const stream = decompress(readParts(located, { ...watch, signal }), signal);
+        return inSpan("node.receive", {}, () => receiveStream(stream, { slot, baseSlot, maxBytes: bytes, signal }));
+      });
       const manifest = await checkReceived(slot, id);
       // Its data must be on the disk before its name is.
       await inSpan("node.commit", {}, () => commitFilesystem(slot));
@@ -72,24 +83,24 @@ export async function openDownloads(parts: {
     }
   }
 
-  /** Fetches one part ahead. */
-  async function* readParts({ id, object, contents }: Located, signal: AbortSignal): AsyncGenerator<Buffer> {
-    let next: Promise<Buffer> | undefined;
-    for (const [index, hash] of contents.partHashes.entries()) {
-      const sealed = await (next ?? store.get(object.id, index, signal));
-      next = index + 1 < contents.partHashes.length ? store.get(object.id, index + 1, signal) : undefined;
-      next?.catch(() => {});
+  async function* readParts({ id, object, contents }: Located, watch: Watch): AsyncGenerator<Buffer> {
+    const { partHashes } = contents;
+    const get = partReader({ store, objectId: object.id, ...watch }, partHashes.length);
+    const arriving = readAhead(partHashes.entries(), store.partsAtOnce, async ([index, hash]) => {
+      return { index, hash, sealed: await get(index) };
+    });
+    for await (const { index, hash, sealed } of arriving) {
       transferredBytes.add({ direction: "download" }, sealed.length);
       await filesystem.requireRoom(PART_BYTES);
       yield openPart(sealed, { key: object.key, snapshotId: id, index, hash });
     }
   }
 
-  return downloads;
+  return { ...downloads, progress };
 }
 
-/** Waits for as long as some node is uploading the snapshot. */
-async function locate(store: StoreClient, id: string, signal: AbortSignal): Promise<Located> {
+/** Waits for as long as some node is uploading the snapshot, which that node does only while it makes progress. */
+async function locate(store: StoreClient, id: string, { signal, onProgress }: Watch): Promise<Located> {
   for (let heardAtMs = performance.now(); performance.now() - heardAtMs < store.patienceMs; ) {
     const { object, contents, uploading } = await store.call(signal, (rpc, options) =>
       rpc.locate({ snapshotId: id }, options),
@@ -98,7 +109,9 @@ async function locate(store: StoreClient, id: string, signal: AbortSignal): Prom
       throw new PaddockError("snapshot_incompatible", `a newer release stored snapshot ${id}; upgrade this node`);
     }
     if (object && contents) return { id, object, contents };
-    if (uploading) heardAtMs = performance.now();
+    if (!uploading) continue;
+    heardAtMs = performance.now();
+    onProgress();
   }
   throw new PaddockError(
     "node_lost",

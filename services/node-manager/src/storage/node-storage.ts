@@ -42,6 +42,8 @@ export interface StorageStatus {
   cachedIds: string[];
   /** How many snapshots are still needed and exist only here. */
   unstored: number;
+  /** The time since any upload made progress, if one has. */
+  msSinceUpload?: number;
 }
 
 /** A node's btrfs volume, and its traffic with the snapshot store. It collects its own garbage. */
@@ -58,6 +60,8 @@ export interface NodeStorage {
   putOffUpload(snapshotId: string): void;
   /** Uploads every snapshot that is still needed and exists only here. */
   uploadUnstored(signal: AbortSignal): Promise<void>;
+  /** Calls `listener` whenever a transfer of the snapshot makes progress, or one that it waits for. Returns what ends that. */
+  watchTransfer(snapshotId: string, listener: () => void): () => void;
   status(): Promise<StorageStatus>;
   /** Stops transfers and collection. The filesystem stays mounted for the VMs. */
   close(): Promise<void>;

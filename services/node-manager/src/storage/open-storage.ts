@@ -63,12 +63,19 @@ export async function openStorage(options: StorageOptions): Promise<NodeStorage>
         });
       }
     },
+    watchTransfer(id, listener) {
+      const watches = [uploads, downloads].map(({ progress }) => progress.watch(id, listener));
+      return () => {
+        for (const unwatch of watches) unwatch();
+      };
+    },
     async status() {
       const { freeBytes, pressure, full } = await filesystem.measure();
       return {
         ...{ freeMib: Math.floor(freeBytes / MIB), pressure, full },
         cachedIds: [...shelf.snapshots.keys()],
         unstored: [...shelf.snapshots.values()].filter(isUnstored).length,
+        msSinceUpload: uploads.msSinceProgress(),
       };
     },
     async close() {

@@ -1,30 +1,31 @@
 import type { Agent } from "node:http";
-import { setTimeout as sleep } from "node:timers/promises";
 import { type Client, createClient, type Interceptor } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { hasCode, messageOf, PaddockError } from "#errors";
 import { createReplicas, hostOf, isLoopback } from "#links";
 import { SnapshotStoreService } from "#proto/node/v1/store_pb";
-import { currentTraceparent, fromConnectError, withAnySignal } from "#service";
+import { currentTraceparent, fromConnectError } from "#service";
+import { type Attempt, closeIdleConnections, type Grant, patiently, unlessStalled } from "#transfer";
 import { serviceName } from "#trust";
-import { type Grant, getPart, putPart } from "./part-requests.ts";
 import type { StorageSettings } from "./settings.ts";
 
 type Rpc = Client<typeof SnapshotStoreService>;
 
-/** Each method but `rpc` repeats what may work later, and gives up within twice `patienceMs`. */
 export interface StoreClient {
   readonly patienceMs: number;
+  /** How many parts of one object move at once. */
+  readonly partsAtOnce: number;
   readonly rpc: Rpc;
+  /** Makes a call, and repeats it if it stalls or may work later. */
   call<T>(signal: AbortSignal, send: (rpc: Rpc, options: { signal: AbortSignal }) => Promise<T>): Promise<T>;
-  get(objectId: string, part: number, signal: AbortSignal): Promise<Buffer>;
-  put(objectId: string, part: number, sealed: Buffer, signal: AbortSignal): Promise<void>;
+  /** Repeats any request in that way. The request itself watches for a stall. */
+  repeat<T>(signal: AbortSignal, send: (attempt: Attempt) => Promise<T>): Promise<T>;
+  /** Asks once. */
+  grant(request: { objectId: string; part: number; write: boolean }, signal: AbortSignal): Promise<Grant>;
   close(): void;
 }
 
 const MAX_RESPONSE_BYTES = 32 * 1024 * 1024;
-const FIRST_PAUSE_MS = 50;
-const LONGEST_PAUSE_MS = 1000;
 
 export function createStoreClient(options: {
   settings: StorageSettings;
@@ -54,30 +55,31 @@ export function createStoreClient(options: {
     }),
   );
 
-  async function patiently<T>(signal: AbortSignal, attempt: (signal: AbortSignal) => Promise<T>): Promise<T> {
-    const giveUpAtMs = performance.now() + patienceMs;
-    const deadline = { inMs: patienceMs, error: () => new PaddockError("store_unavailable", "no answer in time") };
-    for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
-      try {
-        return await withAnySignal({ signals: [signal], deadline }, attempt);
-      } catch (thrown) {
-        signal.throwIfAborted();
-        const error = thrown instanceof PaddockError ? thrown : fromConnectError(thrown, "store_unavailable");
-        if (!hasCode(error, "store_unavailable", "unavailable", "internal")) throw error;
-        if (performance.now() + pauseMs > giveUpAtMs) {
-          const message = `the snapshot store is not available (${messageOf(error)}); check that it runs, and try again`;
-          throw new PaddockError("store_unavailable", message, { cause: error });
-        }
-        // An error with a code came from a replica, which may be alone in its trouble.
-        if (error.code !== "store_unavailable") moveOn();
-        await sleep(pauseMs, undefined, { signal });
-      }
+  /** Gives `store_unavailable` to every failure of a call that may pass. */
+  function failCall(thrown: unknown): never {
+    const error = thrown instanceof PaddockError ? thrown : fromConnectError(thrown, "store_unavailable");
+    if (!hasCode(error, "unavailable", "internal")) throw error;
+    // An error with a code came from a replica, which may be alone in its trouble.
+    moveOn();
+    throw new PaddockError("store_unavailable", messageOf(error), { cause: error });
+  }
+
+  async function repeat<T>(signal: AbortSignal, send: (attempt: Attempt) => Promise<T>): Promise<T> {
+    try {
+      return await patiently({ patienceMs, repeatForMs: patienceMs, signal }, (attempt) => {
+        if (attempt.isRepeat) closeIdleConnections(agent);
+        return send(attempt);
+      });
+    } catch (error) {
+      signal.throwIfAborted();
+      if (!hasCode(error, "store_unavailable")) throw error;
+      const message = `the snapshot store is not available (${error.message}); check that it runs, and try again`;
+      throw new PaddockError("store_unavailable", message, { cause: error });
     }
   }
 
-  /** Each attempt has a new grant, so none runs out in a slow transfer. */
-  async function grant(objectId: string, part: number, write: boolean, signal: AbortSignal): Promise<Grant> {
-    const granted = (await rpc.grant({ objectId, part, write }, { signal })).url;
+  async function grant(...[request, signal]: Parameters<StoreClient["grant"]>): Promise<Grant> {
+    const granted = (await rpc.grant(request, { signal }).catch(failCall)).url;
     if (!URL.canParse(granted)) return { url: new URL(granted, baseUrl), agent };
     const url = new URL(granted);
     if (url.protocol !== "https:" && !isLoopback(hostOf(url))) {
@@ -90,12 +92,12 @@ export function createStoreClient(options: {
 
   return {
     patienceMs,
+    partsAtOnce: options.settings.PADDOCK_PARTS_AT_ONCE,
     rpc,
-    call: (outer, send) => patiently(outer, (signal) => send(rpc, { signal })),
-    get: (objectId, part, outer) =>
-      patiently(outer, async (signal) => getPart(await grant(objectId, part, false, signal), signal)),
-    put: (objectId, part, sealed, outer) =>
-      patiently(outer, async (signal) => putPart(await grant(objectId, part, true, signal), sealed, signal)),
+    call: (outer, send) =>
+      repeat(outer, (attempt) => unlessStalled(attempt, (signal) => send(rpc, { signal }).catch(failCall))),
+    repeat,
+    grant,
     close() {
       for (const each of [agent, ...storages.values()]) each.destroy();
     },

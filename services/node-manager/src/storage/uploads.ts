@@ -1,42 +1,74 @@
-import pLimit from "p-limit";
+import { TIMEOUT_MS } from "#domain";
 import { hasCode, PaddockError } from "#errors";
 import type { SnapshotObject } from "#proto/node/v1/store_pb";
-import { inSpan } from "#service";
+import { inSpan, withAnySignal } from "#service";
 import { compress, type Manifest, pipeThrough, writeParts } from "#snapshot-format";
 import type { Filesystem } from "./filesystem.ts";
 import { possibleBases } from "./lineage.ts";
+import { partWriter } from "./object-transfer.ts";
 import { createSharedWork, type SharedWork } from "./shared-work.ts";
 import type { LocalSnapshot, Shelf } from "./shelf.ts";
 import { cacheFirstPage, subvolumeOf } from "./slots.ts";
 import type { StoreClient } from "./store-client.ts";
+import { TransferProgress, type Watch } from "./transfer-progress.ts";
 import { transferredBytes } from "./transferred-bytes.ts";
 
+export interface Uploads extends SharedWork {
+  progress: TransferProgress;
+  /** The time since any upload made progress, if one has. */
+  msSinceProgress(): number | undefined;
+}
+
 const PARALLEL_UPLOADS = 4;
+/** Uploads that fail and begin again move bytes for ever. After this many in a row, that is no longer the node's progress. */
+const MAX_FAILURES = 2 * PARALLEL_UPLOADS;
 const ABORT_TIMEOUT_MS = 1000;
 
-export function createUploads(parts: { shelf: Shelf; filesystem: Filesystem; store: StoreClient }): SharedWork {
+export function createUploads(parts: { shelf: Shelf; filesystem: Filesystem; store: StoreClient }): Uploads {
   const { shelf, filesystem, store } = parts;
-  const limit = pLimit(PARALLEL_UPLOADS);
+  const progress = new TransferProgress(PARALLEL_UPLOADS);
+  let progressAtMs: number | undefined;
+  let failuresInARow = 0;
 
   const uploads = createSharedWork(async (id, signal) => {
     const snapshot = shelf.snapshots.get(id);
     if (!snapshot) throw new PaddockError("snapshot_not_found", `snapshot ${id} is not on this node`);
     const bases = possibleBases(snapshot.manifest, shelf.snapshots);
     await shelf.whilePinned([id, ...bases], async () => {
-      await awaitNearestBase(bases, signal);
+      await awaitNearestBase(id, bases, signal);
       const attributes = { "paddock.snapshot": id };
-      await limit(() => inSpan("node.send", { attributes }, () => upload(snapshot, bases, signal)));
+      await progress.inTurn(id, (onProgress) =>
+        inSpan("node.send", { attributes }, () =>
+          whileMoving(id, { signal, onProgress }, (watch) => upload(snapshot, bases, watch)),
+        ),
+      );
     });
   });
 
+  /** Ends an upload that is stuck on this node, as in a `btrfs send` that hangs. Other nodes may be waiting for it. */
+  async function whileMoving(id: string, outer: Watch, work: (watch: Watch) => Promise<void>): Promise<void> {
+    const stuck = new AbortController();
+    const timer = setTimeout(() => stuck.abort(stalledUpload(id)), Math.max(TIMEOUT_MS, store.patienceMs));
+    function onProgress(): void {
+      timer.refresh();
+      if (failuresInARow < MAX_FAILURES) progressAtMs = performance.now();
+      outer.onProgress();
+    }
+    try {
+      await withAnySignal({ signals: [outer.signal, stuck.signal] }, (signal) => work({ signal, onProgress }));
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
   /** An ancestor that is about to be stored makes a smaller difference than one that is. */
-  async function awaitNearestBase(bases: string[], signal: AbortSignal): Promise<void> {
+  async function awaitNearestBase(forId: string, bases: string[], signal: AbortSignal): Promise<void> {
     for (const id of bases) {
       const { verdict, manifest, putOff } = shelf.snapshots.get(id) ?? {};
       if (verdict?.stored) return;
       if (!uploads.isRunning(id) && !putOff && manifest?.maker?.bootedKey === undefined) continue;
       try {
-        return await uploads.run(id, signal);
+        return await progress.whileWaiting(forId, id, () => uploads.run(id, signal));
       } catch (error) {
         // Any other fault would meet this upload too.
         if (!hasCode(error, "snapshot_not_found")) throw error;
@@ -44,26 +76,28 @@ export function createUploads(parts: { shelf: Shelf; filesystem: Filesystem; sto
     }
   }
 
-  async function upload(snapshot: LocalSnapshot, ancestorIds: string[], signal: AbortSignal): Promise<void> {
+  async function upload(snapshot: LocalSnapshot, ancestorIds: string[], watch: Watch): Promise<void> {
     const { id, tenant, template, maker } = snapshot.manifest;
     const request = { snapshotId: id, tenant, template, booted: maker?.bootedKey !== undefined, ancestorIds };
-    const { object } = await store.call(signal, (rpc, options) => rpc.beginUpload(request, options));
+    const { object } = await store.call(watch.signal, (rpc, options) => rpc.beginUpload(request, options));
     if (!object) {
       snapshot.verdict = { needed: true, stored: snapshot.verdict?.stored ?? { baseId: "", bytes: 0 } };
       return;
     }
     try {
-      const bytes = await filesystem.withoutShrinking(() => send(snapshot.manifest, object, signal));
+      const bytes = await filesystem.withoutShrinking(() => send(snapshot.manifest, object, watch));
       snapshot.verdict = { needed: true, stored: { baseId: object.baseId, bytes } };
+      failuresInARow = 0;
     } catch (error) {
+      failuresInARow++;
       // If the store does not hear this, it finds the upload abandoned.
       await store.rpc.abortUpload({ objectId: object.id }, { timeoutMs: ABORT_TIMEOUT_MS }).catch(() => {});
-      if (!hasCode(error, "permission_denied")) throw error;
-      throw new PaddockError("store_unavailable", `the upload of snapshot ${id} stalled for too long; try again`);
+      throw hasCode(error, "permission_denied") ? stalledUpload(id) : error;
     }
   }
 
-  async function send({ id }: Manifest, object: SnapshotObject, signal: AbortSignal): Promise<number> {
+  async function send({ id }: Manifest, object: SnapshotObject, watch: Watch): Promise<number> {
+    const { signal } = watch;
     const pathOf = (snapshotId: string): string => subvolumeOf(shelf.slotOf(snapshotId));
     await cacheFirstPage(pathOf(id));
     const args = ["send", "-q", ...(object.baseId ? ["-p", pathOf(object.baseId)] : []), pathOf(id)];
@@ -71,7 +105,8 @@ export function createUploads(parts: { shelf: Shelf; filesystem: Filesystem; sto
     const written = await writeParts(output, {
       key: object.key,
       snapshotId: id,
-      put: (index, sealed) => store.put(object.id, index, sealed, signal),
+      atOnce: store.partsAtOnce,
+      put: partWriter({ store, objectId: object.id, ...watch }),
     });
     transferredBytes.add({ direction: "upload" }, Number(written.storedBytes));
     const request = { objectId: object.id, contents: { ...written, streamBytes: BigInt(inputBytes()) } };
@@ -79,5 +114,13 @@ export function createUploads(parts: { shelf: Shelf; filesystem: Filesystem; sto
     return inputBytes();
   }
 
-  return uploads;
+  return {
+    ...uploads,
+    progress,
+    msSinceProgress: () => (progressAtMs === undefined ? undefined : Math.round(performance.now() - progressAtMs)),
+  };
+}
+
+function stalledUpload(id: string): PaddockError {
+  return new PaddockError("store_unavailable", `the upload of snapshot ${id} stalled for too long; try again`);
 }

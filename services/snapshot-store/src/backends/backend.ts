@@ -11,6 +11,8 @@ export interface Backend {
   location: string;
   /** Throws `disk_full` if another part would cut into the reserve of a disk. Parts sent under a grant are checked so. */
   requireRoom?(): Promise<void>;
+  /** Throws unless a put, a get and a delete are allowed. */
+  probe?(): Promise<void>;
   /** A URL that allows this one request for some time, and holds no key. */
   grant(address: PartAddress, method: "GET" | "PUT"): Promise<string>;
   put(address: PartAddress, sealed: Buffer): Promise<void>;
@@ -19,6 +21,8 @@ export interface Backend {
   measure(objectId: string): Promise<number>;
   /** Safe to repeat. */
   delete(objectId: string): Promise<void>;
+  /** Brings a deleted object back, if the back end keeps earlier versions. */
+  undelete?(objectId: string): Promise<void>;
   /** Answers the grants that point at the store itself. */
   serve?: ConnectNodeAdapterOptions["fallback"];
 }

@@ -20,13 +20,22 @@ export async function openBackend(settings: BackendSettings, log: Logger): Promi
   process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED = "true";
   // The S3 client is large, and most installations never use it.
   const { openS3Backend } = await import("./s3.ts");
+  const sessionToken = settings.PADDOCK_S3_SESSION_TOKEN;
+  // Half of a pair is a mistake, and no reason to act as whoever else the SDK finds.
+  const hasKeys = settings.PADDOCK_S3_ACCESS_KEY_ID || settings.PADDOCK_S3_SECRET_ACCESS_KEY || sessionToken;
   return openS3Backend({
     endpoint: need("PADDOCK_S3_ENDPOINT"),
     bucket: need("PADDOCK_S3_BUCKET"),
-    accessKeyId: need("PADDOCK_S3_ACCESS_KEY_ID"),
-    secretAccessKey: need("PADDOCK_S3_SECRET_ACCESS_KEY"),
+    keys: hasKeys
+      ? {
+          accessKeyId: need("PADDOCK_S3_ACCESS_KEY_ID"),
+          secretAccessKey: need("PADDOCK_S3_SECRET_ACCESS_KEY"),
+          sessionToken,
+        }
+      : undefined,
     region: settings.PADDOCK_S3_REGION,
     prefix: settings.PADDOCK_S3_PREFIX,
     grantSeconds,
+    log,
   });
 }

@@ -1,92 +1,173 @@
-import { Agent } from "node:https";
 import {
   DeleteObjectCommand,
   GetObjectCommand,
+  ListObjectsV2Command,
+  ListObjectVersionsCommand,
   PutObjectCommand,
-  paginateListObjectsV2,
   S3Client,
+  type S3ClientConfig,
 } from "@aws-sdk/client-s3";
 import { getSignedUrl } from "@aws-sdk/s3-request-presigner";
 import pLimit from "p-limit";
-import { messageOf, PaddockError } from "#errors";
-import { hostOf, verifying } from "#links";
+import { hasCode } from "#errors";
+import { createReplicas } from "#links";
+import type { Logger } from "#service";
+import {
+  type Attempt,
+  closeIdleConnections,
+  DEFAULT_PATIENCE_MS,
+  type Grant,
+  getPart,
+  patiently,
+  putPart,
+  unlessStalled,
+} from "#transfer";
 import type { Backend, PartAddress } from "./backend.ts";
+import { grantLifetime, type S3Keys } from "./s3-credentials.ts";
+import { answerOf, BucketFault, type S3Action } from "./s3-faults.ts";
+import { probeBucket } from "./s3-probe.ts";
 
 export interface S3Options {
   endpoint: string;
   region: string;
   bucket: string;
   prefix: string;
-  accessKeyId: string;
-  secretAccessKey: string;
+  /** Default: what the AWS SDK finds by itself. */
+  keys?: S3Keys;
   grantSeconds: number;
+  log: Logger;
 }
 
 const PARALLEL_DELETES = 8;
 
-/** Keeps each part under the key `<prefix><object>/<index>`. Nodes reach the parts through presigned URLs. */
+/** Keeps each part under the key `<prefix><object>/<index>`. Parts move under presigned URLs, also the store's own. */
 export async function openS3Backend(options: S3Options): Promise<Backend> {
-  const { endpoint, region, bucket, prefix, accessKeyId, secretAccessKey } = options;
-  const hosts = [hostOf(new URL(endpoint))];
-  // Given only options, the client leaves them out of a large upload.
-  const httpsAgent = new Agent({ keepAlive: true, maxSockets: 50, ...verifying({ hosts }) });
+  const { endpoint, bucket: Bucket, prefix, grantSeconds, log } = options;
+  const { agent } = createReplicas({ urls: endpoint });
+  // The SDK reaches STS through the connections of the client that asks for credentials, and `agent` leads only to S3.
+  const signer = createClient(options, {
+    credentials: options.keys,
+    requestHandler: { connectionTimeout: 3000, socketTimeout: DEFAULT_PATIENCE_MS },
+    logger: { debug() {}, info() {}, error() {}, warn: (text: unknown) => log.warn(String(text)) },
+  });
+  const client = createClient(options, {
+    credentials: signer.config.credentials,
+    requestHandler: { httpAgent: agent, httpsAgent: agent },
+  });
+  const limit = pLimit(PARALLEL_DELETES);
+  const keyOf = ({ objectId, part }: PartAddress): string => `${prefix}${objectId}/${part}`;
+
+  /** Whoever asked the store repeats its own call, so a request is tried only a few times. */
+  function request<T>(action: S3Action, send: (attempt: Attempt) => Promise<T>): Promise<T> {
+    return patiently({ patienceMs: DEFAULT_PATIENCE_MS, repeatForMs: 0 }, (attempt) =>
+      send(attempt).catch((error: unknown) => {
+        if (hasCode(error, "disk_full")) throw error;
+        throw new BucketFault({ bucket: Bucket, prefix, host: new URL(endpoint).host }, action, error);
+      }),
+    );
+  }
+
+  function call<T>(action: S3Action, send: (options: { abortSignal: AbortSignal }) => Promise<T>): Promise<T> {
+    return request(action, (attempt) => {
+      if (attempt.isRepeat) closeIdleConnections(agent);
+      return unlessStalled(attempt, (abortSignal) => send({ abortSignal }));
+    });
+  }
+
+  async function grant(address: PartAddress, method: "GET" | "PUT"): Promise<string> {
+    const lifetime = await grantLifetime(signer, grantSeconds);
+    const place = { Bucket, Key: keyOf(address) };
+    return method === "PUT"
+      ? getSignedUrl(signer, new PutObjectCommand(place), lifetime)
+      : getSignedUrl(signer, new GetObjectCommand(place), lifetime);
+  }
+
+  async function ownGrant(address: PartAddress, method: "GET" | "PUT"): Promise<Grant> {
+    return { url: new URL(await grant(address, method)), agent };
+  }
+
+  async function list(objectId: string): Promise<{ Key?: string; Size?: number }[]> {
+    const parts = [];
+    let ContinuationToken: string | undefined;
+    do {
+      const command = new ListObjectsV2Command({ Bucket, Prefix: `${prefix}${objectId}/`, ContinuationToken });
+      const page = await call("s3:ListBucket", (options) => client.send(command, options));
+      parts.push(...(page.Contents ?? []));
+      ContinuationToken = page.NextContinuationToken;
+    } while (ContinuationToken);
+    return parts;
+  }
+
+  /** One key at a time, because the call for many needs a checksum that some servers refuse. */
+  function deleteKey({ Key, VersionId }: { Key?: string; VersionId?: string }): Promise<{ isVersioned: boolean }> {
+    return call(VersionId ? "s3:DeleteObjectVersion" : "s3:DeleteObject", async (options) => {
+      try {
+        const { DeleteMarker } = await client.send(new DeleteObjectCommand({ Bucket, Key, VersionId }), options);
+        return { isVersioned: DeleteMarker === true };
+      } catch (error) {
+        // S3 itself deletes a key that is not there without complaint, but not all of its kind do.
+        if (answerOf(error).reason === "NoSuchKey") return { isVersioned: false };
+        throw error;
+      }
+    });
+  }
+
+  /** It removes only delete markers, and never a version that has data. */
+  async function undelete(objectId: string): Promise<void> {
+    const markers = [];
+    for (let from: { KeyMarker?: string; VersionIdMarker?: string } | undefined = {}; from; ) {
+      const command: ListObjectVersionsCommand = new ListObjectVersionsCommand({
+        Bucket,
+        Prefix: `${prefix}${objectId}/`,
+        ...from,
+      });
+      const page = await call("s3:ListBucketVersions", (options) => client.send(command, options));
+      markers.push(...(page.DeleteMarkers ?? []).filter(({ VersionId }) => VersionId));
+      from = page.IsTruncated
+        ? { KeyMarker: page.NextKeyMarker, VersionIdMarker: page.NextVersionIdMarker }
+        : undefined;
+    }
+    await Promise.all(markers.map((marker) => limit(deleteKey, marker)));
+  }
+
+  const backend: Backend = {
+    location: `s3://${Bucket}/${prefix}`,
+    probe: () => probeBucket({ ...backend, deletePart: (address) => deleteKey({ Key: keyOf(address) }) }, log),
+    grant,
+    put: (address, sealed) =>
+      request("s3:PutObject", async (attempt) => putPart(await ownGrant(address, "PUT"), sealed, attempt)),
+    get: (address) => request("s3:GetObject", async (attempt) => getPart(await ownGrant(address, "GET"), attempt)),
+    measure: async (objectId) => (await list(objectId)).reduce((sum, { Size = 0 }) => sum + Size, 0),
+    async delete(objectId) {
+      await Promise.all((await list(objectId)).map((part) => limit(deleteKey, part)));
+    },
+    undelete,
+  };
+  // Missing credentials, a wrong bucket or a wrong key show at the start, and not at the first suspend.
+  await grantLifetime(signer, grantSeconds);
+  await list("none");
+  return backend;
+}
+
+function createClient({ endpoint, region }: S3Options, config: S3ClientConfig): S3Client {
   const client = new S3Client({
     endpoint,
     region,
-    credentials: { accessKeyId, secretAccessKey },
     forcePathStyle: true,
     // Any other mode may ask the cloud's metadata service where it runs.
     defaultsMode: "standard",
     // Otherwise a presigned PUT carries the checksum of an empty body. Parts have hashes of their own.
     requestChecksumCalculation: "WHEN_REQUIRED",
     responseChecksumValidation: "WHEN_REQUIRED",
-    requestHandler: { connectionTimeout: 3000, socketTimeout: 20_000, httpsAgent },
+    ...config,
   });
-  const limit = pLimit(PARALLEL_DELETES);
-  const locationOf = ({ objectId, part }: PartAddress): { Bucket: string; Key: string } => ({
-    Bucket: bucket,
-    Key: `${prefix}${objectId}/${part}`,
-  });
-
-  function fail(error: unknown): never {
-    const detail = `${(error as Error).name}: ${messageOf(error)}`;
-    const message = `the bucket "${bucket}" at ${new URL(endpoint).host} failed (${detail}); check PADDOCK_S3_*`;
-    throw new PaddockError("store_unavailable", message, { cause: error });
-  }
-
-  async function list(objectId: string): Promise<{ Key?: string; Size?: number }[]> {
-    const parts = [];
-    for await (const page of paginateListObjectsV2({ client }, { Bucket: bucket, Prefix: `${prefix}${objectId}/` })) {
-      parts.push(...(page.Contents ?? []));
-    }
-    return parts;
-  }
-
-  // A wrong bucket or key shows at the start, and not at the first suspend.
-  await list("none").catch(fail);
-  return {
-    location: `s3://${bucket}/${prefix}`,
-    grant(address, method) {
-      const lifetime = { expiresIn: options.grantSeconds };
-      return method === "PUT"
-        ? getSignedUrl(client, new PutObjectCommand(locationOf(address)), lifetime)
-        : getSignedUrl(client, new GetObjectCommand(locationOf(address)), lifetime);
+  // The SDK names each operation in a parameter of its own, which S3 does not need and some other servers refuse.
+  client.middlewareStack.add(
+    (next) => (args) => {
+      delete (args.request as { query: Record<string, unknown> }).query["x-id"];
+      return next(args);
     },
-    async put(address, sealed) {
-      await client.send(new PutObjectCommand({ ...locationOf(address), Body: sealed })).catch(fail);
-    },
-    async get(address) {
-      const { Body } = await client.send(new GetObjectCommand(locationOf(address))).catch(fail);
-      return Buffer.from((await Body?.transformToByteArray().catch(fail)) ?? []);
-    },
-    measure: async (objectId) => (await list(objectId).catch(fail)).reduce((sum, { Size = 0 }) => sum + Size, 0),
-    async delete(objectId) {
-      // One by one, because the call for many needs a checksum that some servers refuse.
-      const parts = await list(objectId).catch(fail);
-      const deletes = parts.map(({ Key }) =>
-        limit(() => client.send(new DeleteObjectCommand({ Bucket: bucket, Key }))),
-      );
-      await Promise.all(deletes).catch(fail);
-    },
-  };
+    { step: "build" },
+  );
+  return client;
 }

@@ -1,18 +1,17 @@
 // Postgres and the back end each hold the store's identity, so that a lost setting cannot split the snapshots between
 // two back ends. The identity changes at every start, so an earlier copy of the back end does not pass for it either.
-import pLimit from "p-limit";
 import { hasCode, PaddockError } from "#errors";
 import type { Sql } from "#event-log";
 import { newId } from "#service";
 import { isRestorePending } from "#state";
 import { type Catalogue, changeCatalogue } from "./catalogue.ts";
+import { findMissing } from "./find-missing.ts";
 
 /** The back end's side is an object of this name, with one part. Installations that share a bucket each have one. */
 export const MARKER_PREFIX = "identity";
 const MARKER = Buffer.from("This marks the back end of a Paddock snapshot store. Copy it with the objects.\n");
 /** A wrong or stale back end lacks the newest objects, so only those are looked for. */
 const CHECKED_OBJECTS = 1000;
-const PARALLEL_CHECKS = 16;
 
 /** Throws unless the back end has the marker, or else the objects that the catalogue names. */
 export async function claimBackend(catalogue: Catalogue): Promise<void> {
@@ -40,9 +39,7 @@ async function requireObjects({ backend }: Catalogue, sql: Sql, marker: string):
   const objects = await sql<{ objectId: string; bytes: number }[]>`
     select object_id, stored_bytes::float8 as bytes from stored_snapshots s join store_objects o on o.id = s.object_id
     order by active_at desc limit ${CHECKED_OBJECTS}`;
-  const limit = pLimit(PARALLEL_CHECKS);
-  const sizes = await Promise.all(objects.map(({ objectId }) => limit(() => backend.measure(objectId))));
-  const missing = objects.filter(({ bytes }, index) => sizes[index] !== bytes);
+  const missing = await findMissing(backend, objects);
   // A backup may have lacked some, which its restore has reported.
   if (missing.length === 0 || (missing.length < objects.length && (await isRestorePending(sql)))) return;
   throw new PaddockError(

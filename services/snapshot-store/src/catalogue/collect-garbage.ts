@@ -6,10 +6,15 @@ import { type Catalogue, changeCatalogue } from "./catalogue.ts";
 /** A request that began just before its grant ran out may still be writing. */
 const LATE_WRITE_SECONDS = 120;
 const COLLECTED_AT_ONCE = 500;
+/** A round ends once its failed deletes have taken this long, as they do when the back end does not answer. */
+const MAX_FAILING_MS = 60_000;
 
-/** One round. It deletes only objects that the database names, so a shared or foreign bucket is safe. */
-export async function collectGarbage(catalogue: Catalogue): Promise<void> {
-  const { state, backend, settings } = catalogue;
+/**
+ * One round. It deletes only objects that the database names, so a shared or foreign bucket is safe. It returns the
+ * error of each object that it could not delete, which the next round tries again.
+ */
+export async function collectGarbage(catalogue: Catalogue): Promise<unknown[]> {
+  const { settings } = catalogue;
   for (let more = true; more; ) {
     const outcome = await changeCatalogue(catalogue, async (transaction) => {
       if (!(await mayCollectGarbage(transaction.sql))) return "held";
@@ -17,19 +22,35 @@ export async function collectGarbage(catalogue: Catalogue): Promise<void> {
       await markUnneeded(transaction.sql);
       return collectUnneeded(transaction, settings);
     });
-    if (outcome === "held") return;
+    if (outcome === "held") return [];
     more = outcome;
   }
+  return deleteGarbage(catalogue);
+}
+
+/** The order is random, so that objects which always fail cannot keep the others from their turn. */
+async function deleteGarbage({ state, backend, settings }: Catalogue): Promise<unknown[]> {
   const lastWriteSeconds = settings.PADDOCK_GRANT_SECONDS + LATE_WRITE_SECONDS;
   const garbage = await state.sql<{ id: string; settled: boolean }[]>`
     select id, settled from store_objects,
       lateral (select active_at < now() - make_interval(secs => ${lastWriteSeconds}) as settled) as age
-    where state = 'garbage' or (state = 'deleted' and settled)`;
+    where state = 'garbage' or (state = 'deleted' and settled) order by random()`;
+  const errors: unknown[] = [];
+  let failingMs = 0;
   for (const { id, settled } of garbage) {
-    await backend.delete(id);
+    const startMs = performance.now();
+    try {
+      await backend.delete(id);
+    } catch (error) {
+      errors.push(error);
+      failingMs += performance.now() - startMs;
+      if (failingMs > MAX_FAILING_MS) break;
+      continue;
+    }
     if (settled) await state.sql`delete from store_objects where id = ${id}`;
     else await state.sql`update store_objects set state = 'deleted' where id = ${id}`;
   }
+  return errors;
 }
 
 async function expire(sql: Sql, settings: StoreSettings): Promise<void> {

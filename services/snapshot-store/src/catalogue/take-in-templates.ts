@@ -6,6 +6,7 @@ import { hasCode, messageOf, PaddockError } from "#errors";
 import { EventSchema } from "#proto/events/v1/event_pb";
 import { readTemplateStream, type TemplateFolder, writeParts } from "#snapshot-format";
 import { findStoredSnapshots, type StateTransaction, templateStream, withTag } from "#state";
+import { PARTS_AT_ONCE } from "#transfer";
 import { type Catalogue, changeCatalogue } from "./catalogue.ts";
 import { isWhole } from "./choose-base.ts";
 import { abortUpload, discardUpload, openObject, recordStored, renewUpload } from "./uploads.ts";
@@ -80,6 +81,7 @@ async function store(
     const written = await writeParts(output, {
       key,
       snapshotId: digest,
+      atOnce: PARTS_AT_ONCE,
       async put(part, sealed) {
         await renewUpload(catalogue.state.sql, id, NO_NODE);
         if (template.canWait) await catalogue.backend.requireRoom?.();

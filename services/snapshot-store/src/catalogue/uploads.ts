@@ -76,6 +76,8 @@ export async function commitUpload(
       const message = `the store has ${arrived} of ${contents.storedBytes} bytes of snapshot ${row.snapshotId}; try again`;
       throw new PaddockError("snapshot_damaged", message);
     }
+    // The snapshot may have been deleted since the last grant.
+    await requireNeeded(sql, row);
     await recordStored(transaction, row, contents);
   });
 }

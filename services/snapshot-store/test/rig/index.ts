@@ -13,18 +13,19 @@ export interface Rig {
 }
 
 /** One store and two nodes for a suite. Each test starts with nothing held and no volume. */
-export function useRig(backend: "folder" | "s3"): Rig {
+export function useRig(backend: "folder" | "s3", settings: Record<string, string> = {}): Rig {
   const rig = { releases: [] } as unknown as Rig;
   before(async function () {
     this.timeout(120_000);
     const reason = backend === "s3" && whyNoS3();
     if (reason) skip(this, reason);
-    rig.store = await startStore(backend, rig.releases);
+    rig.store = await startStore(backend, rig.releases, settings);
     rig.a = await startNode(rig.store, "node-a", rig.releases);
     rig.b = await startNode(rig.store, "node-b", rig.releases);
   });
   afterEach(async () => {
     rig.store.proxy.hook = undefined;
+    rig.store.proxy.shape = undefined;
     for (const node of [rig.a, rig.b]) {
       await node.restart();
       for (const volume of await node.storage.adoptVolumes()) await volume.remove();

@@ -29,7 +29,11 @@ export async function makeTemplate(dir: string) {
 }
 
 /** The real service as a process, with Postgres, NATS and a back end. `releases` gets what stops them. */
-export async function startStore(backend: "folder" | "s3", releases: (() => unknown)[]) {
+export async function startStore(
+  backend: "folder" | "s3",
+  releases: (() => unknown)[],
+  settings: Record<string, string> = {},
+) {
   const dir = await mkdtemp(join(tmpdir(), "paddock-store-"));
   releases.push(() => rm(dir, { recursive: true }));
   // In memory, so that no test waits for a busy disk. The objects have one of their own, which a test can fill.
@@ -70,6 +74,8 @@ export async function startStore(backend: "folder" | "s3", releases: (() => unkn
     PADDOCK_UPLOAD_IDLE_SECONDS: "4",
     PADDOCK_GRANT_SECONDS: "4",
     ...(s3 ? { ...s3.env, PADDOCK_S3_ENDPOINT: proxy.url } : { PADDOCK_STORE_DIR: objectsDir }),
+    AWS_EC2_METADATA_DISABLED: "true",
+    ...settings,
   };
 
   let stop = async () => {};
@@ -99,7 +105,7 @@ export async function startStore(backend: "folder" | "s3", releases: (() => unkn
   return {
     url: s3 ? `http://127.0.0.1:${port}` : proxy.url,
     objects: s3 ? s3Objects(s3) : folderObjects(objectsDir),
-    ...{ dir, objectsDir, env, sql, proxy, template, start, stored },
+    ...{ dir, objectsDir, env, sql, s3, proxy, template, start, stored },
     stop: () => stop(),
     storedIds: async () => (await sql`select id from stored_snapshots order by depth, id`).map(({ id }) => id),
     /** Writes what the log would have of a checkpoint that the node has made. */

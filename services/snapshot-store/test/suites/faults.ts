@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { newId } from "#service";
 import { eventually } from "#testbed";
-import { gate, hashesOf, type Rig, save } from "../rig/index.ts";
+import { partWriter } from "../../../node-manager/src/storage/object-transfer.ts";
+import { gate, hashesOf, type Rig, save, signal } from "../rig/index.ts";
 
 const IMPATIENT = { env: { PADDOCK_STORE_PATIENCE_SECONDS: "1" } };
 
@@ -144,7 +145,8 @@ export function faultsSuite(rig: Rig) {
     await Promise.all([a.upload(base.id), a.upload(control.id)]);
     await store.hold("snap-abandoned");
     const { object } = await a.client.rpc.beginUpload({ snapshotId: "snap-abandoned", ancestorIds: [base.id] });
-    const put = () => a.client.put(object?.id ?? "", 0, Buffer.from("part"), new AbortController().signal);
+    const write = partWriter({ store: a.client, objectId: object?.id ?? "", signal, onProgress() {} });
+    const put = () => write(0, Buffer.from("part"));
     await store.release(base.id, control.id);
     await eventually(async () => {
       await put();
