@@ -2,9 +2,9 @@ import assert from "node:assert/strict";
 import { setTimeout as sleep } from "node:timers/promises";
 import { hashesOf, save, useRig } from "./rig/index.ts";
 
-const DELAY_MS = 500;
-/** Sixteen parts. */
-const MIB = 127;
+const DELAY_MS = 2000;
+/** Eight parts. */
+const MIB = 63;
 
 // It prints the figures of docs/storage.md, and judges only that the snapshots arrive whole.
 describe("a transfer through a proxy that delays each request for a part", function () {

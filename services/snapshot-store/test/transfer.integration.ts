@@ -11,7 +11,7 @@ import { grantsSuite } from "./suites/grants.ts";
 for (const backend of ["folder", "s3"] as const) {
   describe(`snapshots through the store's ${backend} back end`, function () {
     this.timeout(120_000);
-    const rig = useRig(backend);
+    const rig = useRig(backend, { PADDOCK_UPLOAD_IDLE_SECONDS: "600" });
     const reads = () => rig.store.proxy.parts.filter(({ method }) => method === "GET");
 
     it("gives 100 volumes the template from one download, and keeps it sparse", async () => {

@@ -30,6 +30,7 @@ export function useRig(backend: "folder" | "s3", settings: Record<string, string
       await node.restart();
       for (const volume of await node.storage.adoptVolumes()) await volume.remove();
     }
+    await rig.store.sql`update store_objects set state = 'garbage' where state = 'open' and node_id <> ''`;
     await rig.store.sql`delete from snapshot_holds`;
     await eventually(async () => (await rig.store.sql`select from stored_snapshots where tenant <> ''`).length === 0);
     rig.store.proxy.parts.length = 0;

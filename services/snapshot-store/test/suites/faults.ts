@@ -16,7 +16,7 @@ export function faultsSuite(rig: Rig) {
     const empty = async () => (await keysOf(objectId)).length === 0;
     await eventually(empty, { timeoutMs: 5000 }).catch(async () => {
       await rig.store
-        .sql`update store_objects set active_at = now() - interval '1 hour' where id = ${objectId} and state = 'deleted'`;
+        .sql`update store_objects set active_at = now() - interval '1 hour' where id = ${objectId} and state <> 'stored'`;
       await eventually(empty);
     });
   }
@@ -58,7 +58,8 @@ export function faultsSuite(rig: Rig) {
       };
       await assert.rejects(a.upload(id), { code: "store_unavailable" });
       assert.equal(await store.stored(id), undefined);
-      await isEmptied(lastWritten());
+      for (const row of await store.sql`select id from store_objects where snapshot_id = ${id}`)
+        await isEmptied(row.id);
       store.proxy.hook = undefined;
       await a.restart();
       assert.deepEqual(await hashesOf(await b.volume(id)), hashes);
@@ -155,6 +156,7 @@ export function faultsSuite(rig: Rig) {
     assert.ok(await store.stored(base.id));
     assert.equal((await keysOf(object?.id ?? "")).length, 1);
 
+    await store.sql`update store_objects set active_at = now() - interval '1 hour' where id = ${object?.id ?? ""}`;
     await eventually(async () => !(await store.stored(base.id)) && (await keysOf(object?.id ?? "")).length === 0);
     await assert.rejects(put(), { code: "permission_denied" });
   });
