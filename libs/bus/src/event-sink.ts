@@ -1,6 +1,6 @@
 import { fromBinary } from "@bufbuild/protobuf";
 import type { StreamState } from "@nats-io/jetstream";
-import { EventSchema } from "#proto/events/v1/event_pb";
+import { type Event, EventSchema } from "#proto/events/v1/event_pb";
 import type { Bus } from "./bus.ts";
 import { EVENT_STREAM, ensureStreams, RECORD_STREAM } from "./streams.ts";
 import { subjects } from "./subjects.ts";
@@ -17,12 +17,19 @@ interface Published {
 interface Sink {
   lastPosition(): Promise<number>;
   publish(records: Published[]): Promise<void>;
+  /** Whether the stream's last message is another than this record, which has its position. */
+  differs(record: Published): Promise<boolean>;
 }
 
 /** An event's sequence number in the stream is its position in the log, so the last one is the only cursor. */
 export function createEventSink(bus: Bus): Sink {
+  let lastSent: Published | undefined;
   return {
     lastPosition: async () => (await stateOf(bus, EVENT_STREAM)).last_seq,
+    async differs(record) {
+      const data = lastSent?.position === record.position ? lastSent.data : await readStoredEvent(bus, record.position);
+      return data !== undefined && !isSameEvent(data, record.data);
+    },
     async publish(records) {
       const sent = records.map(({ position, tenant, type, traceparent, data }) => {
         const event = { ...fromBinary(EventSchema, data), position: BigInt(position) };
@@ -32,6 +39,7 @@ export function createEventSink(bus: Bus): Sink {
         });
       });
       await Promise.all(sent);
+      lastSent = records.at(-1);
     },
   };
 }
@@ -39,12 +47,14 @@ export function createEventSink(bus: Bus): Sink {
 /** Old records expire, so a rebuilt stream starts later than 1, and the cursor is in its last message. */
 export function createRecordSink(bus: Bus): Sink {
   let sequence = 0;
+  let lastData: Uint8Array | undefined;
   return {
+    differs: async ({ data }) => lastData !== undefined && !isSameEvent(lastData, data),
     async lastPosition() {
       const { last_seq: seq, messages } = await stateOf(bus, RECORD_STREAM);
       sequence = seq;
-      if (messages === 0) return 0;
-      const last = await bus.manager.streams.getMessage(RECORD_STREAM, { seq });
+      const last = messages > 0 ? await bus.manager.streams.getMessage(RECORD_STREAM, { seq }) : undefined;
+      lastData = last?.data;
       return last ? Number(fromBinary(EventSchema, last.data).recordPosition) : 0;
     },
     async publish(records) {
@@ -56,8 +66,20 @@ export function createRecordSink(bus: Bus): Sink {
         });
       });
       await Promise.all(sent);
+      lastData = records.at(-1)?.data;
     },
   };
+}
+
+/** None if it has expired. */
+async function readStoredEvent(bus: Bus, seq: number): Promise<Uint8Array | undefined> {
+  return (await bus.manager.streams.getMessage(EVENT_STREAM, { seq }))?.data;
+}
+
+/** The stream's copy has its position added, so the bytes differ. */
+function isSameEvent(one: Uint8Array, other: Uint8Array): boolean {
+  const identify = ({ stream, version, time }: Event): string => `${stream} ${version} ${time?.seconds} ${time?.nanos}`;
+  return identify(fromBinary(EventSchema, one)) === identify(fromBinary(EventSchema, other));
 }
 
 async function stateOf(bus: Bus, stream: string): Promise<StreamState> {

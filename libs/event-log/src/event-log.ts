@@ -1,6 +1,7 @@
 import type { Fragment } from "postgres";
 import { PaddockError } from "#errors";
 import { type Database, locks, type Sql } from "./database.ts";
+import { lostEventsError } from "./lost-events.ts";
 import { logMigrations, type Migration, migrate } from "./migrate.ts";
 import { ensureProjections, type Projection } from "./projections.ts";
 import { type NewRecord, type OrderedRecord, type ReadOptions, readOrdered } from "./records.ts";
@@ -114,13 +115,14 @@ async function insert(
   { stream, expectedVersion, schema }: { stream: string; expectedVersion: number; schema: number },
   rows: NewRecord[],
 ): Promise<void> {
-  const [{ follows, outdated }] = await sql<[{ follows: boolean; outdated: boolean }]>`
+  const [{ follows, outdated, lost }] = await sql<[{ follows: boolean; outdated: boolean; lost: boolean }]>`
     with added as (insert into events ${sql(rows)} returning id),
       queued as (insert into unordered_events select id from added)
-    select ${schemaLevel(sql)} > ${schema} as outdated, ${expectedVersion} = 0
-      or exists (select from events where stream = ${stream} and version = ${expectedVersion}) as follows`.execute();
+    select ${schemaLevel(sql)} > ${schema} as outdated, (select has_lost_events from log_generation) as lost,
+      ${expectedVersion} = 0 or exists (select from events where stream = ${stream} and version = ${expectedVersion}) as follows`.execute();
   // This process would leave the newer release's projections without the event.
   if (outdated) throw new PaddockError("unavailable", "a newer release has upgraded the database; try again");
+  if (lost) throw lostEventsError();
   if (!follows) throw new Error(`stream ${stream} has no version ${expectedVersion}`);
 }
 

@@ -35,6 +35,7 @@ export const logMigrations: Migration[] = [
       create trigger append_only before update or delete or truncate on event_positions
         for each statement execute function refuse_change();`,
   },
+  { name: "log-2", script: "alter table log_generation add has_lost_events boolean not null default false" },
 ];
 
 export function newerDatabase(evidence: string): PaddockError {

@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { connectDatabase, locks } from "./database.ts";
+import { connectDatabase, locks, type Sql } from "./database.ts";
+import { lostEventsError, markLostEvents } from "./lost-events.ts";
 import type { OrderedRecord } from "./records.ts";
 
 export interface RelaySource {
@@ -13,6 +14,8 @@ export interface RelaySink {
   lastPosition(): Promise<number>;
   /** Takes consecutive records, and must refuse any that does not follow its last. */
   publish(records: OrderedRecord[]): Promise<void>;
+  /** Whether the sink has another record at the position of this one, which is its last. */
+  differs?(record: OrderedRecord): Promise<boolean>;
 }
 
 export interface Relay {
@@ -55,12 +58,16 @@ export function createRelay(options: {
     });
   }
 
-  async function publishAfter(position: number, signal: AbortSignal): Promise<number> {
+  async function publishAfter(position: number, sql: Sql, signal: AbortSignal): Promise<number> {
     const head = await log.order();
-    if (position > head) throw new Error(`the bus is at position ${position}, but the log ends at ${head}`);
+    if (position > head) return reportLoss(sql);
     let last = position;
     while (last < head && !signal.aborted) {
-      const records = await log.read({ after: last, limit: BATCH });
+      // The sink's last record is read again, since a log that lost it may have grown past it since.
+      const read = await log.read({ after: Math.max(0, last - 1), limit: BATCH + 1 });
+      const [first] = read;
+      if (first?.position === last && (await sink.differs?.(first))) return reportLoss(sql);
+      const records = read.filter(({ position }) => position > last).slice(0, BATCH);
       await sink.publish(records);
       // A source with a retention period may have dropped the rest.
       last = records.at(-1)?.position ?? head;
@@ -86,7 +93,7 @@ export function createRelay(options: {
           let position = await sink.lastPosition();
           do {
             nudged = false;
-            position = await publishAfter(position, signal);
+            position = await publishAfter(position, lock, signal);
             await untilNudged();
           } while (nudged && !signal.aborted);
         } catch (error) {
@@ -101,4 +108,9 @@ export function createRelay(options: {
       await lock.end({ timeout: 1 });
     },
   };
+}
+
+async function reportLoss(sql: Sql): Promise<never> {
+  await markLostEvents(sql);
+  throw lostEventsError();
 }

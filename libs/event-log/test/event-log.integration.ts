@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { connectDatabase, createRelay, openEventLog } from "#event-log";
+import { connectDatabase, createRelay, hasLostEvents, openEventLog } from "#event-log";
 import { eventually, startPostgres } from "#testbed";
 
 const record = (text) => ({
@@ -165,6 +165,16 @@ describe("the event log", function () {
     await append("nudged", "x");
     await eventually(() => relayed.length === head + 1);
     await relay.stop();
+  });
+
+  it("takes no more events once a sink is found to be ahead of it", async () => {
+    const head = await log.order();
+    const relay = relayInto(Array.from({ length: head + 1 }, (_, index) => ({ position: index + 1 })));
+    await eventually(() => hasLostEvents(sql));
+    await relay.stop();
+    await assert.rejects(append("after-the-loss", "x"), /lost committed events/);
+    await sql`update log_generation set has_lost_events = false`;
+    await append("after-the-loss", "x");
   });
 
   it("rebuilds a dropped projection, and refuses a database that a newer release wrote", async () => {

@@ -20,6 +20,8 @@ export interface ServiceContext<Settings> {
   defer(release: () => unknown): void;
   /** Logs the error, and stops the service with status 1. */
   fail(error: unknown): void;
+  /** `/healthz` answers 503 whenever `condition` is false. */
+  readyWhile(condition: () => boolean): void;
 }
 
 const STOP_TIMEOUT_MS = 10_000;
@@ -39,6 +41,7 @@ export async function runService<Shape extends z.ZodRawShape>(
   const log = createLogger(options.name);
   const stopping = new AbortController();
   const releases: (() => unknown)[] = [];
+  const conditions: (() => boolean)[] = [];
   let ready = false;
   setMaxListeners(0, stopping.signal);
   // V8 counts buffers against a small heap's limit, and would collect all of it for every few MiB that pass through.
@@ -80,11 +83,18 @@ export async function runService<Shape extends z.ZodRawShape>(
     releases.push(await startTelemetry(options.name, log));
     measureProcess(() => ready);
     const { PADDOCK_HEALTH_HOST: host, PADDOCK_HEALTH_PORT: healthPort } = common;
-    const health = createHealthServer(() => ready);
+    const health = createHealthServer(() => ready && conditions.every((condition) => condition()));
     if (healthPort) await listen(health, { host, port: healthPort });
     const patienceMs = hangPatienceMs(common);
     if (patienceMs) feedSystemdWatchdog(patienceMs, log);
-    await start({ settings, log, signal: stopping.signal, defer: (release) => releases.push(release), fail });
+    await start({
+      settings,
+      log,
+      signal: stopping.signal,
+      defer: (release) => releases.push(release),
+      fail,
+      readyWhile: (condition) => conditions.push(condition),
+    });
     ready = !stopping.signal.aborted;
     log.info("ready");
   } catch (error) {

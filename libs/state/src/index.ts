@@ -76,6 +76,7 @@ export {
 export { appendRecords, expireRecords, recordSource, storeRecords } from "./records.ts";
 export {
   beginGeneration,
+  endHoldForBackup,
   findDistrustedRestore,
   findPendingRestore,
   holdForBackup,
@@ -122,6 +123,7 @@ export {
   writeSealedSecret,
 } from "./secrets/secrets.ts";
 export { countSpends, spendsStream } from "./secrets/spends.ts";
+export { openServiceState, POOL_SIZES } from "./service-state.ts";
 export { findSpansUnder, storeSpans } from "./spans.ts";
 export { openState, projections, type State, type StateTransaction, stateSettings } from "./state.ts";
 export {

@@ -1,6 +1,7 @@
 import { timestampFromDate } from "@bufbuild/protobuf/wkt";
 import { timeMsOf } from "#domain";
-import type { LogRecord, Sql } from "#event-log";
+import { PaddockError } from "#errors";
+import { hasLostEvents, type LogRecord, type Sql } from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";
 import { eventOf } from "./event-codec.ts";
 import { carryOver } from "./revocations/carry-over.ts";
@@ -82,12 +83,15 @@ export async function findDistrustedRestore(sql: Sql): Promise<Date | undefined>
 export function beginGeneration(state: State, witnesses: Witness[] = []): Promise<Restored> {
   return state.transact("service/restore", async (transaction) => {
     const { sql, record } = transaction;
+    // Such a log went on after its loss, so its last event does not say where the loss began.
+    const wentOn = await hasLostEvents(sql);
     // From the clock, because the same backup may have been restored before, and nodes have seen that generation.
     const [{ generation, time, seen, position }] = await sql<
       [{ generation: number; time: Date | null; seen: Date | null; position: number }]
     >`
       update log_generation
-      set generation = greatest(generation + 1, extract(epoch from now())::bigint - ${START_OF_2025_SECONDS})
+      set has_lost_events = false,
+        generation = greatest(generation + 1, extract(epoch from now())::bigint - ${START_OF_2025_SECONDS})
       returning generation, (select time from events order by id desc limit 1),
         (select max(time) from node_sightings) as seen,
         (select coalesce(max(position), 0)::float8 from event_positions) as position`;
@@ -97,7 +101,7 @@ export function beginGeneration(state: State, witnesses: Witness[] = []): Promis
     const backup = { generation: state.log.generation, position, lastEventMs: timeMsOf(lastEventTime) };
     const hadDoubt = (await findPendingRestore(sql))?.revocationsKnown === false;
     const revocationsKnown = !hadDoubt && witnesses.some((witness) => witness.covers(backup));
-    const lost = await findLost(transaction, witnesses, backup.lastEventMs);
+    const lost = await findLost(transaction, witnesses, wentOn ? 0 : backup.lastEventMs);
     const value = { generation, lastEventTime, lastSeenTime, revocationsKnown };
     await record({ stream: RESTORE_STREAM }, { case: "databaseRestored", value });
     let carriedOver = 0;
@@ -125,8 +129,14 @@ export async function holdForBackup(connection: Sql): Promise<void> {
   await connection`select pg_advisory_lock_shared(${BACKUP_LOCK})`;
 }
 
+/** Fails if the hold ended early, with a connection that was lost and opened again. */
+export async function endHoldForBackup(connection: Sql): Promise<void> {
+  const [{ held }] = await connection<[{ held: boolean }]>`select pg_advisory_unlock_shared(${BACKUP_LOCK}) as held`;
+  if (!held) throw new PaddockError("unavailable", "the connection to the database broke during the backup; try again");
+}
+
 /** In a transaction, and no backup begins before its end. */
 export async function mayCollectGarbage(sql: Sql): Promise<boolean> {
   const [{ free }] = await sql<[{ free: boolean }]>`select pg_try_advisory_xact_lock(${BACKUP_LOCK}) as free`;
-  return free && !(await isRestorePending(sql));
+  return free && !(await isRestorePending(sql)) && !(await hasLostEvents(sql));
 }

@@ -1,6 +1,15 @@
-import * as z from "zod";
 import { type DecisionContext, newEvent, type Payload } from "#domain";
-import { connectDatabase, type Database, type EventLog, openEventLog, type Projection, type Sql } from "#event-log";
+import {
+  checkSessions,
+  connectDatabase,
+  type Database,
+  databaseUrlSetting,
+  type EventLog,
+  openEventLog,
+  type Projection,
+  poolSizeSetting,
+  type Sql,
+} from "#event-log";
 import type { Event } from "#proto/events/v1/event_pb";
 import { currentTraceparent, describeSpan } from "#service";
 import { idIn, recordOf } from "./event-codec.ts";
@@ -22,7 +31,11 @@ import { commandRecordingProjection } from "./tenants/command-recording.ts";
 import { natsUserProjection } from "./tenants/nats-users.ts";
 import { tenantProjection } from "./tenants/tenants.ts";
 
-export const stateSettings = { PADDOCK_DATABASE_URL: z.url() };
+export const stateSettings = {
+  PADDOCK_DATABASE_URL: databaseUrlSetting,
+  /** Default: the service's own, in `POOL_SIZES`. */
+  PADDOCK_DATABASE_POOL_SIZE: poolSizeSetting.optional(),
+};
 
 export const projections: Projection[] = [
   sandboxProjection,
@@ -64,9 +77,11 @@ export async function openState(options: {
   databaseUrl: string;
   /** A service gives its own, and is refused if a rotation has replaced them. */
   keys?: HeldKeys;
+  poolSize?: number;
   onAppend?: (events: Event[]) => void;
 }): Promise<State> {
-  const database = connectDatabase(options.databaseUrl);
+  await checkSessions(options.databaseUrl);
+  const database = connectDatabase(options.databaseUrl, options.poolSize);
   const close = (): Promise<void> => database.end({ timeout: 2 });
   async function open(): Promise<EventLog> {
     if (options.keys) await requireKeys(database, options.keys);

@@ -1,6 +1,6 @@
 import type { Interceptor } from "@connectrpc/connect";
-import { PaddockError } from "#errors";
-import { isConnectionFault, type Sql } from "#event-log";
+import type { PaddockError } from "#errors";
+import { isConnectionFault, outageError, type Sql } from "#event-log";
 import type { Call, Calls } from "./auth/calls.ts";
 
 /** Notices a Postgres that neither answers nor refuses, as when it hangs or its link is cut. */
@@ -66,8 +66,4 @@ async function* explained<T>(messages: AsyncIterable<T>): AsyncIterable<T> {
 
 function explain(error: unknown): never {
   throw isConnectionFault(error) ? outageError(error) : error;
-}
-
-function outageError(cause?: unknown): PaddockError {
-  return new PaddockError("unavailable", "the database does not answer; try again", { cause });
 }

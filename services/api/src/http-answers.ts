@@ -1,7 +1,7 @@
 // For the routes that are plain HTTP, and so have no RPC layer to do this.
 import type { ServerResponse } from "node:http";
 import { type ErrorCode, errorCodes, PaddockError, type RpcStatus, toPaddockError } from "#errors";
-import { isConnectionFault } from "#event-log";
+import { isConnectionFault, outageError } from "#event-log";
 
 export const HTTP_STATUSES: Record<RpcStatus, number> = {
   Canceled: 499,
@@ -31,9 +31,7 @@ export function closingOf(response: ServerResponse): AbortSignal {
 
 /** Answers with the error as JSON. One that is Paddock's own fault is thrown again, for the server to log. */
 export function answerError(response: ServerResponse, cause: unknown): void {
-  const { code, message } = isConnectionFault(cause)
-    ? new PaddockError("unavailable", "the database does not answer; try again")
-    : toPaddockError(cause);
+  const { code, message } = isConnectionFault(cause) ? outageError(cause) : toPaddockError(cause);
   if (code === "internal") throw cause;
   response.writeHead(BAD_GATEWAY.includes(code) ? 502 : HTTP_STATUSES[errorCodes[code]], {
     "content-type": "application/json",

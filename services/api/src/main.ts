@@ -2,7 +2,7 @@ import { announceCommits, busCredentials, connectBus, subjects } from "#bus";
 import { connectDatabase } from "#event-log";
 import { createGrpcClient } from "#grpc-client";
 import { apiToken, createRpcServer, keepSpans, repeat, runService } from "#service";
-import { addApiKey, openState, refuseOldKeys, sealPlainValues, storeSpans, watchRestore } from "#state";
+import { addApiKey, openServiceState, refuseOldKeys, sealPlainValues, storeSpans, watchRestore } from "#state";
 import { enterCluster, serviceName } from "#trust";
 import { createCalls } from "./auth/calls.ts";
 import { guardRestore } from "./auth/restore-guard.ts";
@@ -27,7 +27,8 @@ const E2B_SWEEP_MS = 60_000;
 
 const settings = { ...apiSettings, ...e2bSettings };
 
-await runService({ name: "api", settings }, async ({ settings, log, signal, defer }) => {
+await runService({ name: "api", settings }, async (context) => {
+  const { settings, log, signal, defer } = context;
   const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   await refuseOldKeys(settings);
   const root = authority.certificate.toString();
@@ -35,12 +36,7 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "api" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());
-  const state = await openState({
-    keys: settings,
-    databaseUrl: settings.PADDOCK_DATABASE_URL,
-    onAppend: announceCommits(bus, "operationAccepted"),
-  });
-  defer(() => state.close());
+  const state = await openServiceState("api", context, announceCommits(bus, "operationAccepted"));
   await sealPlainValues(state.sql, settings.PADDOCK_CLUSTER_SECRET);
   defer(keepSpans("api", (spans) => storeSpans(state.sql, spans)));
   const sha256 = settings.PADDOCK_FIRST_KEY_SHA256;
@@ -91,8 +87,8 @@ await runService({ name: "api", settings }, async ({ settings, log, signal, defe
     previewUrl,
     state,
     changes,
-    changeQueue: createChangeQueue(),
-    logQueue: createLogQueue(),
+    changeQueue: createChangeQueue(state.sql.options.max),
+    logQueue: createLogQueue(state.sql.options.max),
     calls,
     credentialManager,
     nodes,

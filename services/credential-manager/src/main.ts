@@ -1,6 +1,6 @@
 import { busCredentials, connectBus, subjects } from "#bus";
 import { createRpcServer, keepSpans, repeat, runService } from "#service";
-import { openState, refuseOldKeys, storeSpans } from "#state";
+import { openServiceState, refuseOldKeys, storeSpans } from "#state";
 import { enterCluster, issueServer, serviceName } from "#trust";
 import { createKeyRing } from "./keys/key-ring.ts";
 import { reseal } from "./keys/reseal.ts";
@@ -13,7 +13,8 @@ const MAX_REQUEST_BYTES = 256 * 1024;
 /** While keys are being rotated, another instance may still seal with an older one. */
 const RESEAL_EVERY_MS = 60_000;
 
-await runService({ name: "credential-manager", settings }, async ({ settings, log, signal, defer }) => {
+await runService({ name: "credential-manager", settings }, async (context) => {
+  const { settings, log, signal, defer } = context;
   const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   await refuseOldKeys(settings);
   const providers = createProviders(settings, log);
@@ -22,8 +23,7 @@ await runService({ name: "credential-manager", settings }, async ({ settings, lo
   const bus = await connectBus({ ...settings, creds }, log);
   defer(bus.close);
   const onAppend = (): void => bus.notify(subjects.nudge, {});
-  const state = await openState({ keys: settings, databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
-  defer(state.close);
+  const state = await openServiceState("credential-manager", context, onAppend);
   defer(keepSpans("credential-manager", (spans) => storeSpans(state.sql, spans)));
 
   const ring = createKeyRing(settings.PADDOCK_SECRETS_KEYS);

@@ -1,7 +1,7 @@
 import type { ConnectRouter, Interceptor } from "@connectrpc/connect";
 import { signIntermediate } from "#certificates";
 import { PaddockError } from "#errors";
-import { isConnectionFault } from "#event-log";
+import { isConnectionFault, outageError } from "#event-log";
 import { CredentialRefusal } from "#proto/events/v1/egress_pb";
 import { CredentialService, SealService } from "#proto/node/v1/credentials_pb";
 import { SecretValue } from "#secret";
@@ -60,8 +60,7 @@ export function createInterceptors(parts: Parts): Interceptor[] {
 
 const explainOutage: Interceptor = (next) => (request) =>
   next(request).catch((cause: unknown) => {
-    if (!isConnectionFault(cause)) throw cause;
-    throw new PaddockError("unavailable", "the database does not answer; try again", { cause });
+    throw isConnectionFault(cause) ? outageError(cause) : cause;
   });
 
 /** Only api may seal, and only nodes may call the rest. */

@@ -1,6 +1,6 @@
 import { announceCommits, busCredentials, connectAccountPublisher, connectBus } from "#bus";
 import { keepSpans, runService } from "#service";
-import { expectOperations, openState, refuseOldKeys, sealPlainValues, storeSpans } from "#state";
+import { expectOperations, openServiceState, refuseOldKeys, sealPlainValues, storeSpans } from "#state";
 import { enterCluster } from "#trust";
 import { keepAccounts } from "./keep-accounts.ts";
 import { keepLedger } from "./keep-ledger.ts";
@@ -12,15 +12,14 @@ import { settings } from "./settings.ts";
 import { takeSpans } from "./take-spans.ts";
 import { serveNatsUsers } from "./tenants/serve-nats-users.ts";
 
-await runService({ name: "scheduler", settings }, async ({ settings, log, signal, defer }) => {
+await runService({ name: "scheduler", settings }, async (context) => {
+  const { settings, log, signal, defer } = context;
   enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   await refuseOldKeys(settings);
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "scheduler" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(() => bus.close());
-  const databaseUrl = settings.PADDOCK_DATABASE_URL;
-  const state = await openState({ keys: settings, databaseUrl, onAppend: announceCommits(bus, "operationFinished") });
-  defer(() => state.close());
+  const state = await openServiceState("scheduler", context, announceCommits(bus, "operationFinished"));
   await sealPlainValues(state.sql, settings.PADDOCK_CLUSTER_SECRET);
   defer(keepSpans("scheduler", (spans) => storeSpans(state.sql, spans)));
   const publisher = await connectAccountPublisher(settings, settings.PADDOCK_CLUSTER_SECRET);

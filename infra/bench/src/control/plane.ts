@@ -41,6 +41,8 @@ export async function startPlane({ bin }: ControlContext, nodeCount: number, def
   const env = {
     PATH: process.env.PATH,
     PADDOCK_DATABASE_URL: postgres.url,
+    // As under `paddock up`.
+    PADDOCK_DATABASE_POOL_SIZE: "10",
     PADDOCK_NATS_URL: nats.url,
     PADDOCK_CLUSTER_SECRET: nats.secret,
     PADDOCK_FIRST_KEY_SHA256: hashKey(apiKey),

@@ -17,6 +17,7 @@ import { newId } from "#service";
 import {
   addApiKey,
   beginGeneration,
+  endHoldForBackup,
   hashKey,
   holdForBackup,
   OPERATOR_TENANT,
@@ -47,6 +48,8 @@ export interface JobParts {
   backend: Backend;
 }
 
+const MAX_LOOKS = 30;
+
 export const DATABASE_FD = 3;
 export const SNAPSHOTS_FD = 4;
 
@@ -60,6 +63,7 @@ export function backUp({ databaseUrl, backend }: JobParts, withSnapshots: boolea
     const missing = await findMissing(backend, objects);
     const whole = objects.filter(({ snapshotId }) => withSnapshots && !missing.includes(snapshotId));
     await packObjects(backend, whole, createWriteStream("", { fd: SNAPSHOTS_FD }));
+    await endHoldForBackup(sql);
     return { snapshots: objects.length, missing, onNodes: placed.map(({ id }) => id) };
   });
 }
@@ -76,13 +80,18 @@ export async function load({ databaseUrl, backend }: JobParts): Promise<void> {
 
 /** A service reads the generation at its start, and one that ran on would go on in the last. */
 export async function checkUnused(databaseUrl: string): Promise<void> {
-  const others = await connected(
-    databaseUrl,
-    (sql) => sql`
-      select from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()
-        and application_name = current_setting('application_name')`,
-  );
-  if (others.length === 0) return;
+  const isUnused = await connected(databaseUrl, async (sql) => {
+    // A session outlives its connection by a moment, also one of this process's own.
+    for (let looks = 0; looks < MAX_LOOKS; looks++) {
+      const others = await sql`
+        select from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid()
+          and application_name = current_setting('application_name')`;
+      if (others.length === 0) return true;
+      await sleep(100);
+    }
+    return false;
+  });
+  if (isUnused) return;
   throw new PaddockError("wrong_state", "services are using the database; stop all but the node-managers first");
 }
 

@@ -3,7 +3,7 @@ import { json } from "node:stream/consumers";
 import * as z from "zod";
 import { type Bus, busCredentials, busSettings, connectBus, deleteStreams } from "#bus";
 import { messageOf, PaddockError, toPaddockError } from "#errors";
-import { isConnectionFault } from "#event-log";
+import { checkSessions, findWriter, isConnectionFault, outageError } from "#event-log";
 import { createLogger, readSettings } from "#service";
 import { readLedger, refuseOldKeys, stateSettings } from "#state";
 import { enterCluster } from "#trust";
@@ -43,12 +43,15 @@ async function work(job: Exclude<Job, RotationJob>): Promise<Outcome> {
     PADDOCK_LEDGER_DIR: z.string().default(LEDGER_DIR),
   });
   enterCluster(settings.PADDOCK_CLUSTER_SECRET);
-  const parts = { databaseUrl: settings.PADDOCK_DATABASE_URL, backend: await openBackend(settings, log) };
+  // The lock, the dump and the list of objects must all be one server's.
+  const databaseUrl = await findWriter(settings.PADDOCK_DATABASE_URL);
+  const parts = { databaseUrl, backend: await openBackend(settings, log) };
   if (job.kind === "back-up") await refuseOldKeys(settings);
   if (job.kind === "back-up") return backUp(parts, job.withSnapshots);
   const ledger = await readLedger({ dir: settings.PADDOCK_LEDGER_DIR, secret: settings.PADDOCK_CLUSTER_SECRET });
   if (job.kind === "restore-home")
     return withNewPostgres(job.postgres, () => load(parts).then(() => begin(parts, [ledger])));
+  await checkSessions(databaseUrl);
   await checkUnused(parts.databaseUrl);
   const bus = await openBus(settings.PADDOCK_CLUSTER_SECRET);
   const witnesses = [await readBus(bus), ledger];
@@ -78,7 +81,7 @@ try {
   finish({ outcome: await (job.kind === "rotate-home" || job.kind === "rotate-cluster" ? rotate(job) : work(job)) });
 } catch (error) {
   const { code, message } = isConnectionFault(error)
-    ? new PaddockError("unavailable", `the database does not answer: ${messageOf(error)}`)
+    ? new PaddockError("unavailable", `${outageError(error).message} (${messageOf(error)})`)
     : toPaddockError(error);
   finish({ failure: { code, message } });
 }

@@ -1,6 +1,7 @@
 import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { messageOf, PaddockError } from "#errors";
+import { urlsOfHosts } from "#event-log";
 import { SUBSCRIBERS } from "#service";
 import { deriveAuthority, issueServer } from "#trust";
 import { syncFolder } from "../home/files.ts";
@@ -74,7 +75,10 @@ function placesIn(options: InitOptions): Omit<Places, "databaseUrl"> & { postgre
   const postgres = options.postgres === undefined ? [] : parseAddresses("--postgres", options.postgres, PORTS.postgres);
   if (postgres.length !== (databaseUrl === undefined ? 1 : 0))
     throw bad("give either --postgres with one host, or --database-url");
-  if (databaseUrl !== undefined && !(/^postgres(ql)?:\/\/[!-~]+$/.test(databaseUrl) && URL.canParse(databaseUrl))) {
+  if (
+    databaseUrl !== undefined &&
+    !(/^postgres(ql)?:\/\/[!-~]+$/.test(databaseUrl) && urlsOfHosts(databaseUrl).length > 0)
+  ) {
     throw bad("--database-url must be a URL such as postgres://user:password@host/database");
   }
   const nats = parseAddresses("--nats", options.nats, PORTS.nats);

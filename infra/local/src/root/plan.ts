@@ -74,9 +74,11 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
   }
 
   const control = { PADDOCK_DATABASE_URL: postgresUrl(postgres), PADDOCK_CLUSTER_SECRET: keys.clusterSecret };
+  // These two have a server to themselves, with no replicas beside them.
+  const pool = { PADDOCK_DATABASE_POOL_SIZE: "10" };
   const subscribers = planSubscribers({ env, keys, apiPort, databaseUrl: postgresUrl(postgres), nextPort });
   const services = [
-    program("scheduler", "scheduler", control, { PADDOCK_LEDGER_DIR: LEDGER_DIR }),
+    program("scheduler", "scheduler", control, { ...pool, PADDOCK_LEDGER_DIR: LEDGER_DIR }),
     program(
       "snapshot-store",
       "snapshot-store",
@@ -95,13 +97,18 @@ export function makePlan({ layout, keys, assets, reachable, env, apiPort, nodes,
       PADDOCK_CREDENTIALS_PORT: String(credentialsPort),
       PADDOCK_SECRETS_KEYS: keys.secretsKeys.join(","),
     }),
-    program("api", "api", {
-      ...control,
-      ...credentials,
-      ...subscribers.urls,
-      PADDOCK_API_PORT: String(apiPort),
-      PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
-    }),
+    program(
+      "api",
+      "api",
+      {
+        ...control,
+        ...credentials,
+        ...subscribers.urls,
+        PADDOCK_API_PORT: String(apiPort),
+        PADDOCK_FIRST_KEY_SHA256: createHash("sha256").update(keys.apiKey).digest("hex"),
+      },
+      pool,
+    ),
     offTheBus(
       "template-builder",
       "template-builder",

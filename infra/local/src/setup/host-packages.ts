@@ -29,7 +29,7 @@ apt-get update || true
 status=0
 apt-get install -y -f --no-remove --no-install-recommends -o DPkg::Lock::Timeout=600 "$@" || status=$?
 for name; do
-  case $name in nats-server | haproxy) rm -f /etc/systemd/system/*.wants/$name.service ;; esac
+  case $name in nats-server | haproxy | pgbouncer) rm -f /etc/systemd/system/*.wants/$name.service ;; esac
 done
 if grep -q PADDOCK_INSTALLING $policy; then rm $policy; fi
 rm "$no_cluster"

@@ -26,6 +26,8 @@ export async function dial({ host, port }: Target, ssl: unknown, signal: AbortSi
       throw fault("SSL_NOT_SUPPORTED", `${host}:${port} does not offer TLS; turn it on there`);
     }
     const secure = connectTls({ socket, host, servername: isIP(host) ? undefined : host, ...tlsOptions(host, ssl) });
+    // A handshake that was given up can still fail, when nobody waits for it.
+    secure.on("error", () => {});
     await once(secure, "secureConnect", { signal });
     return secure;
   } catch (error) {

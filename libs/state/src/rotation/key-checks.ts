@@ -1,6 +1,6 @@
 // The log's last rotation names the keys that the database is under, so that no process uses it with others.
 import { PaddockError } from "#errors";
-import { connectDatabase, type Database, type LogRecord, type Sql } from "#event-log";
+import { checkSessions, connectDatabase, type Database, type LogRecord, type Sql } from "#event-log";
 import type { KeysRotated } from "#proto/events/v1/rotation_pb";
 import { keyedHash } from "#service";
 import { eventOf } from "../event-codec.ts";
@@ -62,6 +62,7 @@ export async function requireKeys(database: Database, keys: HeldKeys): Promise<v
 export async function refuseOldKeys(settings: HeldKeys & { PADDOCK_DATABASE_URL: string }): Promise<void> {
   const database = connectDatabase(settings.PADDOCK_DATABASE_URL, 1);
   try {
+    await checkSessions(settings.PADDOCK_DATABASE_URL);
     await requireKeys(database, settings);
   } catch (cause) {
     const { code = "", message } = cause as NodeJS.ErrnoException;

@@ -1,7 +1,7 @@
 import type { ServerResponse } from "node:http";
 import { Code, ConnectError } from "@connectrpc/connect";
 import { type ErrorCode, errorCodes, PaddockError, type RpcStatus, toPaddockError } from "#errors";
-import { isConnectionFault } from "#event-log";
+import { isConnectionFault, outageError } from "#event-log";
 import { fromConnectError, type Logger } from "#service";
 import { HTTP_STATUSES } from "../http-answers.ts";
 import { sendJson } from "./http.ts";
@@ -36,7 +36,7 @@ export function unsupported(what: string, instead = "leave it out"): PaddockErro
 }
 
 export function codedError(error: unknown): PaddockError {
-  if (isConnectionFault(error)) return new PaddockError("unavailable", "the database does not answer; try again");
+  if (isConnectionFault(error)) return outageError(error);
   return error instanceof ConnectError ? fromConnectError(error, "canceled") : toPaddockError(error);
 }
 

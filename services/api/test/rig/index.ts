@@ -11,14 +11,20 @@ export type Rig = Awaited<ReturnType<typeof startRig>>;
 
 const BASE = { name: "base:latest", digest: `sha256:${"0".repeat(64)}` };
 
-/** The real api, scheduler and credential manager, with no VMs. `releases` gets what stops them. */
-export async function startRig(releases: (() => unknown)[]) {
+/**
+ * The real api, scheduler and credential manager, with no VMs. `releases` gets what stops them. With `database`, they
+ * use that and not a new server. With `alone` there is only one api, and with `bundled` all run from the build.
+ */
+export async function startRig(
+  releases: (() => unknown)[],
+  options: { database?: { url: string }; settings?: Record<string, string>; alone?: boolean; bundled?: boolean } = {},
+) {
   const started = async <T extends { stop(): unknown }>(starting: Promise<T>) => {
     const server = await starting;
     releases.push(() => server.stop());
     return server;
   };
-  const [postgres, nats] = await Promise.all([started(startPostgres()), started(startNats())]);
+  const [postgres, nats] = await Promise.all([options.database ?? started(startPostgres()), started(startNats())]);
   const [apiPort, replicaPort, port, ...more] = await freePorts(3 + SUBSCRIBERS.length);
   const subscriberPorts = Object.fromEntries(SUBSCRIBERS.map((name, index) => [name, more[index]]));
   const apiKey = `pdk_${randomBytes(24).toString("hex")}`;
@@ -38,14 +44,23 @@ export async function startRig(releases: (() => unknown)[]) {
     ),
     PADDOCK_LEASE_SECONDS: "86400",
     AWS_EC2_METADATA_DISABLED: "true",
+    // As under `paddock up`.
+    PADDOCK_DATABASE_POOL_SIZE: "10",
+    ...options.settings,
   };
   const start = async (name: string, changes = {}) => {
-    const service = await started(createService(name, env));
+    const service = await started(createService(name, env, options.bundled ? "dist" : undefined));
     await service.start(changes);
     return service;
   };
-  const [replica] = await Promise.all([
-    start("api", { PADDOCK_API_PORT: String(replicaPort), PADDOCK_E2B_INTERNET: "open", PADDOCK_E2B_PORTS: "open" }),
+  const [replica, api, scheduler, credentialManager] = await Promise.all([
+    options.alone
+      ? undefined
+      : start("api", {
+          PADDOCK_API_PORT: String(replicaPort),
+          PADDOCK_E2B_INTERNET: "open",
+          PADDOCK_E2B_PORTS: "open",
+        }),
     ...["api", "scheduler", "credential-manager"].map((name) => start(name)),
   ]);
   const state = await openState({ databaseUrl: postgres.url });
@@ -61,10 +76,11 @@ export async function startRig(releases: (() => unknown)[]) {
   let tenants = 0;
   return {
     ...{ url, env, nats, state, node, as, operator },
+    services: { api, scheduler, credentialManager },
     operatorKey: apiKey,
     /** A second api on the same database. It lets E2B's clients have the internet, and opens their ports to an id. */
     replicaUrl: `http://127.0.0.1:${replicaPort}`,
-    replicaPid: replica.pid,
+    replicaPid: replica?.pid,
     /** Starts a real subscriber. */
     async subscriber(name: SubscriberName, changes = {}) {
       const owner = { role: `paddock_${name}`, password: name };
@@ -78,7 +94,9 @@ export async function startRig(releases: (() => unknown)[]) {
         PADDOCK_SUBSCRIBER_PORT: String(subscriberPorts[name]),
         ...changes,
       };
-      const service = await started(createService(name, settings, `services/subscribers/${name}`));
+      const service = await started(
+        createService(name, settings, options.bundled ? "dist" : `services/subscribers/${name}`),
+      );
       await service.start();
       return Object.assign(service, { settings });
     },

@@ -1,4 +1,5 @@
-// The twins of what the simulation lacks: limits, labels, pools, environments, sealed secrets, host checks and telemetry.
+// The twins of what the simulation lacks: limits, labels, pools, environments, sealed secrets, host checks, telemetry,
+// poolers, and a database that loses commits.
 import { create } from "@bufbuild/protobuf";
 import { type Secret, SecretSchema } from "#proto/api/v1/secret_pb";
 
@@ -23,6 +24,10 @@ export async function readEnvironment(): Promise<Record<string, string>> {
 export async function findSealedSecret(): Promise<{ secret: Secret; sealed: Buffer }> {
   return { secret: create(SecretSchema), sealed: Buffer.alloc(0) };
 }
+
+export async function checkSessions(): Promise<void> {}
+
+export async function readStoredEvent(): Promise<undefined> {}
 
 export async function measureEvents(): Promise<void> {}
 

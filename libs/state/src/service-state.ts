@@ -1,0 +1,39 @@
+import { DEFAULT_POOL_SIZE, hasLostEvents, isReadOnlyFault, lostEventsError } from "#event-log";
+import type { Event } from "#proto/events/v1/event_pb";
+import { repeat, type ServiceContext, type SettingsOf } from "#service";
+import type { HeldKeys } from "./rotation/key-checks.ts";
+import { openState, type State, type stateSettings } from "./state.ts";
+
+/** A test adds these up for the chart, which must fit a stock server. */
+export const POOL_SIZES = { api: 6, scheduler: DEFAULT_POOL_SIZE, "snapshot-store": 3, "credential-manager": 3 };
+
+const WATCH_MS = 1000;
+
+/**
+ * Opens the state for as long as the service runs. The service is not ready while the database is read-only. It stops,
+ * and does not start, once the database is known to have lost events, since what it says may have been revoked or undone.
+ */
+export async function openServiceState(
+  service: keyof typeof POOL_SIZES,
+  { settings, log, signal, defer, fail, readyWhile }: ServiceContext<SettingsOf<typeof stateSettings> & HeldKeys>,
+  onAppend: (events: Event[]) => void,
+): Promise<State> {
+  const poolSize = settings.PADDOCK_DATABASE_POOL_SIZE ?? POOL_SIZES[service];
+  const state = await openState({ keys: settings, databaseUrl: settings.PADDOCK_DATABASE_URL, poolSize, onAppend });
+  defer(state.close);
+  if (await hasLostEvents(state.sql)) throw lostEventsError();
+  let isReadOnly = false;
+  readyWhile(() => !isReadOnly);
+  void repeat({ name: "checking the database", everyMs: WATCH_MS, signal, log }, async () => {
+    try {
+      if (await hasLostEvents(state.sql)) fail(lostEventsError());
+      isReadOnly = false;
+    } catch (error) {
+      // Whatever needs the database reports its other faults.
+      if (!isReadOnlyFault(error)) return;
+      isReadOnly = true;
+      throw error;
+    }
+  });
+  return state;
+}
