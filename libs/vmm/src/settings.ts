@@ -16,6 +16,11 @@ export const vmmSettings = {
   PADDOCK_PREVIOUS_JAILER: path.optional(),
   PADDOCK_PREVIOUS_SECCOMP_FILTER: path.optional(),
   PADDOCK_PREVIOUS_QEMU: path.optional(),
+  /** The release that set-up downloads as that other version. Default: one that the cache has already, if any. */
+  PADDOCK_PREVIOUS_FIRECRACKER_VERSION: z
+    .string()
+    .regex(/^(\d+\.\d+\.\d+|none)$/, "must be like 1.15.1, or none")
+    .optional(),
   /** A compiled filter, for a Firecracker that was built without one. */
   PADDOCK_SECCOMP_FILTER: path.optional(),
   PADDOCK_DISK_IOPS: rate.default(10_000),

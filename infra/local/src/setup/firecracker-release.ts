@@ -4,6 +4,7 @@ import { join } from "node:path";
 import * as z from "zod";
 import { messageOf, PaddockError } from "#errors";
 import { readSettings } from "#service";
+import { vmmSettings } from "#vmm";
 import { download } from "./download.ts";
 import { runProgram } from "./run-program.ts";
 
@@ -25,11 +26,7 @@ export const releaseSettings = {
     .string()
     .regex(/^\d+\.\d+\.\d+$/, `must be like ${DEFAULT_VERSION}`)
     .default(DEFAULT_VERSION),
-  /** A release to download for the snapshots that it made. Default: one that the cache has already, if any. */
-  PADDOCK_PREVIOUS_FIRECRACKER_VERSION: z
-    .string()
-    .regex(/^(\d+\.\d+\.\d+|none)$/, "must be like 1.15.1, or none")
-    .optional(),
+  PADDOCK_PREVIOUS_FIRECRACKER_VERSION: vmmSettings.PADDOCK_PREVIOUS_FIRECRACKER_VERSION,
   PADDOCK_FIRECRACKER_SHA256: z.hash("sha256").toLowerCase().optional(),
   PADDOCK_FIRECRACKER_MIRROR: z.url({ protocol: /^https?$/ }).default(MAKERS_RELEASES),
 };
