@@ -54,11 +54,13 @@ async function waitFor(
   { signal, deadline }: Patience,
   whatIsMissing: () => Promise<string | undefined>,
 ): Promise<void> {
+  const startMs = performance.now();
   for (let missing = await whatIsMissing(); missing; missing = await whatIsMissing()) {
     if (performance.now() > deadline) {
       throw new PaddockError("deadline_exceeded", `${missing} did not become ready; \`paddock logs\` may say why`);
     }
-    await sleep(50, undefined, { signal });
+    // On a slow machine, frequent checks would take the CPU from the services that they wait for.
+    await sleep(Math.min(Math.max(50, (performance.now() - startMs) / 20), 2000), undefined, { signal });
   }
 }
 
