@@ -10,7 +10,7 @@ export const examples: Record<string, string[]> = {
     'paddock shell "$id"',
   ],
   setup: ["paddock setup"],
-  up: ["paddock up", "paddock up --port 8000 --nodes 2"],
+  up: ["paddock up", "paddock up --port 8000 --nodes 2", "paddock up --at-boot"],
   upgrade: ["paddock upgrade"],
   down: ["paddock down", "paddock down --no-suspend"],
   "config set": ["paddock config set PADDOCK_CLOSED_RANGES 198.51.100.0/24"],

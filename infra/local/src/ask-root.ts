@@ -16,6 +16,8 @@ export interface UpRequest {
   rotateSecretsKey?: boolean;
   /** Replaces the services of a home that is running. */
   upgrade?: boolean;
+  /** The unit of `--at-boot` asks, so its own files are left as they are. */
+  isBoot?: boolean;
   /** The operator's environment. Its settings override the home's, and are kept if the start succeeds. */
   given?: Env;
   /** Settings for this start alone. Like `given`, they travel on standard input, where neither sudo nor `ps` sees them. */
@@ -31,6 +33,13 @@ export interface DownRequest {
   operatorKey?: string;
   /** The machine is shutting down, so nobody is there to give a key. */
   atShutdown?: boolean;
+}
+
+export interface AtBootRequest {
+  action: "at-boot";
+  home: string;
+  /** Without it, the home no longer starts at boot. */
+  start?: { assets: Assets; port: number };
 }
 
 export interface SettingsRequest {
@@ -56,7 +65,7 @@ export interface RestoreRequest extends Pick<UpRequest, "home" | "assets"> {
   given: Env;
 }
 
-export type RootRequest = UpRequest | DownRequest | SettingsRequest | BackUpRequest | RestoreRequest;
+export type RootRequest = UpRequest | DownRequest | AtBootRequest | SettingsRequest | BackUpRequest | RestoreRequest;
 
 export interface RootReply {
   result?: unknown;

@@ -5,6 +5,7 @@ import { findDiskWeighing, findHierarchy } from "#host";
 import { createPaddock } from "#sdk";
 import { readSettings } from "#service";
 import { checkHost, hostCheckSettings, stopsWork } from "#vmm";
+import { examineBoot } from "./boot/examine-boot.ts";
 import { checkCgroupMoves, readMoveFacts } from "./checks/cgroup-moves.ts";
 import { KERNEL_PROBES } from "./checks/kernel-features.ts";
 import { checkNodeRelease } from "./checks/node-release.ts";
@@ -78,6 +79,7 @@ function machineProbes(home: string, env: NodeJS.ProcessEnv): Probes {
       const { bavail, bsize } = statfsSync(folder);
       return enough(bavail * bsize, 10, `free for ${home}`, "make room, or set PADDOCK_HOME on a larger disk");
     },
+    boot: () => examineBoot(home),
     async services() {
       const { state, services } = await readStatus(home);
       const unwell = services.filter((service) => service.state !== "running").map((service) => service.name);

@@ -1,23 +1,31 @@
 import { existsSync } from "node:fs";
 import { PaddockError, toPaddockError } from "#errors";
 import { askRoot } from "./ask-root.ts";
+import { startsAtBoot } from "./boot/boot-paths.ts";
 import { layoutOf } from "./home/layout.ts";
 import { checkHost } from "./host.ts";
 import type { DownReply } from "./root/stop-home.ts";
-import { restartServices, type UpOptions } from "./up.ts";
+import { restartServices, stopStartingAtBoot, type UpOptions } from "./up.ts";
 
-type DownOptions = Pick<UpOptions, "home" | "progress" | "interruptible"> & { suspend: boolean };
+type DownOptions = Pick<UpOptions, "home" | "progress" | "interruptible"> & {
+  suspend: boolean;
+  /** False also stops the home from starting at boot. */
+  atBoot?: boolean;
+};
 
 const MAX_RESTARTS = 2;
 
 /** With `suspend` it ends no sandbox's VM: it suspends each, or it fails. */
 export async function down(options: DownOptions): Promise<void> {
   const { home, suspend, progress } = options;
+  if (options.atBoot === false) await stopStartingAtBoot(home, progress);
   if (!existsSync(layoutOf(home).runDir)) return progress(`Paddock is not running in ${home}.`);
   checkHost();
   if (suspend) await suspendAndStop(options);
   else await askRoot({ action: "down", home });
   progress(`Paddock is down. Its data stays in ${home}.`);
+  if (startsAtBoot(layoutOf(home)))
+    progress("It starts again at the next boot, unless you run `paddock down --no-at-boot`.");
 }
 
 async function suspendAndStop(options: DownOptions): Promise<void> {

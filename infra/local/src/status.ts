@@ -1,5 +1,6 @@
 import { get } from "node:http";
 import { measureDisk } from "#service";
+import { startsAtBoot } from "./boot/boot-paths.ts";
 import { readChildren } from "./home/children-file.ts";
 import { layoutOf } from "./home/layout.ts";
 import { isAlive, type ProcessId } from "./home/process-id.ts";
@@ -18,6 +19,8 @@ export interface Status {
   /** "crashed": the supervisor or the node-managers' keeper is gone, and the home still holds its resources. */
   state: "running" | "degraded" | "crashed" | "down";
   url: string | null;
+  /** Whether systemd starts it at boot. */
+  atBoot: boolean;
   services: ServiceStatus[];
   /** Present while the home runs on a disk that is down to its reserve. It needs no service to be up. */
   diskFull?: { freeMib: number };
@@ -26,7 +29,8 @@ export interface Status {
 export async function readStatus(home: string): Promise<Status> {
   const layout = layoutOf(home);
   const run = readRun(layout);
-  if (!run) return { home: layout.home, state: "down", url: null, services: [] };
+  const atBoot = startsAtBoot(layout);
+  if (!run) return { home: layout.home, state: "down", url: null, atBoot, services: [] };
   const describe = async (name: string, id: ProcessId | undefined, restarts = 0): Promise<ServiceStatus> => {
     if (!isAlive(id)) return { name, pid: null, state: "down", restarts };
     const ready = !Object.hasOwn(run.healthPorts, name) || (await isHealthy(run.healthPorts[name]));
@@ -45,7 +49,7 @@ export async function readStatus(home: string): Promise<Status> {
   // The home may have been deleted.
   const disk = await measureDisk(layout.home).catch(() => undefined);
   const full = disk && disk.spareBytes < 0 && { diskFull: { freeMib: Math.floor(disk.freeBytes / 2 ** 20) } };
-  return { home: layout.home, state, url: run.url, services, ...full };
+  return { home: layout.home, state, url: run.url, atBoot, services, ...full };
 }
 
 export function isHealthy(port: number | undefined): Promise<boolean> {

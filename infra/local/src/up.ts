@@ -1,8 +1,11 @@
+import { existsSync } from "node:fs";
 import { PaddockError } from "#errors";
 import { isLoopback } from "#links";
 import { createPaddock, homeEndpoint } from "#sdk";
 import type { VmmChoice } from "#vmm";
 import { askRoot } from "./ask-root.ts";
+import { bootPathsOf } from "./boot/boot-paths.ts";
+import { checkBootable } from "./boot/boot-unit.ts";
 import { layoutOf } from "./home/layout.ts";
 import { makeHomeFolder } from "./home/make-home-folder.ts";
 import { alreadyRunning, isUp, type Run, readRun } from "./home/run-file.ts";
@@ -18,6 +21,8 @@ export interface UpOptions {
   rotateSecretsKey?: boolean;
   /** A home that is running is then no error. */
   ifDown?: boolean;
+  /** Whether systemd is to start the home at boot. A home that is running is then no error. Default: as it was. */
+  atBoot?: boolean;
   /** Replaces the services of a home that is running, and leaves its VMs and gateways. */
   upgrade?: boolean;
   progress: Progress;
@@ -42,7 +47,29 @@ export async function prepare(
 }
 
 /** Returns once a sandbox can be created. */
-export async function up({ home, ifDown, progress, interruptible, ...choices }: UpOptions): Promise<void> {
+export async function up({ atBoot, ...options }: UpOptions): Promise<void> {
+  if (atBoot === undefined) return start(options);
+  const { home, progress } = options;
+  const layout = layoutOf(home);
+  if (atBoot) checkBootable(layout);
+  else await stopStartingAtBoot(home, progress);
+  await start({ ...options, ifDown: options.ifDown || (options.port ?? options.nodes) === undefined });
+  const run = readRun(layout);
+  if (!atBoot || !run) return;
+  checkHost();
+  await askRoot({ action: "at-boot", home, start: { assets: await setup({ progress }), port: portOf(run) } });
+  progress(`Paddock starts at boot, by the systemd unit ${bootPathsOf(layout).unit}`);
+}
+
+export async function stopStartingAtBoot(home: string, progress: Progress): Promise<void> {
+  if (existsSync(bootPathsOf(layoutOf(home)).unitFile)) {
+    checkHost();
+    await askRoot({ action: "at-boot", home });
+  }
+  progress("Paddock does not start at boot");
+}
+
+async function start({ home, ifDown, progress, interruptible, ...choices }: UpOptions): Promise<void> {
   const layout = layoutOf(home);
   const run = readRun(layout);
   if (choices.upgrade) {
@@ -92,7 +119,7 @@ function portOf({ url }: Run): number {
 }
 
 /** Emulation is for a first look. Other machines' clients would take its sandboxes for isolated ones. */
-function checkEmulationConsent(settings: Env, { isolation }: VmmChoice): void {
+export function checkEmulationConsent(settings: Env, { isolation }: VmmChoice): void {
   const isLocal = isLoopback(settings.PADDOCK_API_HOST ?? "127.0.0.1") && !settings.PADDOCK_API_HOST_FILE;
   if (isolation !== "emulated" || isLocal || settings.PADDOCK_VMM === "qemu") return;
   throw new PaddockError(

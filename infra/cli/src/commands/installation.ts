@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { findEndpoint, findHome, homeEndpoint, homeRemoteAccess } from "#sdk";
+import type { UpOptions } from "../../../local/src/up.ts";
 import { interruptible } from "../interrupts.ts";
 import { align, note, print } from "../print.ts";
 import { wholeNumber } from "../values.ts";
@@ -28,7 +29,9 @@ export function addInstallationCommands(program: Command): void {
     .option("--nodes <n>", "how many workers (default: 1, or as many as last time)", wholeNumber(1, 16))
     .option("--rotate-secrets-key", "encrypt the secrets with a new key, and forget the old one")
     .option("--if-down", "do nothing if it is running")
-    .action(async (flags: { port?: number; nodes?: number; ifDown?: boolean; rotateSecretsKey?: boolean }) => {
+    .option("--at-boot", "also have systemd start it at each boot")
+    .option("--no-at-boot", "no longer start it at boot")
+    .action(async (flags: Pick<UpOptions, "port" | "nodes" | "ifDown" | "rotateSecretsKey" | "atBoot">) => {
       const { up, readStatus } = await local();
       await up({ ...flags, home: findHome(), progress: note, interruptible });
       await print(await readStatus(findHome()));
@@ -47,9 +50,10 @@ export function addInstallationCommands(program: Command): void {
     .command("down")
     .description("suspend the sandboxes, stop Paddock, and keep its data")
     .option("--no-suspend", "end running sandboxes, which lose their memory and processes")
-    .action(async ({ suspend }: { suspend: boolean }) => {
+    .option("--no-at-boot", "no longer start it at boot")
+    .action(async (flags: { suspend: boolean; atBoot: boolean }) => {
       const { down, readStatus } = await local();
-      await down({ home: findHome(), suspend, progress: note, interruptible });
+      await down({ ...flags, home: findHome(), progress: note, interruptible });
       await print(await readStatus(findHome()));
     });
 
@@ -64,6 +68,7 @@ export function addInstallationCommands(program: Command): void {
       const table = rows.length > 0 ? ["", ...align([["SERVICE", "PID", "STATE", "RESTARTS"], ...rows])] : [];
       await print(status, [
         `Paddock is ${status.state} in ${status.home}${status.url ? `, at ${status.url}` : ""}`,
+        ...(status.atBoot ? ["It starts at boot"] : []),
         ...(status.diskFull
           ? [
               `Its disk is full, with ${status.diskFull.freeMib} MiB free; delete sandboxes, checkpoints or templates, or add space`,

@@ -3,6 +3,7 @@ import { json } from "node:stream/consumers";
 import { PaddockError, toPaddockError } from "#errors";
 import type { RootReply, RootRequest } from "../ask-root.ts";
 import { backUpHome, restoreHome } from "../backup/home.ts";
+import { setAtBoot } from "../boot/install-boot.ts";
 import { startHome } from "../root/start-home.ts";
 import { stopHome } from "../root/stop-home.ts";
 import { answerSettings } from "../settings/kept-settings.ts";
@@ -22,6 +23,8 @@ async function serve(request: RootRequest, signal: AbortSignal): Promise<unknown
       return startHome(request, signal);
     case "down":
       return stopHome(request, signal);
+    case "at-boot":
+      return setAtBoot(request);
     case "settings":
       return answerSettings(request);
     case "back-up":

@@ -56,7 +56,7 @@ export async function removeRunDir({ runDir }: Layout): Promise<void> {
 }
 
 /** The services run from root's own copy, which a new build or a removed checkout does not change. */
-async function copyBundles(target: string): Promise<void> {
+export async function copyBundles(target: string): Promise<void> {
   await rm(target, { recursive: true, force: true });
   await cp(binDir(), target, { recursive: true, dereference: true });
   const require = createRequire(join(binDir(), "paddock.mjs"));

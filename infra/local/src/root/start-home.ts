@@ -7,6 +7,7 @@ import { freePorts } from "#servers";
 import { deriveAuthority } from "#trust";
 import { hostCheckSettings, vmmSettings } from "#vmm";
 import type { UpRequest } from "../ask-root.ts";
+import { renewBootFiles } from "../boot/install-boot.ts";
 import { writeJson } from "../home/files.ts";
 import { type Layout, layoutOf } from "../home/layout.ts";
 import { alreadyRunning, isUp, RUN_VERSION, type Run, readRun, writeRun } from "../home/run-file.ts";
@@ -80,6 +81,7 @@ async function start(
   const api = findApiAddress(env);
   mkdirSync(layout.runDir, { recursive: true });
   const apiPort = await claimApiPort(layout.id, api.host, request.port);
+  if (!request.isBoot) await renewBootFiles(layout, { home: layout.home, assets, port: apiPort });
   makeFolders(layout, assets.account);
   const reachable = await prepareRunDir(layout, assets);
 

@@ -5,6 +5,7 @@ import { promisify } from "node:util";
 import { type ErrorCode, hasCode, messageOf, PaddockError, toPaddockError } from "#errors";
 import type { DownRequest } from "../ask-root.ts";
 import { binDir } from "../bin-dir.ts";
+import { removeUnusedBootFiles } from "../boot/install-boot.ts";
 import { type Layout, layoutOf } from "../home/layout.ts";
 import { isUp, type Run, readRun } from "../home/run-file.ts";
 import { upgradeHomeFile } from "../settings/kept-settings.ts";
@@ -71,6 +72,7 @@ export async function releaseHome(layout: Layout): Promise<void> {
   for (const result of results) if (result.status === "rejected") throw result.reason;
   releaseClaims(layout.id);
   await removeRunDir(layout);
+  await removeUnusedBootFiles(layout);
 }
 
 async function releaseNode(env: Env): Promise<void> {

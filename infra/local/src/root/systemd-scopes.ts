@@ -14,7 +14,7 @@ export interface Scope {
 /** systemd forces a shutdown that has taken 30 minutes. */
 const STOP_TIMEOUT = "25min";
 /** The store may be on the network. */
-const NEEDED_UNITS = ["local-fs.target", "remote-fs.target", "network-online.target", "nss-lookup.target"];
+export const NEEDED_UNITS = ["local-fs.target", "remote-fs.target", "network-online.target", "nss-lookup.target"];
 
 /** systemd stops a unit before those that it is `After`, and before it unmounts what the unit requires. */
 export function planScope(layout: Layout, role: string, needs: { scopes: string[]; mounts: string[] }): Scope {
@@ -32,9 +32,13 @@ export function planScope(layout: Layout, role: string, needs: { scopes: string[
   return { name, prefix: ["systemd-run", ...options, ...properties.map((text) => `--property=${text}`), "--"] };
 }
 
+export function hasSystemd(): boolean {
+  return existsSync("/run/systemd/system");
+}
+
 /** Whether systemd runs this machine and makes such scopes. In a container it may refuse, and Paddock runs without. */
 export function canUseScopes(layout: Layout): boolean {
-  if (!existsSync("/run/systemd/system")) return false;
+  if (!hasSystemd()) return false;
   const [program = "", ...args] = planScope(layout, "probe", { scopes: [], mounts: [layout.runDir] }).prefix;
   const { status, stderr, error } = spawnSync(program, [...args, "true"], { encoding: "utf8", timeout: 30_000 });
   if (status === 0) return true;
