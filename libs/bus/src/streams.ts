@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import type { DescMessage } from "@bufbuild/protobuf";
 import {
   AckPolicy,
+  type ConsumerInfo,
   DeliverPolicy,
   type JetStreamManager,
   RetentionPolicy,
@@ -23,6 +25,7 @@ const REPORT_STREAM = "PADDOCK_REPORTS";
 const HOUR_MS = 3_600_000;
 /** JetStream's code for "replicas > 1 not supported in non-clustered mode". */
 const NOT_CLUSTERED = 10_074;
+const REMOVAL_MS = 1000;
 const GIB = 2 ** 30;
 
 /** The scheduler makes them all, so that no other user needs the right to. */
@@ -45,7 +48,7 @@ export async function ensureStreams(manager: JetStreamManager): Promise<void> {
   const present = await manager.streams.names().next();
   for (const stream of streams.filter(({ name }) => !present.includes(name))) await addStream(manager, stream);
   await ensureConsumer(manager, consumers.events);
-  await ensureConsumer(manager, consumers.reports);
+  await ensureQueueConsumer(manager, consumers.reports);
 }
 
 /** After a restore, when they are ahead of the log. */
@@ -65,15 +68,45 @@ async function addStream(manager: JetStreamManager, config: Partial<StreamConfig
 }
 
 export function ensureNodeConsumer(manager: JetStreamManager, nodeId: string): Promise<void> {
-  return ensureConsumer(manager, consumers.commands(nodeId), subjects.commands(nodeId).name);
+  return ensureQueueConsumer(manager, consumers.commands(nodeId), subjects.commands(nodeId).name);
 }
 
-async function ensureConsumer(
+/**
+ * NATS does not sync its files, so a power cut can leave a queue numbering its messages from the start while its consumer
+ * remembers a later number. The consumer would skip each message up to that number, so it is made anew.
+ */
+async function ensureQueueConsumer(
+  manager: JetStreamManager,
+  consumer: Consumer<DescMessage>,
+  filter?: string,
+): Promise<void> {
+  const info = await ensureConsumer(manager, consumer, filter);
+  // A stream that does not answer, as in an election, is asked again at the next call.
+  if (!(await isAheadOfQueue(manager, info).catch(() => false))) return;
+  await manager.consumers.delete(consumer.stream, consumer.name);
+  await ensureConsumer(manager, consumer, filter);
+}
+
+async function isAheadOfQueue({ streams }: JetStreamManager, consumer: ConsumerInfo): Promise<boolean> {
+  const { stream_name: stream, delivered, ack_floor: acknowledged, config } = consumer;
+  if (delivered.stream_seq === 0) return false;
+  const { state } = await streams.info(stream);
+  if (state.last_seq < delivered.stream_seq) return true;
+  if (state.messages === 0 || state.first_seq > acknowledged.stream_seq) return false;
+  const first = { seq: state.first_seq, next_by_subj: config.filter_subject || ">" };
+  const oldest = await streams.getMessage(stream, first);
+  if (!oldest || oldest.seq > acknowledged.stream_seq) return false;
+  // A message that was acknowledged leaves its queue a moment later, and one that was skipped stays.
+  await sleep(REMOVAL_MS);
+  return (await streams.getMessage(stream, { seq: oldest.seq })) !== null;
+}
+
+function ensureConsumer(
   manager: JetStreamManager,
   { stream, name }: Consumer<DescMessage>,
   filter?: string,
-): Promise<void> {
-  await manager.consumers.add(stream, {
+): Promise<ConsumerInfo> {
+  return manager.consumers.add(stream, {
     durable_name: name,
     filter_subject: filter,
     ack_policy: AckPolicy.Explicit,

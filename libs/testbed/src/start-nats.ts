@@ -14,8 +14,8 @@ export interface TestNats {
   secret: string;
   /** Also removes the data. */
   stop(): Promise<void>;
-  /** Starts it again on the same port. With `wipe` it has lost every stream and account. */
-  restart(options?: { wipe?: boolean }): Promise<void>;
+  /** Starts it again on the same port. With `wipe` it has lost every stream and account. `meanwhile` runs while it is down. */
+  restart(options?: { wipe?: boolean; meanwhile?(): void }): Promise<void>;
 }
 
 /** Another server than the system's, with more configuration. */
@@ -51,9 +51,10 @@ export async function startNats(secret = randomBytes(32).toString("hex"), varian
     dir,
     secret,
     stop: () => stop().then(() => remove(dir)),
-    async restart({ wipe = false } = {}) {
+    async restart({ wipe = false, meanwhile } = {}) {
       await stop();
       if (wipe) for (const part of ["jetstream", "accounts"]) await remove(join(dir, part));
+      meanwhile?.();
       stop = await start();
     },
   };

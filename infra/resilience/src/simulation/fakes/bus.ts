@@ -50,7 +50,11 @@ export function connectFakeBus(nats: Nats, onError: (error: unknown) => void): B
     },
     consumers: {
       add: (stream: string, config: { durable_name: string; filter_subject?: string }) =>
-        call(() => nats.addConsumer(stream, config.durable_name, config.filter_subject)),
+        call(() => {
+          nats.addConsumer(stream, config.durable_name, config.filter_subject);
+          // This server loses a stream with its consumers or not at all, so none is ever ahead of its stream.
+          return { delivered: { stream_seq: 0 } };
+        }),
     },
   };
 
