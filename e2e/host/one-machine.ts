@@ -92,7 +92,19 @@ export function oneMachine() {
 
   it("has stopped every unit and released every mount in that shutdown, with no time-out", async () => {
     const log = await asRoot("journalctl --boot -1 --no-pager --output cat _PID=1");
-    assert.match(log, /^Stopped paddock-\w+-shutdown-.*^Stopped paddock-\w+-nodes-.*^Stopped paddock-\w+-services-/ms);
+    // systemd stops only the guard, which ends the rest in order.
+    const steps = log.match(/^(Stopp(ing|ed) paddock-\w+-\w+|Unmounted run-paddock-\S+-(btrfs|state)(?=\.mount))/gm);
+    assert.deepEqual(
+      steps.slice(-6).map((step) => step.replace(/ .*-/, " ")),
+      [
+        "Stopping shutdown",
+        "Stopped nodes",
+        "Stopped services",
+        "Unmounted btrfs",
+        "Unmounted state",
+        "Stopped shutdown",
+      ],
+    );
     assert.doesNotMatch(log, /paddock.*(timed out|Killing|Failed)|Failed.*paddock/);
   });
 

@@ -5,11 +5,14 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PaddockError } from "#errors";
 import { emulatedKernelArguments, readHostCpu } from "#vmm";
+import { runProgram } from "../../local/src/setup/run-program.ts";
 
 /** `ada` is an ordinary user with sudo. Root only looks on, and has a session of its own. */
 export type User = "ada" | "root";
 
 export interface BootedHost {
+  /** Gives the host, which must be off, a disk on which nothing has run. */
+  renew(): Promise<void>;
   /** Returns once the host takes a login. */
   boot(): Promise<void>;
   /** Runs a script in the user's login session, and gives its standard output. It stops at a command that fails. */
@@ -50,6 +53,8 @@ export function openHost(dir: string): BootedHost {
   const run: BootedHost["run"] = (user, script) => ssh(user, ['exec bash -lec "$(cat)"'], script);
   return {
     run,
+    renew: async () =>
+      void (await runProgram(["cp", "--sparse=always", "--reflink=auto", "new.ext4", "disk.ext4"], { cwd: dir })),
     async boot() {
       const args = qemuArguments((await readHostCpu()).tscKhz);
       qemu = spawn("setpriv", ["--pdeathsig", "KILL", "qemu-system-x86_64", ...args], {

@@ -9,7 +9,7 @@ import { ensureDebianDisk } from "./debian-disk.ts";
 
 const NPM_CACHE = resolve("node_modules/.cache/paddock/host-npm");
 
-/** Fills `dir` with `disk.ext4`, `vmlinuz`, `initrd` and the SSH `key` of the accounts `ada` and root. */
+/** Fills `dir` with the disk `new.ext4`, `vmlinuz`, `initrd` and the SSH `key` of the accounts `ada` and root. */
 export async function prepareHostDisk(dir: string, progress: Progress): Promise<void> {
   const assets = await setup({ progress });
   const programs = await findFirecracker(progress);
@@ -35,6 +35,7 @@ export async function prepareHostDisk(dir: string, progress: Progress): Promise<
   const { kernelPath, initramfsPath, baseTemplateDir, scratchTemplateDir } = assets;
   const cached = [dirname(kernelPath), dirname(initramfsPath), baseTemplateDir, scratchTemplateDir];
   await runIsolated(["sh", join(import.meta.dirname, "fill-disk.sh"), dir, NPM_CACHE, ...cached]);
+  await rename(join(dir, "disk.ext4"), join(dir, "new.ext4"));
   await rm(parts, { recursive: true });
 }
 
