@@ -21,7 +21,7 @@ const mainPid = async (unit) => Number(await asRoot(`systemctl show --value -p M
 /** Waits for each service's health check, and then for the node. */
 async function waitForCluster() {
   const ask = `for port in $(sed -n s/^PADDOCK_HEALTH_PORT=//p /etc/paddock/*.env); do
-    { printf 'GET /healthz HTTP/1.0\\r\\n\\r\\n' >&3; head -n 1 <&3 | grep -q 200; } 3<>/dev/tcp/127.0.0.1/$port
+    { printf 'GET /healthz HTTP/1.0\\r\\n\\r\\n' >&3; head -n 1 <&3 | grep -q 200; } 3<>/dev/tcp/127.0.0.1/$port || exit 1
   done`;
   await until(() => asRoot(ask), 30);
   await until(async () => assert.equal(JSON.parse(await asUser(`${paddock} node ls --json`))[0]?.state, "ready"));

@@ -1,8 +1,8 @@
 // The booted host has no route out, so all that it would download is put on its disk beforehand.
 import { chmod, copyFile, cp, mkdir, readdir, realpath, rename, rm, writeFile } from "node:fs/promises";
 import { dirname, join, resolve } from "node:path";
+import { findFirecracker } from "../../kvm-host/src/needs.ts";
 import { runIsolated } from "../../local/src/setup/bootstrap-debian.ts";
-import { ensureFirecracker } from "../../local/src/setup/firecracker.ts";
 import { findProgram, installPackages, type Progress, setup } from "../../local/src/setup/index.ts";
 import { runProgram } from "../../local/src/setup/run-program.ts";
 import { ensureDebianDisk } from "./debian-disk.ts";
@@ -12,13 +12,13 @@ const NPM_CACHE = resolve("node_modules/.cache/paddock/host-npm");
 /** Fills `dir` with the disk `new.ext4`, `vmlinuz`, `initrd` and the SSH `key` of the accounts `ada` and root. */
 export async function prepareHostDisk(dir: string, progress: Progress): Promise<void> {
   const assets = await setup({ progress });
-  const programs = await findFirecracker(progress);
+  const { firecracker, jailer } = await findFirecracker({ progress });
   await installPackages({ "openssh-client": () => findProgram("ssh-keygen") }, progress);
   const debian = await ensureDebianDisk(progress);
 
   const parts = join(dir, "parts");
   await mkdir(parts);
-  for (const [name, path] of Object.entries({ ...programs, node: process.execPath })) {
+  for (const [name, path] of Object.entries({ firecracker, jailer, node: process.execPath })) {
     await copyFile(path, join(parts, name));
     await chmod(join(parts, name), 0o755);
   }
@@ -37,13 +37,6 @@ export async function prepareHostDisk(dir: string, progress: Progress): Promise<
   await runIsolated(["sh", join(import.meta.dirname, "fill-disk.sh"), dir, NPM_CACHE, ...cached]);
   await rename(join(dir, "disk.ext4"), join(dir, "new.ext4"));
   await rm(parts, { recursive: true });
-}
-
-async function findFirecracker(progress: Progress): Promise<{ firecracker: string; jailer: string }> {
-  const { PADDOCK_FIRECRACKER: firecracker, PADDOCK_JAILER: jailer } = process.env;
-  return firecracker && jailer
-    ? { firecracker: resolve(firecracker), jailer: resolve(jailer) }
-    : ensureFirecracker({ progress });
 }
 
 /** Leaves the tarball, a `project` that has its dependencies but not Paddock, and an `npmrc` for the filled cache. */
