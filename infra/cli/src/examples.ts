@@ -23,6 +23,7 @@ export const examples: Record<string, string[]> = {
   ],
   restore: ["PADDOCK_HOME=~/restored paddock restore monday", "paddock restore --in-place --cluster /etc/paddock"],
   "accept-restore": ["paddock accept-restore"],
+  "rotate-keys": ["paddock down && paddock rotate-keys && paddock up", "paddock rotate-keys --cluster /etc/paddock"],
   status: ["paddock status --json"],
   logs: ["paddock logs api scheduler --follow"],
   doctor: ["paddock doctor"],

@@ -18,6 +18,7 @@ import { addNatsUserCommands } from "./commands/nats-users.ts";
 import { addPolicyCommands } from "./commands/policies.ts";
 import { addPortCommands } from "./commands/ports.ts";
 import { addProcessCommands } from "./commands/processes.ts";
+import { addRotateKeysCommand } from "./commands/rotate-keys.ts";
 import { addSandboxCommands } from "./commands/sandboxes.ts";
 import { addSecretCommands } from "./commands/secrets.ts";
 import { addSnapshotCommands } from "./commands/snapshots.ts";
@@ -61,6 +62,7 @@ function usageMessage(text: string): string {
 
 addInstallationCommands(program.commandsGroup("This machine:"));
 addBackupCommands(program);
+addRotateKeysCommand(program);
 addCompletionCommands(program);
 addVerifyCommand(program);
 addBenchCommand(program);

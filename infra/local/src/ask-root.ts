@@ -65,7 +65,12 @@ export interface RestoreRequest extends Pick<UpRequest, "home" | "assets"> {
   given: Env;
 }
 
-export type RootRequest = UpRequest | DownRequest | AtBootRequest | SettingsRequest | BackUpRequest | RestoreRequest;
+export interface RotateRequest extends Pick<UpRequest, "home" | "assets"> {
+  action: "rotate-keys";
+}
+
+export type RootRequest =
+  UpRequest | DownRequest | AtBootRequest | SettingsRequest | BackUpRequest | RestoreRequest | RotateRequest;
 
 export interface RootReply {
   result?: unknown;

@@ -201,12 +201,13 @@ describe("a rotation of a cluster's keys", function () {
       delete env.PADDOCK_HEALTH_PORT;
       await assert.rejects(promisify(execFile)(program, args, { env, timeout: 90_000 }), { code: 1, stdout: message });
     }
-    const { PADDOCK_DATABASE_URL } = envOf("api");
+    const { PADDOCK_DATABASE_URL, PADDOCK_CLUSTER_SECRET } = envOf("api");
     await assertRefuses("scheduler", {}, /password authentication failed.*need their new files/);
     // As on a database whose password is the operator's own.
-    for (const service of ["api", "scheduler", "credential-manager"]) {
+    for (const service of ["api", "scheduler", "snapshot-store", "credential-manager"]) {
       await assertRefuses(service, { PADDOCK_DATABASE_URL }, /PADDOCK_CLUSTER_SECRET is not this database's/);
     }
+    await assertRefuses("snapshot-store", { PADDOCK_DATABASE_URL, PADDOCK_CLUSTER_SECRET }, /PADDOCK_STORE_KEY is not/);
     assert.equal(existsSync(store), false);
   });
 

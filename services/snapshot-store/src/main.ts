@@ -1,7 +1,7 @@
 import { busCredentials, connectBus, subjects } from "#bus";
 import { createRpcServer, keepSpans, repeat, runService, traceCalls } from "#service";
 import { MAX_PARTS } from "#snapshot-format";
-import { admitNodes, openState, storeSpans } from "#state";
+import { admitNodes, openState, refuseOldKeys, storeSpans } from "#state";
 import { enterCluster, issueServer, serviceName } from "#trust";
 import { openBackend } from "./backends/open-backend.ts";
 import { claimBackend } from "./catalogue/claim-backend.ts";
@@ -16,13 +16,14 @@ const MAX_REQUEST_BYTES = 20 * 1024 * 1024;
 
 await runService({ name: "snapshot-store", settings: storeSettings }, async ({ settings, log, signal, defer }) => {
   const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
+  await refuseOldKeys(settings);
   const backend = await openBackend(settings, log);
   await backend.probe?.();
   const creds = busCredentials(settings.PADDOCK_CLUSTER_SECRET, { service: "snapshot-store" });
   const bus = await connectBus({ ...settings, creds }, log);
   defer(bus.close);
   const onAppend = (): void => bus.notify(subjects.nudge, {});
-  const state = await openState({ databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
+  const state = await openState({ keys: settings, databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
   defer(state.close);
   defer(keepSpans("snapshot-store", (spans) => storeSpans(state.sql, spans)));
   measureStore(state.sql);

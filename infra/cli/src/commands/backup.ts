@@ -4,6 +4,7 @@ import { createPaddock, findHome } from "#sdk";
 import { interruptible } from "../interrupts.ts";
 import { note, print } from "../print.ts";
 import { notEmpty } from "../values.ts";
+import { AFTER_A_ROTATION } from "./rotate-keys.ts";
 
 const local = (): Promise<typeof import("../../../local/src/index.ts")> => import("../../../local/src/index.ts");
 
@@ -42,7 +43,7 @@ export function addBackupCommands(program: Command): void {
     .command("restore [folder]")
     .description("put a backup into a new home, or into a cluster's empty database")
     .option("--cluster <folder>", CLUSTER, notEmpty)
-    .option("--keys <file>", "the file of a home's keys and settings (default: FOLDER.keys.json)", notEmpty)
+    .option("--keys <file>", "the file of the backup's keys and settings (default: FOLDER.keys.json)", notEmpty)
     .option("--in-place", "for a cluster whose database you have put back yourself; takes no backup")
     .action((folder: string | undefined, { cluster, keys, inPlace = false }: Flags & { inPlace?: boolean }) =>
       interruptible(async (signal) => {
@@ -52,6 +53,7 @@ export function addBackupCommands(program: Command): void {
         const options = { home: findHome(), cluster, keys, progress: note, signal };
         const outcome = await (await local()).restore(folder, options);
         note(describeRevocations(outcome));
+        if (outcome.rotated) for (const line of AFTER_A_ROTATION) note(line);
         const start = cluster ? "Start the services" : "Run `paddock up`";
         note(`Restored. ${start} and check the result. Only operators get in until \`paddock accept-restore\`.`);
         await report(outcome, "all else is restored");

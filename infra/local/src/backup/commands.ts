@@ -106,5 +106,8 @@ export async function restore(path: string | undefined, options: Target): Promis
   const { settings, ...outcome } = await askRoot<RestoredHome>(request, signal);
   if (settings.length > 0)
     progress(["The home has these settings, which `paddock config` changes:", ...settings].join("\n  "));
-  return outcome;
+  if (!outcome.rotatedSince) return outcome;
+  progress("The keys were rotated after this backup, so the restored home gets new ones too");
+  await askRoot({ action: "rotate-keys", home, assets }, signal);
+  return { ...outcome, rotated: true };
 }

@@ -1,4 +1,4 @@
-// The part of `up`, `down`, `config`, `backup` and `restore` that needs root. The CLI starts it, through sudo if need be, and it ends with them.
+// The part of `up`, `down`, `config`, `backup`, `restore` and `rotate-keys` that needs root. The CLI starts it, through sudo if need be, and it ends with them.
 import { json } from "node:stream/consumers";
 import { PaddockError, toPaddockError } from "#errors";
 import type { RootReply, RootRequest } from "../ask-root.ts";
@@ -6,6 +6,7 @@ import { backUpHome, restoreHome } from "../backup/home.ts";
 import { setAtBoot } from "../boot/install-boot.ts";
 import { startHome } from "../root/start-home.ts";
 import { stopHome } from "../root/stop-home.ts";
+import { rotateHome } from "../rotation/home.ts";
 import { answerSettings } from "../settings/kept-settings.ts";
 
 const interrupted = new AbortController();
@@ -29,6 +30,8 @@ async function serve(request: RootRequest, signal: AbortSignal): Promise<unknown
       return answerSettings(request);
     case "back-up":
       return backUpHome(request, signal);
+    case "rotate-keys":
+      return rotateHome(request, signal);
     case "restore":
       return restoreHome(request, signal);
   }

@@ -11,6 +11,7 @@ import { renewBootFiles } from "../boot/install-boot.ts";
 import { writeJson } from "../home/files.ts";
 import { type Layout, layoutOf } from "../home/layout.ts";
 import { alreadyRunning, isUp, RUN_VERSION, type Run, readRun, writeRun } from "../home/run-file.ts";
+import { refusePendingRotation } from "../rotation/pending.ts";
 import type { Changed } from "../settings/change-settings.ts";
 import { settingsForStart, upgradeHomeFile } from "../settings/kept-settings.ts";
 import { isSetting } from "../settings/known-settings.ts";
@@ -40,6 +41,7 @@ export async function startHome(request: UpRequest, signal: AbortSignal): Promis
   lockHome(layout);
   const earlier = readRun(layout);
   if (isUp(earlier) && !request.upgrade) throw alreadyRunning(earlier);
+  refusePendingRotation(layout.state.root);
   await makeRoom(layout);
   // A home that this release cannot open, or a bad setting, leaves the services that run as they are.
   const changed = settingsForStart(upgradeHomeFile(layout), request.given ?? {});
