@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from "commander";
 import { PaddockError, toPaddockError } from "#errors";
+import { checkNode } from "./check-node.ts";
 import { hasColour, paint } from "./colour.ts";
 import { addBackupCommands } from "./commands/backup.ts";
 import { addBenchCommand } from "./commands/bench.ts";
@@ -49,6 +50,7 @@ const program = new Command("paddock")
     getErrHasColors: () => hasColour(process.stderr),
     outputError: (text) => printError(new PaddockError("invalid_argument", usageMessage(text))),
   })
+  .hook("preAction", (_, command) => checkNode(command.name()))
   .hook("preAction", (_, command) => expandIds(command))
   .exitOverride();
 
