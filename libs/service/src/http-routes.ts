@@ -1,5 +1,6 @@
-import { createServer, IncomingMessage, type RequestListener, type Server, ServerResponse } from "node:http";
+import { createServer, type IncomingMessage, type RequestListener, type Server, type ServerResponse } from "node:http";
 import type { Socket } from "node:net";
+import { requestsUpgradingIf, responseToUpgrade } from "#node-internals";
 import type { Logger } from "./logger.ts";
 
 /** Plain HTTP/1.1 beside the RPCs. No interceptor stands before it, so it checks its callers by itself. */
@@ -13,23 +14,10 @@ const KEEP_ALIVE_MS = 75_000;
 /** Browsers send large cookies to previews. */
 const MAX_HEADER_BYTES = 65_536;
 
-const wantsUpgrade = new WeakMap<IncomingMessage, boolean>();
-
 /** Node takes any `Upgrade` header for an upgrade, but some clients offer h2c with every request, bodies included. */
-class Request extends IncomingMessage {
-  get upgrade(): boolean {
-    if (!wantsUpgrade.get(this)) return false;
-    return this.method === "CONNECT" || (this.method === "GET" && this.headers.upgrade !== "h2c");
-  }
-
-  set upgrade(value: boolean) {
-    wantsUpgrade.set(this, value);
-  }
-}
-
-export function isUpgrade(request: IncomingMessage): boolean {
-  return request instanceof Request && request.upgrade;
-}
+const Request = requestsUpgradingIf(
+  ({ method, headers }) => method === "CONNECT" || (method === "GET" && headers.upgrade !== "h2c"),
+);
 
 /** Answers an upgrade with 101, and hands over its connection, which can then be closed one way at a time. */
 export function switchProtocols(response: ServerResponse, headers: string[]): Socket {
@@ -53,18 +41,10 @@ export function createHttp1Server(options: { routes: HttpRoute[]; otherwise: Req
   const limits = { keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: 0, maxHeaderSize: MAX_HEADER_BYTES };
   return createServer({ ...limits, IncomingMessage: Request }, handle).on("upgrade", (request, _, head) => {
     const { socket } = request;
-    const response = new ServerResponse(request);
-    response.shouldKeepAlive = false;
-    try {
-      response.assignSocket(socket);
-    } catch {
-      // It was sent behind a request that is still being answered.
-      return void socket.destroy();
-    }
+    const response = responseToUpgrade(request);
+    if (!response) return void socket.destroy();
     socket.allowHalfOpen = true;
     socket.unshift(head);
-    socket.on("drain", () => response.emit("drain"));
-    response.once("finish", () => socket.destroySoon());
     handle(request, response);
   });
 }

@@ -1,9 +1,10 @@
+export { isUpgrade } from "#node-internals";
 export { acceptPrivately } from "./accept.ts";
 export { measureDisk, requireSpareDisk } from "./disk-reserve.ts";
 export { createFairQueue, type FairQueue } from "./fair-queue.ts";
 export { readFramed, writeFramed } from "./framed.ts";
 export { hangPatienceMs, hangSettings } from "./hang-patience.ts";
-export { type HttpRoute, isUpgrade, switchProtocols } from "./http-routes.ts";
+export { type HttpRoute, switchProtocols } from "./http-routes.ts";
 export { keepSpans, SPAN_DELAY_MS } from "./keep-spans.ts";
 export { createKeyedQueue, type KeyedQueue } from "./keyed-queue.ts";
 export { listen } from "./listen.ts";

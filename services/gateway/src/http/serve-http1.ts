@@ -1,7 +1,8 @@
-import { createServer, IncomingMessage, ServerResponse } from "node:http";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex, Readable, Writable } from "node:stream";
 import { finished, pipeline } from "node:stream/promises";
+import { canSendChunks, requestsUpgradingIf, responseToUpgrade } from "#node-internals";
 import { type Gate, targetOf } from "../gate.ts";
 import { LIMITS } from "../limits.ts";
 import { codeOf, protocolFault } from "../refusal.ts";
@@ -11,21 +12,9 @@ import { announcingTrailersIf, fromRaw, type Header, valuesOf } from "./headers.
 import { pipeBatched } from "./pipe-batched.ts";
 
 /** Only a WebSocket counts as an upgrade. Any other, such as h2c, would carry requests that nobody checks. */
-class GuestRequest extends IncomingMessage {
-  declare asksUpgrade: boolean;
-
-  // Node's parser sets this property and then acts on what it reads back.
-  get upgrade(): boolean {
-    return (
-      this.asksUpgrade &&
-      (this.method === "CONNECT" || (this.method === "GET" && /^websocket$/i.test(this.headers.upgrade ?? "")))
-    );
-  }
-
-  set upgrade(asked: boolean) {
-    this.asksUpgrade = asked;
-  }
-}
+const GuestRequest = requestsUpgradingIf(
+  ({ method, headers }) => method === "CONNECT" || (method === "GET" && /^websocket$/i.test(headers.upgrade ?? "")),
+);
 
 /** Returns the function that serves a connection. */
 export function createHttp1Server(
@@ -49,16 +38,8 @@ export function createHttp1Server(
 
   function serveUpgrade(request: IncomingMessage, socket: Socket, head: Buffer): void {
     socket.on("error", () => {}).unshift(head);
-    const response = new ServerResponse(request);
-    response.shouldKeepAlive = false;
-    try {
-      response.assignSocket(socket);
-    } catch {
-      // It came behind a request that is still being answered.
-      return void socket.destroy();
-    }
-    socket.on("drain", () => response.emit("drain"));
-    response.once("finish", () => socket.destroySoon());
+    const response = responseToUpgrade(request);
+    if (!response) return void socket.destroy();
     serve(request, response, {
       websocket: true,
       respond: (reply) =>
@@ -119,7 +100,7 @@ async function respond(
   { status, statusText, headers, body, trailers }: Reply,
 ): Promise<void> {
   response.sendDate = false;
-  const chunked = !!body && response.useChunkedEncodingByDefault && valuesOf(headers, "content-length").length === 0;
+  const chunked = !!body && canSendChunks(response) && valuesOf(headers, "content-length").length === 0;
   response.writeHead(status, statusText, announcingTrailersIf(chunked, headers).flat());
   if (body) {
     // The body of a stream of events may be long in coming.

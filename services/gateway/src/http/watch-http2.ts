@@ -1,5 +1,6 @@
 import type { ServerHttp2Session } from "node:http2";
 import type { Socket } from "node:net";
+import { hasSentAll } from "#node-internals";
 
 const CHECK_MS = 2000;
 const PING_BYTES = 17;
@@ -14,6 +15,7 @@ export function watchHttp2(session: ServerHttp2Session, socket: Socket, onBroken
   const timer = setInterval(() => {
     if (session.destroyed) return;
     if (writtenAtPing !== undefined) {
+      // A guest that only reads slowly holds a ping back too.
       if (socket.bytesWritten === writtenAtPing && hasSentAll(socket)) onBroken();
     } else if (socket.bytesRead !== expectedBytes) {
       expectedBytes = socket.bytesRead + PING_BYTES;
@@ -24,9 +26,4 @@ export function watchHttp2(session: ServerHttp2Session, socket: Socket, onBroken
     }
   }, CHECK_MS).unref();
   socket.once("close", () => clearInterval(timer));
-}
-
-/** A guest that only reads slowly holds a ping back too. The session writes to the handle, past the socket's buffer. */
-function hasSentAll(socket: Socket): boolean {
-  return (socket as { _handle?: { writeQueueSize?: number } })._handle?.writeQueueSize === 0;
 }

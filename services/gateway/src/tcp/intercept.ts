@@ -1,5 +1,5 @@
 import type { Socket } from "node:net";
-import { TLSSocket } from "node:tls";
+import { acceptTls } from "#node-internals";
 import type { Flow } from "#policy/decision";
 import { targetOf } from "../gate.ts";
 import type { GuestConnection } from "../http/exchange.ts";
@@ -25,9 +25,9 @@ export async function intercept(
   let pass = denial ? undefined : gate.admit(flow);
 
   guest.allowHalfOpen = false;
-  const ALPNCallback = ({ protocols }: { protocols: string[] }): string | undefined =>
-    ["h2", "http/1.1"].find((each) => protocols.includes(each)) ?? protocols[0];
-  const socket = new TLSSocket(guest, { isServer: true, secureContext, ALPNCallback });
+  const chooseProtocol = (offered: string[]): string | undefined =>
+    ["h2", "http/1.1"].find((each) => offered.includes(each)) ?? offered[0];
+  const socket = acceptTls(guest, { secureContext, chooseProtocol, onSecure });
   const connection: GuestConnection = {
     socket,
     flow,
@@ -60,13 +60,12 @@ export async function intercept(
     if (unexplained && !connection.heard) gate.refuse(targetOf(flow), unexplained);
     pass?.end();
   });
-  socket.once("secure", () => {
+
+  function onSecure(): void {
     clearTimeout(timer);
     if (denial) timer = setTimeout(connection.abort, LIMITS.openingMs);
     unexplained = denial;
     socket.disableRenegotiation();
-    // Only `tls.Server` clears this flag, and an HTTP/2 session would wait on it for ever.
-    Object.assign(socket, { secureConnecting: false });
     http.serve(connection, socket.alpnProtocol === "h2" ? 2 : 1);
-  });
+  }
 }

@@ -1,6 +1,7 @@
 import { request as http1Request, type IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
+import { keepSocketAfter } from "#node-internals";
 import type { Reply } from "../http/exchange.ts";
 import { announcingTrailersIf, fromRaw, type Header, tokensOf, valuesOf } from "../http/headers.ts";
 import { LIMITS } from "../limits.ts";
@@ -31,11 +32,12 @@ export interface Channel {
   send(request: UpstreamRequest): Promise<Reply>;
 }
 
-/** The socket emits "free" if it can take another request. */
+/** Calls `onFree` once the socket can take another request, if it ever can. */
 export function sendHttp1(
   socket: Socket,
   { method, target, authority, body, websocket, ...given }: UpstreamRequest,
   pass: Pass,
+  onFree: () => void,
 ): Promise<Reply> {
   // A server that ignores the body of such a request would read it as the next request, which nobody checked.
   const last = body && !["POST", "PUT", "PATCH"].includes(method);
@@ -61,8 +63,7 @@ export function sendHttp1(
       createConnection: () => socket,
     });
     request.maxHeadersCount = 0;
-    // With no agent, Node would close the socket after the reply.
-    request.shouldKeepAlive = !last && !websocket;
+    keepSocketAfter(request, socket, last || websocket ? undefined : onFree);
     pass.onEnd(() => request.destroy());
     const closed = (): void => reject(upstreamFault("closed", "the server closed the connection with no reply"));
     request.on("error", reject).on("close", closed).on("continue", given.onContinue);

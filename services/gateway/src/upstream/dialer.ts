@@ -1,7 +1,8 @@
 import { once } from "node:events";
 import { request } from "node:http";
 import { connect, type Socket } from "node:net";
-import { connect as connectTls, createSecureContext, type SecureContext, type TLSSocket } from "node:tls";
+import { connect as connectTls, type SecureContext, type TLSSocket } from "node:tls";
+import { trustAlso } from "#node-internals";
 import type { UpstreamProxy } from "#proto/gateway/v1/link_pb";
 import type { Gate } from "../gate.ts";
 import { LIMITS } from "../limits.ts";
@@ -82,12 +83,7 @@ export class Dialer {
 
   #context(): SecureContext {
     const { extraRoots } = this.#gate.worker;
-    if (this.#trust?.extraRoots !== extraRoots) {
-      const context = createSecureContext();
-      // This adds to Node's own roots, where the `ca` option would replace them.
-      if (extraRoots) context.context.addCACert(extraRoots);
-      this.#trust = { extraRoots, context };
-    }
+    if (this.#trust?.extraRoots !== extraRoots) this.#trust = { extraRoots, context: trustAlso(extraRoots) };
     return this.#trust.context;
   }
 }

@@ -95,7 +95,7 @@ export class Pool {
     const keep = pass.onEnd(park);
     const send: Channel["send"] = (request) => {
       keep();
-      return sendHttp1(socket.once("free", park), request, pass).catch((error: unknown) => {
+      return sendHttp1(socket, request, pass, park).catch((error: unknown) => {
         socket.destroy();
         throw error;
       });

@@ -6,15 +6,14 @@ import { connect, type Socket } from "node:net";
 import { join, resolve } from "node:path";
 import { DESCRIPTORS, printable } from "#gateway-link";
 import { type Cgroup, type CgroupLimits, confinedNode, listenOnPath, SYSTEM_FOLDERS } from "#host";
+import { SMALL_PROCESS_FLAGS } from "#node-internals";
 import type { GuestListeners } from "./divert.ts";
 
 export const CGROUP_PREFIX = "gateway-";
 const LIMITS: CgroupLimits = { cpus: 1, memoryMib: 256, tasks: 32 };
 const NODE_FLAGS = [
   "--title=paddock-gateway",
-  "--max-old-space-size=128",
-  "--max-semi-space-size=8",
-  "--single-threaded-gc",
+  ...SMALL_PROCESS_FLAGS,
   "--v8-pool-size=1",
   // A distribution's Node would look for the machine's roots, in files that a gateway cannot see.
   "--use-bundled-ca",
