@@ -1,17 +1,21 @@
 import { get } from "node:http";
 import { measureDisk } from "#service";
 import { startsAtBoot } from "./boot/boot-paths.ts";
-import { readChildren } from "./home/children-file.ts";
+import { type Child, readChildren } from "./home/children-file.ts";
 import { layoutOf } from "./home/layout.ts";
-import { isAlive, type ProcessId } from "./home/process-id.ts";
+import { isAlive } from "./home/process-id.ts";
 import { isUp, readRun } from "./home/run-file.ts";
+import { readActivity } from "./supervise/process-activity.ts";
 
 export interface ServiceStatus {
   name: string;
   /** Null while it is not running. */
   pid: number | null;
-  state: "running" | "starting" | "down";
+  /** "slow": it did not answer just now. "hung": it has been silent for long, or a signal has stopped it. */
+  state: "running" | "starting" | "slow" | "hung" | "down";
   restarts: number;
+  /** How many of the restarts ended a hang. Absent if none did. */
+  hangs?: number;
 }
 
 export interface Status {
@@ -31,18 +35,12 @@ export async function readStatus(home: string): Promise<Status> {
   const run = readRun(layout);
   const atBoot = startsAtBoot(layout);
   if (!run) return { home: layout.home, state: "down", url: null, atBoot, services: [] };
-  const describe = async (name: string, id: ProcessId | undefined, restarts = 0): Promise<ServiceStatus> => {
-    if (!isAlive(id)) return { name, pid: null, state: "down", restarts };
-    const ready = !Object.hasOwn(run.healthPorts, name) || (await isHealthy(run.healthPorts[name]));
-    return { name, pid: id.pid, state: ready ? "running" : "starting", restarts };
-  };
-  const children = (logDir: string): Promise<ServiceStatus>[] =>
-    readChildren(logDir).map((child) => describe(child.name, child.process, child.deaths));
+  const describe = (child: Child): Promise<ServiceStatus> => describeService(child, run.healthPorts);
   const services = await Promise.all([
-    ...children(layout.state.serviceLogs),
-    ...children(layout.state.nodeLogs),
-    describe("supervisor", run.supervisor),
-    describe("node-manager-keeper", run.keeper),
+    ...readChildren(layout.state.serviceLogs).map(describe),
+    ...readChildren(layout.state.nodeLogs).map(describe),
+    describe({ name: "supervisor", process: run.supervisor, deaths: 0 }),
+    describe({ name: "node-manager-keeper", process: run.keeper, deaths: 0 }),
   ]);
   const whole = services.every((service) => service.state === "running");
   const state = isUp(run) ? (whole ? "running" : "degraded") : "crashed";
@@ -52,10 +50,24 @@ export async function readStatus(home: string): Promise<Status> {
   return { home: layout.home, state, url: run.url, atBoot, services, ...full };
 }
 
-export function isHealthy(port: number | undefined): Promise<boolean> {
+export async function describeService(child: Child, healthPorts: Record<string, number>): Promise<ServiceStatus> {
+  const { name, process: id, deaths, hangs, isHung } = child;
+  const counts = { restarts: deaths, ...(hangs && { hangs }) };
+  if (!isAlive(id)) return { name, pid: null, state: "down", ...counts };
+  if (isHung || readActivity(id.pid)?.state === "stopped") return { name, pid: id.pid, state: "hung", ...counts };
+  const state = Object.hasOwn(healthPorts, name) ? await checkHealth(healthPorts[name]) : "running";
+  return { name, pid: id.pid, state, ...counts };
+}
+
+export async function isHealthy(port: number | undefined): Promise<boolean> {
+  return (await checkHealth(port)) === "running";
+}
+
+function checkHealth(port: number | undefined): Promise<"running" | "starting" | "slow"> {
+  const signal = AbortSignal.timeout(3000);
   return new Promise((resolve) => {
-    get({ host: "127.0.0.1", port, path: "/healthz", agent: false, signal: AbortSignal.timeout(3000) }, (response) => {
-      resolve(response.resume().statusCode === 200);
-    }).on("error", () => resolve(false));
+    get({ host: "127.0.0.1", port, path: "/healthz", agent: false, signal }, (response) => {
+      resolve(response.resume().statusCode === 200 ? "running" : "starting");
+    }).on("error", () => resolve(signal.aborted ? "slow" : "starting"));
   });
 }

@@ -64,7 +64,12 @@ export function addInstallationCommands(program: Command): void {
     .description("show this machine's services; fails unless all are running")
     .action(async () => {
       const status = await (await local()).readStatus(findHome());
-      const rows = status.services.map(({ name, pid, state, restarts }) => [name, pid, state, restarts]);
+      const rows = status.services.map(({ name, pid, state, restarts, hangs }) => [
+        name,
+        pid,
+        state,
+        hangs ? `${restarts} (${hangs} hung)` : restarts,
+      ]);
       const table = rows.length > 0 ? ["", ...align([["SERVICE", "PID", "STATE", "RESTARTS"], ...rows])] : [];
       await print(status, [
         `Paddock is ${status.state} in ${status.home}${status.url ? `, at ${status.url}` : ""}`,
