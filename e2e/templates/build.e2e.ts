@@ -12,6 +12,9 @@ import { type OnlinePaddock, startOnline } from "../start-online.ts";
 import { busybox, writeImage } from "./images.ts";
 import { LOGIN, type Registry, startRegistry } from "./registry.ts";
 
+/** A gateway starts at its first packet. On an emulated host that takes longer than a resolver waits by default. */
+const PATIENT = "RES_OPTIONS=timeout:30";
+
 const dockerfile = (last: string): string =>
   String.raw`ARG FROM=nothing
 FROM base AS unused
@@ -20,7 +23,7 @@ RUN false
 FROM $FROM AS site
 COPY site /site/
 ADD more.tar.gz /site/
-RUN wget -qO /site/fetched http://allowed.test && \
+RUN ${PATIENT} wget -qO /site/fetched http://allowed.test && \
     # The policy of the build does not allow this one.
     ! wget -qO- http://other.test
 
@@ -154,7 +157,7 @@ describe("building templates", function () {
     sandbox = await paddock.client.create({ template: "app" });
     assert.equal(await sh(sandbox, "wget -qO- 127.0.0.1:8000/index.html; cat version"), "it is uptwo");
     assert.equal((await sandbox.info()).memoryMib, 256);
-    assert.equal(await sh(sandbox, "wget -qO- http://default.test"), "hello from default.test");
+    assert.equal(await sh(sandbox, `${PATIENT} wget -qO- http://default.test`), "hello from default.test");
     assert.notEqual((await sandbox.run("wget -qO- http://allowed.test")).exitCode, 0);
   });
 
@@ -226,7 +229,7 @@ describe("building templates", function () {
   it("streams a step's output while it runs, and deletes its sandbox on an abort", async () => {
     const stop = new AbortController();
     const building = paddock.client.templates.build("bad", {
-      dockerfileText: "FROM tiny\nRUN wget -qO- http://api.test && echo && sleep 1000",
+      dockerfileText: `FROM tiny\nRUN ${PATIENT} wget -qO- http://api.test && echo && sleep 1000`,
       allow: ["api.test"],
       onLog: ({ text }) => text === "hello from api.test" && stop.abort(),
       signal: stop.signal,

@@ -7,13 +7,17 @@ import { join, resolve } from "node:path";
 
 /** The arguments of mocha for each area. A `--grep` leaves out tests that take too long in the emulated host. */
 const AREAS: Record<string, string[]> = {
-  templates: ["e2e/templates/build.e2e.ts"],
-  files: ["e2e/files.e2e.ts"],
+  templates: [
+    "e2e/templates/build.e2e.ts",
+    "--grep",
+    "pulls an image|local archive|multi-stage|last step|starts a sand|copies|keeps",
+  ],
+  files: ["e2e/files.e2e.ts", "--invert", "--grep", "200000000|during a break|across a stop"],
   "terminals-and-ports": ["e2e/ports.e2e.ts"],
   "e2b-commands": ["e2e/e2b/inside.e2e.ts"],
   "e2b-lifecycle": ["e2e/e2b/lifecycle.e2e.ts"],
-  rollback: ["e2e/lifecycle.e2e.ts", "--grep", "rolls back|has the right time|its task ends|is not woken"],
-  "another-node": ["e2e/nodes.long.ts", "--grep", "a folder (wakes the same process|finds a damaged)"],
+  rollback: ["e2e/lifecycle.e2e.ts", "--grep", "rolls back|has the right time"],
+  "another-node": ["e2e/nodes.long.ts", "--grep", "a folder wakes the same process"],
   "kept-disk": ["e2e/recovery/kept-disk.e2e.ts"],
 };
 
