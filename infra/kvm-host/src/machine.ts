@@ -24,6 +24,8 @@ export interface MachineOptions {
 const PERIODIC_TIMER = "nohz=off highres=off";
 /** The host runs only this project's tests, and each of these costs much under emulation. */
 const NO_HARDENING = "nokaslr init_on_alloc=0 mitigations=off";
+/** With AVX on offer, programs that use it, such as `cksum`, fail in the emulated host's guests. */
+const CPU = "max,la57=off,erms=off,avx=off,avx2=off,fma=off,f16c=off,vaes=off";
 const BOOT_MS = 300_000;
 
 /** Boots the emulated host, and ends it after `work`. If the host ends first, the error has its last words. */
@@ -83,7 +85,7 @@ function qemuArguments({ kernelPath, cpus, memoryMib }: MachineOptions, tscKhz: 
   return [
     ["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-serial", "file:console"],
     ["-machine", "microvm,acpi=on,pit=on,rtc=on,memory-backend=memory", "-global", "virtio-mmio.force-legacy=off"],
-    ["-accel", "tcg,tb-size=1024", "-cpu", "max,la57=off,erms=off", "-smp", String(cpus), "-m", String(memoryMib)],
+    ["-accel", "tcg,tb-size=1024", "-cpu", CPU, "-smp", String(cpus), "-m", String(memoryMib)],
     ["-object", `memory-backend-memfd,id=memory,share=on,size=${memoryMib}M`],
     ["-kernel", kernelPath, "-initrd", "initramfs"],
     ["-append", `console=ttyS0 quiet panic=-1 ${NO_HARDENING} ${PERIODIC_TIMER} ${emulatedKernelArguments(tscKhz)}`],
