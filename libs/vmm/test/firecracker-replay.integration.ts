@@ -22,7 +22,11 @@ const requestOf = ({ method, path, body }: Exchange) => ({ method, path, body })
 
 describe("the Firecracker driver, against what the real program was sent and answered", () => {
   it("has a recording of each supported release", () =>
-    assert.deepEqual(readdirSync(folder), ["firecracker-1.15.1.jsonl", "firecracker-1.16.1.jsonl"]));
+    assert.deepEqual(readdirSync(folder), [
+      "firecracker-1.15.1.jsonl",
+      "firecracker-1.16.1.jsonl",
+      "firecracker-1.17.0-dev.jsonl",
+    ]));
 
   for (const name of readdirSync(folder)) describe(name, () => replay(name));
 });
