@@ -59,4 +59,12 @@ describe("memory that the VMM no longer loads", function () {
     await assert.rejects(create(), { code: "vmm_failed" });
     assert.equal(snapshots("boot").at(-1).path, second.path);
   });
+
+  it("of a sandbox is given up for its disk, and only if the caller agrees", async () => {
+    await spoil(snapshots("snap")[0]);
+    await assert.rejects(suspended.wake(), { code: "vmm_failed", message: /--allow-reboot/ });
+    assert.equal((await suspended.info()).state, "suspended");
+    await suspended.wake({ allowReboot: true });
+    assert.deepEqual([await sh(suspended, "cat note"), (await suspended.info()).memoryLost], ["kept", true]);
+  });
 });

@@ -101,8 +101,9 @@ function start(
     return { kind: "place", need: { size: sandbox.spec?.size ?? DEFAULT_SIZE, source, ...where } };
   }
   const paused = operation.intent?.kind.case === "move" && operation.fromState === SandboxState.PAUSED;
-  const fromDisk = where.allowReboot && source?.hasMemory && !canLoad(source, sandbox.vmm);
-  return step(sandbox, operation, { case: "start", value: { source, fromTemplate, paused, fromDisk } });
+  const mayReboot = where.allowReboot && source?.hasMemory;
+  const fromDisk = mayReboot && !canLoad(source, sandbox.vmm);
+  return step(sandbox, operation, { case: "start", value: { source, fromTemplate, paused, fromDisk, mayReboot } });
 }
 
 function step({ epoch, quarantine }: Sandbox, operation: PendingOperation, goal: Goal): Action {

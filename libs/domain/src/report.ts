@@ -91,7 +91,8 @@ function completeStep(draft: Draft, { goal }: Step, report: Report): void {
     draft.emit({ case: "snapshotMade", value: { snapshot, stored: true, salvaged: true } });
   }
   if (goal.case === "start") {
-    const { source, paused, fromDisk } = goal.value;
+    const { source, paused } = goal.value;
+    const fromDisk = goal.value.fromDisk || report.fromDisk;
     const placedOn = draft.sandbox.vmm;
     const vmm = report.vmm && placedOn && equals(VmmSchema, report.vmm, placedOn) ? undefined : report.vmm;
     const continues = state === SandboxState.CREATING || (state === SandboxState.SUSPENDED && kind !== "rollback");

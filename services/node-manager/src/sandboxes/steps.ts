@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { timestampNow } from "@bufbuild/protobuf/wkt";
 import { DEFAULT_SIZE } from "#domain";
-import { PaddockError } from "#errors";
+import { hasCode, PaddockError } from "#errors";
 import {
   type Report,
   ReportSchema,
@@ -12,16 +12,17 @@ import {
 } from "#proto/node/v1/control_pb";
 import { inSpan, withAnySignal } from "#service";
 import type { Vm } from "#vmm";
-import type { Machine } from "../machines/machines.ts";
+import { isFailedLoad, type Machine } from "../machines/machines.ts";
 import { checkDiskAllowance } from "./disk-allowance.ts";
 import type { HeldSandbox, NodeParts } from "./held-sandbox.ts";
 import { runHooks } from "./hooks.ts";
 
-export type StepResult = Pick<Report, "freezeTime" | "thawTime">;
+export type StepResult = Pick<Report, "freezeTime" | "thawTime"> & { fromDisk?: boolean };
 
 /** Longer than the activity takes to reach the scheduler. */
 const UNREPORTED_MS = 2000;
 const WRITE_BACK_MS = 1000;
+const LOADS_BEFORE_A_REBOOT = 2;
 
 /**
  * Does one step. One that throws has left the sandbox as it was, or else without a VM. One that returns has journalled
@@ -110,6 +111,7 @@ async function start(
   const { fromTemplate, paused, stepId } = goal;
   await held.permit.untilAllowed(signal);
   const machine = await newMachine(parts, held, goal, signal);
+  const result = { fromDisk: goal.mayReboot && !machine.volume.memory };
   try {
     await held.egress.attach(machine);
     await runHooks(parts, held, { machine, fromTemplate, signal });
@@ -120,7 +122,11 @@ async function start(
     }
     if (paused) await machine.vm.pause(signal);
     if (held.machine) signal.throwIfAborted();
-    await journal.write(held.entry, { machineId: machine.id, paused, lastReport: create(ReportSchema, { stepId }) });
+    await journal.write(held.entry, {
+      machineId: machine.id,
+      paused,
+      lastReport: create(ReportSchema, { stepId, ...result }),
+    });
   } catch (error) {
     await machines.remove(machine);
     throw error;
@@ -130,11 +136,11 @@ async function start(
   held.machine = machine;
   // Its source is about to be its restore point, and may be a fork's snapshot or a local checkpoint.
   if (!fromTemplate) keepStored(parts, held, goal.source?.id);
-  if (!replaced) return {};
+  if (!replaced) return result;
   // The report says that the old VM has ended. Its disk can go afterwards, or at the next start of this process.
   await replaced.vm.stop().catch(() => {});
   machines.remove(replaced).catch((err: unknown) => parts.log.error({ err }, "a VM was not removed"));
-  return {};
+  return result;
 }
 
 /**
@@ -158,7 +164,7 @@ export function keepStored({ machines }: NodeParts, held: HeldSandbox, snapshotI
 async function newMachine(
   { machines, booted, pools, log }: NodeParts,
   { entry, permit }: HeldSandbox,
-  { source, fromTemplate, fromDisk }: Step_Start,
+  { source, fromTemplate, fromDisk, mayReboot }: Step_Start,
   signal: AbortSignal,
 ): Promise<Machine> {
   const { sandboxId: hostname, spec } = entry;
@@ -177,7 +183,21 @@ async function newMachine(
   }
   const options = { tenant: entry.tenant, size, hostname, signal, onVm: (vm: Vm) => permit.guard(vm) };
   if (fromTemplate) return booted.start(sourceId, options);
-  return machines.start({ ...options, snapshotId: sourceId, fromDisk });
+  // Only the VMM can tell whether memory loads on a newer kernel. One failure could be chance, and costs no memory.
+  for (let tries = 0; mayReboot && !fromDisk && tries < LOADS_BEFORE_A_REBOOT; tries++) {
+    try {
+      return await machines.start({ ...options, snapshotId: sourceId });
+    } catch (err) {
+      if (signal.aborted || !isFailedLoad(err)) throw err;
+      log.warn({ err, sandboxId: hostname }, "a snapshot's memory did not load");
+    }
+  }
+  const boots = fromDisk || mayReboot;
+  return machines.start({ ...options, snapshotId: sourceId, fromDisk: boots }).catch((cause: unknown) => {
+    if (boots || !source?.hasMemory || !hasCode(cause, "vmm_failed", "guest_failed")) throw cause;
+    const advice = "the snapshot's memory did not load (if that lasts, a wake with --allow-reboot boots its disk)";
+    throw new PaddockError(cause.code, `${advice}: ${cause.message}`, { cause });
+  });
 }
 
 /** Puts every write that has returned on the disk, and lets no other return until the next thaw. */
