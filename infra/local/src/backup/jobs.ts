@@ -26,7 +26,7 @@ import {
   type Witness,
 } from "#state";
 import type { Backend } from "../../../../services/snapshot-store/src/backends/backend.ts";
-import { findMissing, listObjects, packObjects, unpackObjects } from "./objects.ts";
+import { findMissingSnapshots, listObjects, packObjects, recoverMissing, unpackObjects } from "./objects.ts";
 import { checkRoles, giveSchemasBack, SUBSCRIBER_ROLES } from "./owners.ts";
 import { dumpDatabase, loadDatabase } from "./postgres-tools.ts";
 
@@ -60,7 +60,7 @@ export function backUp({ databaseUrl, backend }: JobParts, withSnapshots: boolea
     const placed = await sql<{ id: string }[]>`select id from sandboxes where node_id <> '' order by id`;
     await dumpDatabase(databaseUrl, DATABASE_FD);
     const objects = await listObjects(sql);
-    const missing = await findMissing(backend, objects);
+    const missing = await findMissingSnapshots(backend, objects);
     const whole = objects.filter(({ snapshotId }) => withSnapshots && !missing.includes(snapshotId));
     await packObjects(backend, whole, createWriteStream("", { fd: SNAPSHOTS_FD }));
     await endHoldForBackup(sql);
@@ -111,7 +111,7 @@ export async function begin(
     const key = { id: newId("key"), tenant: OPERATOR_TENANT, name: "made by a restore" };
     if (apiKey) await addApiKey(state.sql, { ...key, sha256: hashKey(apiKey) });
     const objects = await listObjects(state.sql);
-    return { snapshots: objects.length, missing: await findMissing(backend, objects), ...restored, apiKey };
+    return { snapshots: objects.length, missing: await recoverMissing(backend, objects), ...restored, apiKey };
   } finally {
     await state.close();
   }

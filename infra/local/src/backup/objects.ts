@@ -8,7 +8,7 @@ import { forEachAtOnce, readAhead } from "#streams";
 import { PARTS_AT_ONCE } from "#transfer";
 import type { Backend, PartAddress } from "../../../../services/snapshot-store/src/backends/backend.ts";
 import { HASH_BYTES } from "../../../../services/snapshot-store/src/catalogue/catalogue.ts";
-import { findMissing as findMissingObjects } from "../../../../services/snapshot-store/src/catalogue/find-missing.ts";
+import { findMissing } from "../../../../services/snapshot-store/src/catalogue/find-missing.ts";
 
 export interface StoredObject {
   objectId: string;
@@ -28,20 +28,20 @@ export function listObjects(sql: Sql): Promise<StoredObject[]> {
 }
 
 /** The snapshots whose objects the store does not have whole. */
-export async function findMissing(backend: Backend, objects: StoredObject[]): Promise<string[]> {
-  return (await findMissingObjects(backend, objects)).map(({ snapshotId }) => snapshotId);
+export async function findMissingSnapshots(backend: Backend, objects: StoredObject[]): Promise<string[]> {
+  return (await findMissing(backend, objects)).map(({ snapshotId }) => snapshotId);
 }
 
 /** Brings back the objects that were collected after the backup, if the bucket keeps versions. Returns the snapshots that are still missing. */
 export async function recoverMissing(backend: Backend, objects: StoredObject[]): Promise<string[]> {
-  const missing = await findMissingObjects(backend, objects);
+  const missing = await findMissing(backend, objects);
   try {
     for (const { objectId } of missing) await backend.undelete?.(objectId);
   } catch (error) {
     // The restore stands without them, and names them.
     console.error(`The missing snapshots were not recovered from earlier versions: ${messageOf(error)}`);
   }
-  return findMissing(backend, missing);
+  return findMissingSnapshots(backend, missing);
 }
 
 /** Each part is a file `<object>/<index>`, sealed as it is in the store. */
