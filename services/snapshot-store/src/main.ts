@@ -1,7 +1,7 @@
 import { busCredentials, connectBus, subjects } from "#bus";
 import { createRpcServer, keepSpans, repeat, runService, traceCalls } from "#service";
 import { MAX_PARTS } from "#snapshot-format";
-import { admitNodes, openState, refuseOldKeys, storeSpans } from "#state";
+import { admitNodes, openServiceState, refuseOldKeys, storeSpans } from "#state";
 import { enterCluster, issueServer, serviceName } from "#trust";
 import { openBackend } from "./backends/open-backend.ts";
 import { claimBackend } from "./catalogue/claim-backend.ts";
@@ -14,7 +14,8 @@ import { storeSettings } from "./settings.ts";
 /** Enough for the hashes of the largest snapshot. */
 const MAX_REQUEST_BYTES = 20 * 1024 * 1024;
 
-await runService({ name: "snapshot-store", settings: storeSettings }, async ({ settings, log, signal, defer }) => {
+await runService({ name: "snapshot-store", settings: storeSettings }, async (context) => {
+  const { settings, log, signal, defer } = context;
   const authority = enterCluster(settings.PADDOCK_CLUSTER_SECRET);
   await refuseOldKeys(settings);
   const backend = await openBackend(settings, log);
@@ -23,8 +24,7 @@ await runService({ name: "snapshot-store", settings: storeSettings }, async ({ s
   const bus = await connectBus({ ...settings, creds }, log);
   defer(bus.close);
   const onAppend = (): void => bus.notify(subjects.nudge, {});
-  const state = await openState({ keys: settings, databaseUrl: settings.PADDOCK_DATABASE_URL, onAppend });
-  defer(state.close);
+  const state = await openServiceState("snapshot-store", context, onAppend);
   defer(keepSpans("snapshot-store", (spans) => storeSpans(state.sql, spans)));
   measureStore(state.sql);
 
