@@ -11,6 +11,7 @@ import { isAlive } from "../infra/local/src/home/process-id.ts";
 import { readRun } from "../infra/local/src/home/run-file.ts";
 import { readStatus } from "../infra/local/src/status.ts";
 import { processesOf, resourcesOf } from "./machine.ts";
+import { signal as signalAll } from "./recovery/faults.ts";
 import { finish, makeHome, startPaddock, type TestHome, type TestPaddock } from "./start-paddock.ts";
 
 const timeoutMs = 60_000 * Number(process.env.PADDOCK_DEADLINE_SCALE ?? 1);
@@ -29,7 +30,9 @@ describe("an installation", function () {
   const stillRuns = async () => assert.equal((await sandbox.run(`kill -0 ${sleeper} && cat note`)).stdout, "kept\n");
 
   before(async () => {
-    paddock = await startPaddock({ env: { PADDOCK_S3_SECRET_ACCESS_KEY: "only-for-the-store" } });
+    paddock = await startPaddock({
+      env: { PADDOCK_S3_SECRET_ACCESS_KEY: "only-for-the-store", PADDOCK_HANG_SECONDS: "12" },
+    });
     sandbox = await paddock.client.create();
     sleeper = (await sandbox.run("echo kept > note; setsid sleep 9999 >/dev/null 2>&1 & echo $!")).stdout.trim();
   });
@@ -134,6 +137,21 @@ describe("an installation", function () {
     for await (const { data } of counter) counted += Buffer.from(data);
     assert.equal(counted.replaceAll("\n", ""), "123456789");
     assert.match(await succeeds(paddock, "logs", "api"), /api ended with SIGKILL/);
+  });
+
+  it("shows every service that is stopped as hung, logs it and restarts it, around the running VM", async () => {
+    const names = ["api", "scheduler", "snapshot-store", "credential-manager", "nats", "postgres", "node-manager-1"];
+    const services = async () => (await readStatus(paddock.home)).services.filter(({ name }) => names.includes(name));
+    await eventually(async () => (await readStatus(paddock.home)).state === "running", { timeoutMs });
+    const backends = processesOf(paddock.home).filter(({ command }) => command.startsWith("postgres:"));
+    const pids = (await services()).map(({ pid }) => pid);
+    signalAll([...pids, ...backends.map(({ pid }) => pid)], "SIGSTOP");
+    await eventually(async () => (await services()).every(({ state }) => state === "hung"), { timeoutMs });
+    const isCured = ({ state, pid, hangs }) => state === "running" && !pids.includes(pid) && hangs > 0;
+    await eventually(async () => (await services()).every(isCured), { timeoutMs: 3 * timeoutMs, intervalMs: 500 });
+    assert.match(await succeeds(paddock, "status"), /^snapshot-store +\d+ +running +\d+ \(1 hung\)$/m);
+    assert.match(await succeeds(paddock, "logs", "postgres"), /postgres has hung for \d+ s.*fast shutdown/s);
+    await stillRuns();
   });
 
   it("runs beside a second home, which `down` releases after a crash too", async () => {
