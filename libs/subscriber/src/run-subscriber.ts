@@ -35,7 +35,7 @@ export interface SubscriberContext<Settings> extends ServiceContext<Settings> {
   database: Database;
   /** A client with the subscriber's token. */
   paddock: Paddock;
-  /** The subscriber's token. It never changes and is not in Postgres, so it can encrypt what is. */
+  /** The subscriber's token. Only a rotation changes it and it is not in Postgres, so it can encrypt what is. */
   token: string;
   /** For every query that a tenant asks for. */
   report: RunReport;

@@ -1,6 +1,7 @@
 // The part of `up`, `down`, `config`, `backup`, `restore` and `rotate-keys` that needs root. The CLI starts it, through sudo if need be, and it ends with them.
 import { json } from "node:stream/consumers";
 import { PaddockError, toPaddockError } from "#errors";
+import { SYSTEM_FOLDERS } from "#host";
 import type { RootReply, RootRequest } from "../ask-root.ts";
 import { backUpHome, restoreHome } from "../backup/home.ts";
 import { setAtBoot } from "../boot/install-boot.ts";
@@ -16,7 +17,7 @@ for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) {
 process.stdout.on("error", () => {});
 process.umask(0o022);
 process.chdir("/");
-process.env.PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+process.env.PATH = SYSTEM_FOLDERS.join(":");
 
 async function serve(request: RootRequest, signal: AbortSignal): Promise<unknown> {
   switch (request.action) {
