@@ -15,8 +15,8 @@ describe("memory that the VMM no longer loads", function () {
 
   const create = () => paddock.client.create({ memoryMib: 256 });
 
-  /** The node's snapshots with memory, oldest first. */
-  function snapshots(prefix: "boot" | "snap") {
+  /** The node's snapshots with memory, oldest first. It throws while the node makes or removes one. */
+  function readSnapshots(prefix: "boot" | "snap") {
     const dir = join(paddock.nodeDir("node-1"), "btrfs/snapshots");
     return readdirSync(dir)
       .filter((id) => id.startsWith(prefix))
@@ -24,6 +24,8 @@ describe("memory that the VMM no longer loads", function () {
       .map((path) => ({ path, ...JSON.parse(readFileSync(join(path, fileNames.manifest), "utf8")).maker }))
       .sort((a, b) => a.timeMs - b.timeMs);
   }
+
+  const snapshots = (prefix) => soon(async () => readSnapshots(prefix));
 
   /** The state passes Paddock's own checks and only the VMM refuses it, as after a change of the host. */
   async function spoil({ path, vmm, size }) {
@@ -44,24 +46,24 @@ describe("memory that the VMM no longer loads", function () {
   after(() => paddock?.stop());
 
   it("of a booted template is made again, once for all the creates that meet it", async () => {
-    const [first] = snapshots("boot");
+    const [first] = await snapshots("boot");
     await spoil(first);
     for (const sandbox of await Promise.all([create(), create()])) {
       assert.equal(await sh(sandbox, "echo alive"), "alive");
       await sandbox.delete();
     }
-    assert.equal(snapshots("boot").filter(({ path }) => path !== first.path).length, 1);
+    assert.equal((await snapshots("boot")).filter(({ path }) => path !== first.path).length, 1);
   });
 
   it("is not made again for every create on a node where nothing loads", async () => {
-    const second = snapshots("boot").at(-1);
+    const second = (await snapshots("boot")).at(-1);
     await spoil(second);
     await assert.rejects(create(), { code: "vmm_failed" });
-    assert.equal(snapshots("boot").at(-1).path, second.path);
+    assert.equal((await snapshots("boot")).at(-1).path, second.path);
   });
 
   it("of a sandbox is given up for its disk, and only if the caller agrees", async () => {
-    await spoil(snapshots("snap")[0]);
+    await spoil((await snapshots("snap"))[0]);
     await assert.rejects(suspended.wake(), { code: "vmm_failed", message: /--allow-reboot/ });
     assert.equal((await suspended.info()).state, "suspended");
     await suspended.wake({ allowReboot: true });
