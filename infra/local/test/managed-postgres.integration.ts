@@ -9,6 +9,7 @@ import { freePorts } from "#servers";
 import { createLogger, SUBSCRIBERS } from "#service";
 import { eventually, startPgBouncer, startPostgres, startReplica } from "#testbed";
 import { startRig } from "../../../services/api/test/rig/index.ts";
+import { startStandInNode } from "../../../services/api/test/rig/stand-in-node.ts";
 import { createService } from "../../../services/credential-manager/test/rig/service.ts";
 import { makeTemplate } from "../../../services/snapshot-store/test/rig/store.ts";
 import { backupFiles } from "../src/backup/folder.ts";
@@ -64,7 +65,7 @@ describe("Paddock behind PgBouncer", function () {
   it("runs every service in session mode", async () => {
     subscribers = [];
     for (const name of SUBSCRIBERS) subscribers.push(await rig.subscriber(name));
-    await rig.operator.secrets.set("token", { value: "value", hosts: ["api.test"] });
+    await rig.operator.secrets.set("token", { value: "the-value", hosts: ["api.test"] });
     sandbox = await rig.operator.create();
     // The stand-in node sends no more heartbeats, so only a span that has ended is metered.
     await sandbox.pause();
@@ -193,9 +194,11 @@ describe("Paddock in a failover, with pools of one connection", function () {
   });
 
   it("goes on after a restore in place, which revokes again what was lost", async () => {
-    await rig.state.close();
+    await Promise.all([rig.node.stop(), rig.state.close()]);
     const { apiKey } = await run({ kind: "restore-cluster", inPlace: true }, rig.env);
     await Promise.all([rig.services.api.start(), rig.services.scheduler.start()]);
+    // The restore has emptied the bus, and the stand-in node sends only the one heartbeat that gets it a queue.
+    await started(startStandInNode(rig.nats, rig.state));
     const operator = rig.as({ secret: apiKey });
     await operator.nodes.acceptRestore({ trustBackup: true });
     await assert.rejects(rig.as(key).list(), { code: "unauthenticated" });
