@@ -16,7 +16,7 @@ import { readRun } from "./home/run-file.ts";
 import { hostProblem } from "./host.ts";
 import { ensureVmm, findAssets } from "./setup/index.ts";
 import { findKernelAge, MAX_AGE_DAYS } from "./setup/kernel-builds.ts";
-import { readStatus } from "./status.ts";
+import { judgeServices, readStatus } from "./status.ts";
 
 const GIB = 2 ** 30;
 
@@ -80,16 +80,7 @@ function machineProbes(home: string, env: NodeJS.ProcessEnv): Probes {
       return enough(bavail * bsize, 10, `free for ${home}`, "make room, or set PADDOCK_HOME on a larger disk");
     },
     boot: () => examineBoot(home),
-    async services() {
-      const { state, services } = await readStatus(home);
-      const unwell = services.filter((service) => service.state !== "running").map((service) => service.name);
-      if (state === "running") return ["ok", "all are running"];
-      if (state === "down") return ["warn", "not running; start them with `paddock up`"];
-      return [
-        "fail",
-        `not running: ${unwell.join(", ")}; ${state === "crashed" ? "run `paddock up`" : "see `paddock logs`"}`,
-      ];
-    },
+    services: async () => judgeServices(await readStatus(home)),
   };
 }
 

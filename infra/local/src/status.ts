@@ -50,6 +50,20 @@ export async function readStatus(home: string): Promise<Status> {
   return { home: layout.home, state, url: run.url, atBoot, services, ...full };
 }
 
+/** `doctor`'s line on the services. Its other checks run meanwhile, and can make a busy machine's services slow. */
+export function judgeServices({
+  state,
+  services,
+}: Pick<Status, "state" | "services">): ["ok" | "warn" | "fail", string] {
+  if (state === "running") return ["ok", "all are running"];
+  if (state === "down") return ["warn", "not running; start them with `paddock up`"];
+  const namesOf = (...states: ServiceStatus["state"][]): string =>
+    services.flatMap((service) => (states.includes(service.state) ? service.name : [])).join(", ");
+  const absent = namesOf("starting", "hung", "down");
+  if (state === "degraded" && !absent) return ["warn", `slow to answer: ${namesOf("slow")}; the machine may be busy`];
+  return ["fail", `not running: ${absent}; ${state === "crashed" ? "run `paddock up`" : "see `paddock logs`"}`];
+}
+
 export async function describeService(child: Child, healthPorts: Record<string, number>): Promise<ServiceStatus> {
   const { name, process: id, deaths, hangs, isHung } = child;
   const counts = { restarts: deaths, ...(hangs && { hangs }) };
